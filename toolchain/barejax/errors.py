@@ -1,0 +1,64 @@
+"""The errors that users see, and the status codes that compiled programs return."""
+
+import linecache
+from dataclasses import dataclass
+from enum import IntEnum
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Location:
+    """A line of the user's source. A layer of a model file has its operator's number as the line."""
+
+    file: str
+    line: int
+
+    def __str__(self) -> str:
+        return f"{Path(self.file).name}:{self.line}"
+
+    @property
+    def text(self) -> str:
+        """The line itself, where it is Python that can still be read."""
+        return linecache.getline(self.file, self.line).strip() if self.file.endswith(".py") else ""
+
+
+class BarejaxError(Exception):
+    """A failure whose message is complete: the command line prints it without a traceback."""
+
+
+class CompileError(BarejaxError):
+    """The program, or an option, cannot be compiled."""
+
+    def __init__(self, message: str, location: Location | None = None) -> None:
+        if location:
+            message += f"\n  at {location}" + (f": {location.text}" if location.text else "")
+        super().__init__(message)
+        self.location = location
+
+
+class RunError(BarejaxError):
+    """A compiled program could not be run, or returned the code in `status`."""
+
+    def __init__(self, message: str, status: int | None = None) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class BarejaxWarning(UserWarning):
+    """The program compiles, but probably not to what its author wants."""
+
+
+class Status(IntEnum):
+    """What NAME_run returns. C sees these as BAREJAX_OK and BAREJAX_ERR_*; the values never change."""
+
+    OK = 0
+    SIZE = -1  # a dimension is outside the program's variants or bounds
+    TAPE_FULL = -2
+    EXTERNAL = -3  # a user's C function failed
+    QPU_TIMEOUT = -16
+    QPU_LATE = -17
+    QPU_OVERFLOW = -18
+    QPU_STALE = -19
+    QPU_WIRE = -20
+    QPU_UNSUPPORTED = -21
+    QPU_IO = -22
