@@ -1,0 +1,130 @@
+"""One operator of a model together with its operands, as the rule that translates it sees them."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+
+from barejax.capture.tflite.reader import Tensor
+from barejax.quantization.affine import UNBOUNDED, Affine, Bounds
+from barejax.quantization.fixed_point import Array
+
+FLOAT, INT8, INT16, INT32, UINT8, BOOL = map(np.dtype, ("float32", "int8", "int16", "int32", "uint8", "bool"))
+
+# By the schema's ActivationFunctionType.
+_ACTIVATION_BOUNDS: dict[int, Bounds] = {0: UNBOUNDED, 1: (0, math.inf), 2: (-1, 1), 3: (0, 6)}
+_PADDINGS = {0: "SAME", 1: "VALID"}
+
+
+class Unsupported(Exception):
+    """Why an operator cannot be translated. The importer says which operator it is."""
+
+
+def require(condition: object, problem: str) -> None:
+    if not condition:
+        raise Unsupported(problem)
+
+
+def affine_of(tensor: Tensor) -> Affine:
+    """The scale and zero point of a tensor that has one of each."""
+    require(
+        tensor.dtype.kind in "iu" and len(tensor.scales) == len(tensor.zero_points) == 1,
+        f"tensor {tensor.name!r} must be an integer with one scale and zero point",
+    )
+    scale, zero_point, limits = float(tensor.scales[0]), int(tensor.zero_points[0]), np.iinfo(tensor.dtype)
+    require(0 < scale < math.inf, f"tensor {tensor.name!r} has a scale of {scale}")
+    require(limits.min <= zero_point <= limits.max, f"tensor {tensor.name!r} has a zero point of {zero_point}")
+    return Affine(scale, zero_point, tensor.dtype)
+
+
+def clamp(x: Array, bounds: Bounds) -> Array:
+    """A fused activation on values that are not quantised."""
+    low, high = bounds
+    x = x if low == -math.inf else jnp.maximum(x, x.dtype.type(low))
+    return x if high == math.inf else jnp.minimum(x, x.dtype.type(high))
+
+
+@dataclass(frozen=True)
+class Layer:
+    inputs: Sequence[Tensor | None]
+    values: Sequence[Array | None]  # NumPy arrays for constants
+    outputs: Sequence[Tensor]
+    intermediates: Sequence[Tensor]
+    options: Mapping[str, Any]
+    updates: dict[int, Array] = field(default_factory=dict)  # a rule puts its variable inputs' new values here
+
+    @property
+    def output(self) -> Tensor:
+        return self.outputs[0]
+
+    @property
+    def is_quantized(self) -> bool:
+        return self.input(0).dtype in (INT8, INT16)
+
+    def has(self, index: int) -> bool:
+        return index < len(self.inputs) and self.inputs[index] is not None
+
+    def input(self, index: int) -> Tensor:
+        tensor = self.inputs[index] if index < len(self.inputs) else None
+        if tensor is None:
+            raise Unsupported(f"input {index} is missing")
+        return tensor
+
+    def value(self, index: int) -> Array:
+        self.input(index)
+        return self.values[index]
+
+    def constant(self, index: int) -> np.ndarray:
+        value = self.value(index)
+        require(isinstance(value, np.ndarray), f"input {index} must be a constant")
+        return value
+
+    def integers(self, index: int) -> list[int]:
+        """A short constant such as axes, sizes or paddings, flattened."""
+        value = self.constant(index)
+        require(value.dtype.kind == "i" and value.size <= 256, f"input {index} must be a short list of integers")
+        return value.ravel().tolist()
+
+    def affine(self, index: int) -> Affine:
+        return affine_of(self.input(index))
+
+    @property
+    def output_affine(self) -> Affine:
+        return affine_of(self.output)
+
+    def expect(self, *dtypes: np.dtype, operands: int = 1) -> None:
+        """Checks that the first `operands` inputs and the output all have the same one of these types."""
+        found = [self.input(i).dtype for i in range(operands)]
+        require(
+            found[0] in dtypes and set(found) == {self.output.dtype},
+            f"it takes {' and '.join(map(str, found))} to {self.output.dtype},"
+            f" and is supported for {', '.join(map(str, dtypes))}",
+        )
+
+    def option(self, name: str) -> Any:
+        return self.options.get(name, 0)
+
+    def pair(self, name: str, height: str = "H", width: str = "W") -> tuple[int, int]:
+        """The two options that `name` spells with the height's and the width's mark in place of {}."""
+        pair = self.option(name.format(height)), self.option(name.format(width))
+        require(all(1 <= n <= 0xFFFF for n in pair), f"its option {name.format('')} is {pair}")
+        return pair
+
+    @property
+    def padding(self) -> str:
+        require(self.option("Padding") in _PADDINGS, "its padding is neither SAME nor VALID")
+        return _PADDINGS[self.option("Padding")]
+
+    @property
+    def bounds(self) -> Bounds:
+        """The real range of the fused activation."""
+        activation = self.option("FusedActivationFunction")
+        require(activation in _ACTIVATION_BOUNDS, "its fused activation must be RELU, RELU6, RELU_N1_TO_1 or none")
+        return _ACTIVATION_BOUNDS[activation]
+
+
+# Returns the operator's output, or a list of them.
+Rule = Callable[[Layer], Any]

@@ -1,0 +1,54 @@
+"""How the integers of a quantised array stand for real numbers."""
+
+import math
+from dataclasses import dataclass
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from barejax.quantization.fixed_point import Array, round_half_away
+
+Bounds = tuple[float, float]
+UNBOUNDED: Bounds = (-math.inf, math.inf)
+
+
+@dataclass(frozen=True)
+class Affine:
+    """real = scale * (integer - zero_point)"""
+
+    scale: float
+    zero_point: int
+    dtype: np.dtype = np.dtype(np.int8)
+
+    def centre(self, x: Array) -> Array:
+        """`x` in int32, less the zero point."""
+        x = x.astype(np.int32)
+        return x - np.int32(self.zero_point) if self.zero_point else x
+
+    def store(self, centred: Array, bounds: Bounds = UNBOUNDED) -> Array:
+        """The inverse of `centre`, which saturates at the type's limits and at the real `bounds`."""
+        return self.saturate(centred + np.int32(self.zero_point) if self.zero_point else centred, bounds)
+
+    def saturate(self, x: Array, bounds: Bounds = UNBOUNDED) -> Array:
+        low, high = self.levels(bounds)
+        return x.clip(x.dtype.type(low), x.dtype.type(high)).astype(self.dtype)
+
+    def levels(self, bounds: Bounds) -> tuple[int, int]:
+        """The integers nearest to the real `bounds`."""
+        limits = np.iinfo(self.dtype)
+        with np.errstate(over="ignore"):
+            steps = np.array(bounds, np.float32) / np.float32(self.scale)
+        steps = round_half_away(np.clip(steps.astype(np.float64), -(2.0**33), 2.0**33))
+        low, high = np.clip(steps + self.zero_point, limits.min, limits.max)
+        return int(low), int(high)
+
+    def quantize(self, real: Array) -> jax.Array:
+        limits = np.iinfo(self.dtype)
+        steps = jnp.asarray(real, np.float32) / np.float32(self.scale)
+        steps = jnp.clip(steps, limits.min - self.zero_point, limits.max - self.zero_point)
+        return (lax.round(steps).astype(np.int32) + self.zero_point).astype(self.dtype)
+
+    def dequantize(self, x: Array) -> Array:
+        return self.centre(x).astype(np.float32) * np.float32(self.scale)
