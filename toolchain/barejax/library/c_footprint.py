@@ -1,0 +1,31 @@
+"""Flash and stack for a program that leaves as C, where the user's compiler has the last word."""
+
+import re
+
+import llvmlite.binding as llvm
+
+from barejax.artifacts import Lowered
+from barejax.library.elf import Elf
+from barejax.library.stack import stack_bound
+
+_SLOT_BYTES = 8
+_CALL_BYTES = 256  # saved registers, arguments, a red zone
+
+
+def c_footprint(lowered: Lowered) -> tuple[int, int]:
+    """Return the flash that the program takes on the target's neutral 32-bit core, and a generous bound on its stack.
+
+    The bound adds a slot for every variable to the frames on that core, so it also holds without optimisation.
+    """
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+    target = lowered.target
+    machine = llvm.Target.from_triple(target.llvm_triple).create_target_machine(
+        cpu=target.llvm_cpu, features=target.llvm_features, opt=1, codemodel="small", abiname=target.llvm_abi
+    )
+    with llvm.create_context() as context, llvm.parse_assembly(lowered.llvm_ir, context) as module:
+        elf = Elf(machine.emit_object(module))
+    results = re.findall(r"^ +%\S+ = (\w+)", lowered.llvm_ir, re.MULTILINE)
+    variables = len(results) + results.count("phi")  # C copies a phi through a second variable
+    stack = stack_bound(elf, lowered.external_functions) + _SLOT_BYTES * variables + _CALL_BYTES * len(elf.functions)
+    return elf.code_bytes + elf.constant_bytes, stack

@@ -1,0 +1,63 @@
+"""Write a set of files so that a failure or Ctrl-C leaves the earlier set as it was."""
+
+import contextlib
+import errno
+import fcntl
+import os
+import shutil
+import tempfile
+from collections.abc import Collection, Iterator, Mapping
+from pathlib import Path
+
+from barejax.errors import CompileError
+
+
+@contextlib.contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    """Parallel builds into one folder take turns, so that it never ends up with a mix of their files."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        with contextlib.suppress(OSError):  # some network file systems cannot lock
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def _swap_in(staged: Mapping[Path, Path]) -> None:
+    """Move each staged file to its destination, or, if any of that fails, put back what was there."""
+    earlier: dict[Path, Path | None] = {}
+    try:
+        for destination, new in staged.items():
+            if destination.is_dir():
+                raise IsADirectoryError(errno.EISDIR, f"{destination.name} is a folder")
+            destination.parent.mkdir(parents=True, exist_ok=True)
+            copy = new.with_suffix(".earlier") if os.path.lexists(destination) else None
+            if copy:
+                shutil.copy2(destination, copy, follow_symlinks=False)
+            earlier[destination] = copy
+            os.replace(new, destination)
+    except BaseException:
+        for destination, copy in earlier.items():
+            if copy:
+                os.replace(copy, destination)
+            else:
+                destination.unlink(missing_ok=True)
+        raise
+
+
+def write_files(files: Mapping[str, bytes], folder: str | os.PathLike[str], executable: Collection[str] = ()) -> None:
+    """Write all of `files`, whose names may include subfolders, or none. Other files in `folder` are left alone."""
+    folder = Path(folder)
+    try:
+        if folder.exists() and not folder.is_dir():
+            raise NotADirectoryError(errno.ENOTDIR, "it is a file, not a folder")
+        folder.mkdir(parents=True, exist_ok=True)
+        with _locked(folder), tempfile.TemporaryDirectory(prefix=".barejax-", dir=folder) as scratch:
+            staged = {folder / name: Path(scratch, str(number)) for number, name in enumerate(files)}
+            for (name, content), path in zip(files.items(), staged.values()):
+                path.touch(0o777 if name in executable else 0o666)
+                path.write_bytes(content)
+            _swap_in(staged)
+    except OSError as error:
+        raise CompileError(f"cannot write to {folder}: {error.strerror or error}") from None
