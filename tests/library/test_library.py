@@ -48,7 +48,14 @@ def test_gnu_ld_finds_the_function_through_the_index(target, gcc, name, tmp_path
     library = library_of(target=target, name=name)
     write_files(library.files, tmp_path)
     (tmp_path / "main.c").write_text(f'#include "{name}.h"\nint _start(void) {{ return {name}_run(0, 0, 0); }}\n')
-    command = [gcc, *library.target.gcc_flags, "-nostdlib", "-Wl,--fatal-warnings,-z,noexecstack", "main.c"]
+    command = [
+        gcc,
+        *library.target.gcc_flags,
+        "-ffreestanding",
+        "-nostdlib",
+        "-Wl,--fatal-warnings,-z,noexecstack",
+        "main.c",
+    ]
     done = subprocess.run([*command, "-L.", f"-l{name}"], cwd=tmp_path, capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (0, "")
 
