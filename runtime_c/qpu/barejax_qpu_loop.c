@@ -1,0 +1,47 @@
+#include "barejax_qpu_loop.h"
+
+static int32_t apply(const barejax_loop_t *loop, uint32_t correction) {
+    for (uint32_t i = 0; i < loop->gate_count; i++) {
+        int32_t status = correction & loop->gates[i].mask ? loop->qpu->gate(loop->qpu, &loop->gates[i].gate) : 0;
+        if (status < 0) return status;
+    }
+    return 0;
+}
+
+int32_t barejax_loop_run(const barejax_loop_t *loop, barejax_loop_statistics_t *statistics, uint32_t *outcome) {
+    const barejax_qpu_t *qpu = loop->qpu;
+    barejax_syndrome_t syndrome = {.bits = loop->bits, .words = loop->words};
+    uint32_t applicable = 0, frame = 0, overruns = 0;
+    if (!qpu->read_syndrome || !qpu->now) return BAREJAX_ERR_QPU_UNSUPPORTED;
+    for (uint32_t i = 0; i < loop->gate_count; i++) applicable |= loop->gates[i].mask;
+    int32_t status = qpu->begin(qpu, loop->qubits);
+    if (status < 0) return status;
+
+    for (uint32_t round = 0; !syndrome.final; round++) {
+        uint32_t correction = 0;
+        if ((status = qpu->read_syndrome(qpu, &syndrome, qpu->timeout)) < 0) return status;
+        if (syndrome.round != round)
+            return (int32_t)(syndrome.round - round) < 0 ? BAREJAX_ERR_QPU_STALE : BAREJAX_ERR_QPU_OVERFLOW;
+        if ((status = loop->step(loop->context, &syndrome, &correction)) < 0) return status;
+
+        /* After the readout there are no qubits left to correct. */
+        uint32_t applied = syndrome.final ? 0 : correction & applicable;
+        if (applied && (status = apply(loop, applied)) < 0) return status;
+        frame ^= correction ^ applied;
+
+        barejax_ticks_t latency = qpu->now(qpu) - syndrome.time;
+        statistics->rounds++;
+        statistics->total_latency += latency;
+        if (latency > statistics->worst_latency) statistics->worst_latency = latency;
+        if (loop->deadline && latency > loop->deadline) {
+            statistics->overruns++;
+            if (overruns++ == loop->max_overruns) return BAREJAX_ERR_QPU_LATE;
+        }
+    }
+    *outcome = frame;
+    return qpu->end ? qpu->end(qpu) : 0;
+}
+
+barejax_ticks_t barejax_loop_mean_latency(const barejax_loop_statistics_t *statistics) {
+    return statistics->rounds ? (statistics->total_latency + statistics->rounds / 2) / statistics->rounds : 0;
+}
