@@ -111,7 +111,9 @@ def _hyperbolic(x: jax.Array, of_cosh: jax.Array, of_sinh: jax.Array) -> tuple[j
     cosh, sinh = (less_one + 1 + 1 / (less_one + 1)) / 2, (less_one + less_one / (less_one + 1)) / 2
     of_sinh = choose(x < 0, -of_sinh, of_sinh)
     large = size > 40
-    return choose(large, _grown(size, of_cosh / 2), cosh * of_cosh), choose(large, _grown(size, of_sinh / 2), sinh * of_sinh)
+    return choose(large, _grown(size, of_cosh / 2), cosh * of_cosh), choose(
+        large, _grown(size, of_sinh / 2), sinh * of_sinh
+    )
 
 
 def _sin(z: jax.Array) -> jax.Array:

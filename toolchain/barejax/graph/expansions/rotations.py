@@ -28,7 +28,12 @@ def givens(f: jax.Array, g: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]
 
 
 def rotate_columns(
-    frame: Frame, a: Matrix, first: Scalar, second: Scalar, rotation: Rotation, rows: tuple[Scalar, Scalar] | None = None
+    frame: Frame,
+    a: Matrix,
+    first: Scalar,
+    second: Scalar,
+    rotation: Rotation,
+    rows: tuple[Scalar, Scalar] | None = None,
 ) -> None:
     cosine, sine = rotation
 

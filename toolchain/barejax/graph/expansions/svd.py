@@ -78,9 +78,10 @@ class _Bidiagonal:
 
     def make_positive_and_sort(self) -> None:
         if self.sides:
-            right = self.sides[1]
+            # LAPACK gives the sign to V, except where there is only one value.
+            side = self.sides[self.order > 1]
             signs = with_sign_of(jnp.ones_like(self.d.value), self.d.value)
-            right.value = times_real(right.value, jnp.pad(signs, (0, right.shape[1] - self.order), constant_values=1))
+            side.value = times_real(side.value, jnp.pad(signs, (0, side.shape[1] - self.order), constant_values=1))
         self.d.value = abs(self.d.value)
         sort_with_columns(self.frame, self.d, self.sides, descending=True)
 
