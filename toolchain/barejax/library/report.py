@@ -48,7 +48,8 @@ class Report:
     def as_dict(self) -> dict[str, Any]:
         return vars(self) | {"ram_bytes": self.ram_bytes, "hardware": self.hardware and self.hardware.as_dict()}
 
-    def _title(self) -> str:
+    @property
+    def title(self) -> str:
         return f"{self.name} for {self.target}" + (f" on {self.board}" if self.board else "")
 
     def _rows(self) -> list[tuple[str, int, str]]:
@@ -65,9 +66,9 @@ class Report:
 
     def __str__(self) -> str:
         if self.hardware:
-            return f"{self._title()}\n{self.hardware}"
+            return f"{self.title}\n{self.hardware}"
         rows = [f"  {label:<12}{size:>11,} bytes  {note}".rstrip() for label, size, note in self._rows()]
-        return "\n".join([self._title(), *rows])
+        return "\n".join([self.title, *rows])
 
     def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
         printer.text(str(self))
@@ -80,4 +81,4 @@ class Report:
             f'<td style="text-align:right">{size:,} bytes</td><td style="text-align:left">{note}</td></tr>'
             for label, size, note in self._rows()
         )
-        return f"<table><caption>{html.escape(self._title())}</caption>{rows}</table>"
+        return f"<table><caption>{html.escape(self.title)}</caption>{rows}</table>"

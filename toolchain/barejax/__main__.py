@@ -1,0 +1,5 @@
+import sys
+
+from barejax.cli import main
+
+sys.exit(main())

@@ -1,0 +1,124 @@
+"""barejax build: the library, and firmware around it."""
+
+from __future__ import annotations
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from barejax.cli.check import Check, add_check_arguments, check
+from barejax.cli.command import Command, Result
+from barejax.cli.progress import progress, remark
+from barejax.cli.source import add_source_arguments, compile_source, load_source
+from barejax.errors import CompileError
+
+if TYPE_CHECKING:
+    from barejax.inputs.examples import Source
+    from barejax.program import Program
+
+_STAGE_SUFFIXES = {"graph": "txt", "llvm": "ll", "assembly": "s", "c": "c"}  # every other stage is MLIR
+
+
+def _configure(parser: ArgumentParser) -> None:
+    add_source_arguments(parser)
+    group = parser.add_argument_group("output")
+    group.add_argument("-o", "--output", type=Path, default=Path("build"), metavar="DIR", help="default: build")
+    group.add_argument(
+        "--check", action="store_true", help="compare with JAX first: in QEMU, or without it on the host"
+    )
+    group.add_argument("--report", action="store_true", help="also write NAME.html, on memory and instructions")
+    group.add_argument("--emit", action="append", default=[], metavar="STAGE", help="also write a stage, or `all`")
+    group.add_argument("--no-firmware", action="store_true", help="write only the library")
+    group.add_argument("--synthesize", action="store_true", help="run Vitis HLS on an FPGA project")
+    add_check_arguments(parser)
+
+
+def _stage_files(program: Program, wanted: list[str]) -> dict[str, bytes]:
+    stages = [stage for text in wanted for stage in (program.stages if text == "all" else text.split(","))]
+    if unknown := [stage for stage in stages if stage not in program.stages]:
+        raise CompileError(f"there is no stage {unknown[0]!r}; choose from {', '.join(program.stages)}, all")
+    name = program.library.signature.name
+    return {f"{name}.{s}.{_STAGE_SUFFIXES.get(s, 'mlir')}": program.stages[s].encode() for s in stages}
+
+
+def _check_somewhere(program: Program, source: Source, arguments: Namespace) -> Check:
+    from barejax.run import missing_emulator
+
+    emulator = missing_emulator(program.library)
+    if not emulator:
+        return check(program, source.samples(program), arguments)
+    stand_in = compile_source(arguments, source, target="host", board=None, cpu=None, float_abi=None)
+    return check(stand_in, source.samples(stand_in), arguments, place=f"on the host, as {emulator} is not installed")
+
+
+def _html(program: Program, source: Source) -> bytes:
+    from barejax.reporting.page import page
+    from barejax.run import missing_emulator
+
+    profile = None
+    if emulator := missing_emulator(program.library):
+        remark("note", f"the report has no instruction counts, as {emulator} is not installed")
+    elif not program.library.target.is_host:
+        samples = source.samples(program)
+        with progress("Counting instructions in QEMU"):
+            profile = program.profile(*samples.arguments(samples.leaves[0]))
+    return page(program.library, profile).encode()
+
+
+def _run(arguments: Namespace) -> Result:
+    source = load_source(arguments)
+    program = compile_source(arguments, source)
+
+    from barejax.firmware import build_firmware, can_build_firmware
+    from barejax.library import write_files
+
+    library, folder, name = program.library, arguments.output, program.library.signature.name
+    if arguments.synthesize and library.target.backend != "hls":
+        raise CompileError(f"--synthesize is for an FPGA, not for {library.target.name}")
+    files, executables = dict(library.files) | _stage_files(program, arguments.emit), []
+    lines = [str(program.report)]
+    data: dict[str, Any] = program.report.as_dict() | {"firmware": None, "check": None, "files": []}
+    if arguments.check:
+        outcome = _check_somewhere(program, source, arguments)
+        lines.append(outcome.text)
+        data["check"] = outcome.data
+        if not outcome.passed:
+            return Result("\n".join([*lines, "Nothing was written."]), data, exit_code=1)
+    elif arguments.input:
+        for note in source.samples(program).notes:  # a model's inputs have not been looked at yet
+            if not note.startswith("drew"):
+                remark("note", note)
+    if not arguments.no_firmware and can_build_firmware(library):
+        with progress("Linking the firmware"):
+            firmware = build_firmware(library, arguments.qpu)
+        files |= firmware.files
+        if library.target.is_host:
+            executables = list(firmware.files)
+        else:
+            data["firmware"] = {
+                "board": firmware.board.name,
+                "flash_bytes": firmware.flash_bytes,
+                "ram_bytes": firmware.ram_bytes,
+            }
+            lines.append(
+                f"Firmware for {firmware.board.name}, with start-up code and serial link: "
+                f"{firmware.flash_bytes:,} bytes of flash, {firmware.ram_bytes:,} of RAM."
+            )
+    elif not arguments.no_firmware and library.board and library.target.backend == "object":
+        remark("note", f"firmware for {library.board.name} is built by PlatformIO: see `barejax package`")
+    if arguments.report:
+        files[f"{name}.html"] = _html(program, source)
+    write_files(files, folder, executables)
+    data["files"] = [str(folder / file) for file in sorted(files)]
+    lines.append(f"Wrote {folder}/: {', '.join(sorted(files))}")
+    if arguments.synthesize:
+        from barejax.hls.vitis import synthesize
+
+        with progress("Running Vitis HLS"):
+            synthesis = synthesize(folder, name)
+        lines.append(str(synthesis))
+        data["synthesis"] = synthesis.as_dict()
+    return Result("\n".join(lines), data)
+
+
+COMMAND = Command("build", "compile a function or a model to a C library and firmware", _configure, _run)

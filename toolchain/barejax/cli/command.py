@@ -1,0 +1,23 @@
+"""What a subcommand is, and what it gives back."""
+
+from argparse import ArgumentParser, Namespace
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Result:
+    text: str
+    data: Any  # printed in place of the text under --json
+    exit_code: int = 0
+
+
+@dataclass(frozen=True)
+class Command:
+    """Only `run` may import JAX or anything else that is slow, so that --help answers at once."""
+
+    name: str
+    summary: str
+    configure: Callable[[ArgumentParser], None]
+    run: Callable[[Namespace], Result]

@@ -1,0 +1,94 @@
+"""barejax doctor: what is installed, and what each missing piece would be for."""
+
+import importlib.metadata
+import platform
+import shutil
+import subprocess
+import sys
+from argparse import Namespace
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from barejax import __version__
+from barejax.cli.command import Command, Result
+
+_REINSTALL = "install barejax again"
+_PACKAGES = {
+    "jax": "tracing",
+    "jaxlib": "MLIR's bindings",
+    "pennylane-catalyst": "MLIR's passes",
+    "llvmlite": "code generation",
+    "capstone": "the stack bound",
+    "ziglang": "linking firmware",
+    "cffi": "running on the host",
+    "platformio": "barejax flash",
+    "pyserial": "running on a board",
+}
+_OPTIONAL_PROGRAMS = {
+    "qemu-system-arm": ("running Cortex-M code", "apt install qemu-system-arm"),
+    "qemu-system-riscv32": ("running RISC-V code", "apt install qemu-system-misc"),
+    "arm-none-eabi-gcc": ("the tests and benchmarks", "apt install gcc-arm-none-eabi picolibc-arm-none-eabi"),
+    "riscv64-unknown-elf-gcc": (
+        "the tests and benchmarks",
+        "apt install gcc-riscv64-unknown-elf picolibc-riscv64-unknown-elf",
+    ),
+}
+
+
+@dataclass(frozen=True)
+class Finding:
+    name: str
+    version: str | None  # None where it is missing or does not start
+    purpose: str
+    required: bool
+    remedy: str
+
+
+def _package_version(name: str) -> str | None:
+    try:
+        return importlib.metadata.version(name)
+    except importlib.metadata.PackageNotFoundError:
+        return None
+
+
+def _program_version(program: str | None) -> str | None:
+    if not program:
+        return None
+    try:
+        done = subprocess.run(
+            [program, "--version"], stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=30
+        )
+    except (OSError, subprocess.TimeoutExpired):
+        return None
+    numbered = [word for word in done.stdout.split() if word[0].isdigit() and "." in word]
+    return None if done.returncode else next(iter(numbered), "present")
+
+
+def _findings() -> list[Finding]:
+    found = [Finding(name, _package_version(name), purpose, True, _REINSTALL) for name, purpose in _PACKAGES.items()]
+    catalyst = shutil.which("catalyst", path=Path(sys.executable).parent) or shutil.which("catalyst")
+    found.append(Finding("catalyst", _program_version(catalyst), "the program that runs the passes", True, _REINSTALL))
+    for name, (purpose, remedy) in _OPTIONAL_PROGRAMS.items():
+        found.append(Finding(name, _program_version(shutil.which(name)), purpose, False, remedy))
+    return found
+
+
+def _run(_: Namespace) -> Result:
+    findings = _findings()
+    is_ready = all(finding.version for finding in findings if finding.required)
+    lines = [f"barejax {__version__}, Python {platform.python_version()}, {platform.system()} {platform.machine()}"]
+    for finding in findings:
+        state = finding.version or ("MISSING" if finding.required else "missing")
+        remedy = "" if finding.version else f"; try: {finding.remedy}"
+        lines.append(f"  {finding.name:<25}{state:<10} {finding.purpose}{remedy}")
+    lines.append("Ready to build." if is_ready else "Not ready: something that every build needs is missing.")
+    data = {
+        "version": __version__,
+        "python": platform.python_version(),
+        "ready": is_ready,
+        "tools": list(map(asdict, findings)),
+    }
+    return Result("\n".join(lines), data, exit_code=int(not is_ready))
+
+
+COMMAND = Command("doctor", "check what is installed", lambda parser: None, _run)

@@ -1,0 +1,1 @@
+"""Read `--input` types and files into the arguments of a program."""

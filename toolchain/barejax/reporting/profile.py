@@ -1,0 +1,119 @@
+"""Where one call spends its instructions, by line of Python or by layer."""
+
+from __future__ import annotations
+
+import html
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import capstone
+
+from barejax.artifacts import Library
+from barejax.errors import Location
+from barejax.library.elf import Elf
+from barejax.library.machine_code import THUMB
+from barejax.reporting.cycles import MODELLED_CPU, TAKEN_BRANCH, block_cycles
+from barejax.reporting.line_table import LineTable
+
+# How often a block, given as the addresses of its instructions, was followed by the block at another address.
+Edges = Mapping[tuple[tuple[int, ...], int], int]
+
+_ROWS_SHOWN = 20
+
+
+@dataclass(frozen=True)
+class Row:
+    where: str  # such as "ekf.py:31", "kws.tflite:4" for a layer, or "memcpy"
+    text: str  # the line itself, or the layer's operator
+    instructions: int
+    cycles: int | None
+
+
+@dataclass(frozen=True)
+class Profile:
+    """Counted in QEMU. Cycles are modelled, and only for the Cortex-M4: they are not a measurement of silicon."""
+
+    rows: tuple[Row, ...]  # the dearest first
+    clock_hz: int | None = None  # the board's
+
+    @property
+    def instructions(self) -> int:
+        return sum(row.instructions for row in self.rows)
+
+    @property
+    def cycles(self) -> int | None:
+        return sum(row.cycles or 0 for row in self.rows) or None
+
+    @property
+    def seconds(self) -> float | None:
+        return self.cycles / self.clock_hz if self.cycles and self.clock_hz else None
+
+    def share(self, row: Row) -> float:
+        return (row.cycles or row.instructions) / (self.cycles or self.instructions)
+
+    def as_dict(self) -> dict[str, Any]:
+        totals = {key: getattr(self, key) for key in ("instructions", "cycles", "clock_hz", "seconds")}
+        return totals | {"rows": [vars(row) for row in self.rows]}
+
+    def summary(self) -> str:
+        parts = [f"{self.instructions:,} instructions"]
+        if self.cycles:
+            parts.append(f"{self.cycles:,} modelled cycles")
+        if self.seconds and self.clock_hz:
+            time = f"{self.seconds * 1e3:,.2f} ms" if self.seconds >= 1e-3 else f"{self.seconds * 1e6:.1f} us"
+            parts.append(f"{time} at {self.clock_hz / 1e6:g} MHz without wait states")
+        return ", ".join(parts)
+
+    def __str__(self) -> str:
+        rows, rest = list(self.rows[:_ROWS_SHOWN]), Profile(self.rows[_ROWS_SHOWN:])
+        if rest.rows:
+            rows.append(Row(f"{len(rest.rows)} more", "", rest.instructions, rest.cycles))
+        width = max((len(row.where) for row in rows), default=0)
+        lines = [self.summary(), f"  share  instructions{'      cycles' * bool(self.cycles)}  where"]
+        for row in rows:
+            cycles = f"{row.cycles:>12,}" if row.cycles else ""
+            lines.append(
+                f"{self.share(row):>7.1%}{row.instructions:>14,}{cycles}  {row.where:<{width}}  {row.text[:70]}"
+            )
+        return "\n".join(line.rstrip() for line in lines)
+
+    def _repr_html_(self) -> str:
+        return f"<pre>{html.escape(str(self))}</pre>"
+
+
+def _cycles_by_address(elf: Elf, edges: Edges) -> Counter[int]:
+    decoder = capstone.Cs(*THUMB.decoder)
+    cycles: Counter[int] = Counter()
+    for (block, following), count in edges.items():
+        offset = next(elf.file.address_offsets(block[0]))
+        code = elf.content[offset : offset + block[-1] - block[0] + 4]
+        decoded = list(decoder.disasm_lite(code, block[0], len(block)))
+        for address, cost in zip(block, block_cycles(instruction[2:] for instruction in decoded), strict=True):
+            cycles[address] += cost * count
+        if following != block[-1] + decoded[-1][1]:
+            cycles[block[-1]] += TAKEN_BRANCH * count
+    return cycles
+
+
+def profile(library: Library, image: bytes, edges: Edges) -> Profile:
+    """Attribute the trace of one call in `image`, the ELF file that ran, to the user's source."""
+    elf = Elf(image)
+    executed: Counter[int] = Counter()
+    for (block, _), count in edges.items():
+        executed.update(dict.fromkeys(block, count))
+    modelled = _cycles_by_address(elf, edges) if library.target.llvm_cpu == MODELLED_CPU else Counter()
+    table = LineTable(elf)
+    instructions: Counter[Location | str] = Counter()
+    cycles: Counter[Location | str] = Counter()
+    for address, count in executed.items():
+        owner = table.owner(address)
+        instructions[owner] += count
+        cycles[owner] += modelled[address]
+    rows = [
+        Row(str(owner), owner.text if isinstance(owner, Location) else "", count, cycles[owner] or None)
+        for owner, count in instructions.items()
+    ]
+    rows.sort(key=lambda row: (-(row.cycles or row.instructions), row.where))
+    return Profile(tuple(rows), library.board.clock_hz if library.board else None)
