@@ -1,6 +1,6 @@
 """Targets and boards, read from TOML files: the built-in ones and the user's own."""
 
-from barejax.registry.boards import Board, Firmware, Fpga, PlatformIO, Qemu, all_boards, find_board
+from barejax.registry.boards import Board, Firmware, Fpga, PlatformIO, Qemu, SetupStep, all_boards, find_board
 from barejax.registry.files import SEARCH_PATH_VARIABLE
 from barejax.registry.targets import FLOAT_ABIS, Target, all_targets, find_target, host_target
 
@@ -12,6 +12,7 @@ __all__ = [
     "Fpga",
     "PlatformIO",
     "Qemu",
+    "SetupStep",
     "Target",
     "all_boards",
     "all_targets",

@@ -31,8 +31,9 @@ class Firmware:
     ram_origin: int
     uart: Literal["cmsdk", "nrf51", "ns16550", "sifive", "stm32"]
     uart_address: int
-    counter: Literal["mcycle", "register", "nrf51", "systick"]
+    counter: Literal["fpgaio", "mcycle", "nrf51", "systick"]
     counter_address: int = 0
+    counter_hz: int | None = None  # if not the board's clock
     vector_origin: int | None = None  # where the core looks for its vector table, if not at the start of flash
     setup: tuple[SetupStep, ...] = ()
 
@@ -41,7 +42,6 @@ class Firmware:
 class Qemu:
     program: str
     arguments: tuple[str, ...]
-    counter_hz: int = 0  # the rate of the board's counter in QEMU; 0 where it counts instructions
     serial_index: int = 0
 
 
