@@ -10,6 +10,7 @@ import tempfile
 import time
 from collections.abc import Sequence
 
+from barejax.artifacts import Library
 from barejax.errors import RunError
 from barejax.firmware.runtime import counter_hz, emulated_board
 from barejax.registry import Board, Target
@@ -25,8 +26,9 @@ HEADLESS = ("-nodefaults", "-no-user-config", "-display", "none", "-accel", "tcg
 _PACKAGES = {"qemu-system-arm": "qemu-system-arm", "qemu-system-riscv32": "qemu-system-misc"}
 
 
-def missing_emulator(target: Target) -> str | None:
-    """The name of the QEMU program that this target needs, if it is not installed."""
+def missing_emulator(subject: Library | Target) -> str | None:
+    """The name of the QEMU program that is needed to run this, if it is not installed."""
+    target = subject.target if isinstance(subject, Library) else subject
     qemu = None if target.is_host else emulated_board(target).qemu
     return qemu.program if qemu and not shutil.which(qemu.program) else None
 
