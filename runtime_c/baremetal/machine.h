@@ -14,6 +14,7 @@
 extern uint32_t barejax_stack_bottom[], barejax_stack_top[];
 extern uint32_t barejax_data_load[], barejax_data_start[], barejax_data_end[];
 extern uint32_t barejax_bss_start[], barejax_bss_end[];
+extern const barejax_function barejax_constructors_start[], barejax_constructors_end[];
 
 /* From the architecture's file. */
 void barejax_reset(void);

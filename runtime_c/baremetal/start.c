@@ -37,5 +37,8 @@ void barejax_start(void) {
     set_up_board();
     barejax_uart_start();
     barejax_counter_start();
+    for (const barejax_function *next = barejax_constructors_start; next < barejax_constructors_end; next++) {
+        (*next)();
+    }
     barejax_exit(main());
 }

@@ -7,7 +7,7 @@
 
 #define BAREJAX_PROTOCOL_VERSION 1
 
-/* The longest payload that the device takes. Hosts learn it from the greeting. */
+/* The longest payload that the device takes: at least 128. Hosts learn it from the greeting. */
 #ifndef BAREJAX_PAYLOAD_BYTES
 #define BAREJAX_PAYLOAD_BYTES 128
 #endif

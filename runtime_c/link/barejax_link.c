@@ -11,6 +11,7 @@
 enum request { HELLO = 1, WRITE, CALL, READ, ANSWER };
 enum reply { REPLY_BIT = 0x80, GREETING, DONE, RESULT, DATA, EXCHANGE, FAULT, REFUSED };
 enum refusal { WRONG_VERSION = 1, NO_SESSION, BAD_REQUEST };
+enum { LONGEST_NAME = 112 }; /* what a greeting of 128 bytes leaves for it */
 
 /* A NaN in every floating-point type, so that using memory before writing it spoils the result. */
 #define GARBAGE 0x7FF7FFA5u
@@ -67,7 +68,7 @@ static bool receive(void) {
 
 static uint32_t name_length(const char *name) {
     uint32_t length = 0;
-    while (name[length] && length < BAREJAX_PAYLOAD_BYTES - 4 - BAREJAX_IDENTITY_BYTES) {
+    while (name[length] && length < LONGEST_NAME) {
         length++;
     }
     return length;
@@ -84,9 +85,10 @@ static void greet(const struct barejax_service *service) {
     }
     uint32_t length = name_length(chosen->name);
     REQUEST.words[0] = BAREJAX_PAYLOAD_BYTES;
-    memcpy(&REQUEST.words[1], chosen->identity, BAREJAX_IDENTITY_BYTES);
-    memcpy(&REQUEST.words[3], chosen->name, length);
-    reply(GREETING, REQUEST.words, 4 + BAREJAX_IDENTITY_BYTES + length);
+    REQUEST.words[1] = chosen->workspace_bytes;
+    memcpy(&REQUEST.words[2], chosen->identity, BAREJAX_IDENTITY_BYTES);
+    memcpy(&REQUEST.words[4], chosen->name, length);
+    reply(GREETING, REQUEST.words, 8 + BAREJAX_IDENTITY_BYTES + length);
 }
 
 static uint32_t digest(const uint32_t *words, uint32_t count) {

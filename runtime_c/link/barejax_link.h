@@ -21,7 +21,8 @@ typedef void (*barejax_function)(void);
 struct barejax_program {
     const char *name;
     uint8_t identity[BAREJAX_IDENTITY_BYTES]; /* a hash of the build */
-    barejax_function run;                     /* NAME_run */
+    uint32_t workspace_bytes;
+    barejax_function run; /* NAME_run */
     /* Calls `run` with the arguments that the table at the start of the arena lists. */
     int32_t (*call)(barejax_function run, uint8_t *arena, const void *qpu);
     const struct barejax_qpu *(*open_qpu)(uint32_t seed); /* NULL for a classical program */

@@ -12,9 +12,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from barejax.artifacts import Library
 from barejax.errors import RunError, Status
-from barejax.signature import Leaf
+from barejax.signature import Leaf, Signature
 
 GARBAGE = struct.pack("<I", 0x7FF7FFA5)  # as in barejax_link.c
 _GUARD_BYTES = 8
@@ -47,14 +46,16 @@ class Layout:
     With `skewed`, arrays get their element's alignment and no more, which is all that callers promise.
     """
 
-    def __init__(self, library: Library, sizes: Mapping[str, int] | None = None, skewed: bool = False) -> None:
-        signature = self.signature = library.signature
+    def __init__(
+        self, signature: Signature, workspace_bytes: int, sizes: Mapping[str, int] | None = None, skewed: bool = False
+    ) -> None:
+        self.signature = signature
         self._sizes, self._skewed = sizes, skewed
         dimensions = [self._size(dimension.name, dimension.bound) for dimension in signature.dimensions]
         self._end = 4 * (len(dimensions) + len(signature.inputs) + len(signature.outputs) + 1)
         constant = [self._place(leaf) for leaf in signature.inputs if not leaf.is_state]
         self.inputs_end = _round_up(self._end + _GUARD_BYTES, _ALIGNMENT)  # the workspace starts here
-        self.workspace_end = self._end = self.inputs_end + library.workspace_bytes
+        self.workspace_end = self._end = self.inputs_end + workspace_bytes
         outputs = [self._place(leaf) for leaf in signature.outputs]
         self.scratch_end = self._end = _round_up(self._end + _GUARD_BYTES, 4)
         states = [self._place(leaf) for leaf in signature.states]

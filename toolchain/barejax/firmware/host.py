@@ -72,7 +72,7 @@ def executable(
     library: Library, qpu: QpuDriver | None, inputs: Sequence[np.ndarray] | None, sizes: Mapping[str, int] | None
 ) -> bytes:
     """A command that runs the program on `inputs`, or on zeros, unless its arguments give others."""
-    layout = Layout(library, sizes or None)
+    layout = Layout(library.signature, library.workspace_bytes, sizes or None)
     if inputs is None:
         inputs = [np.zeros(slot.shape, slot.leaf.dtype) for slot in layout.inputs]
     pieces = "".join(

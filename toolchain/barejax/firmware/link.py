@@ -14,8 +14,7 @@ from barejax.firmware.zig import ToolError, run_zig, zig_folder
 from barejax.registry import Board, Target
 
 STRICT_FLAGS = ("-Wall", "-Wextra", "-Werror")
-RUNTIME_STACK_BYTES = 320  # from reset down to NAME_run, with an interrupt's frame
-_OTHERS_STACK_BYTES = 65536  # at most, for code whose needs are unknown
+_RUNTIME_STACK_BYTES = 320  # from reset down to NAME_run, with an interrupt's frame
 
 
 def clang_flags(target: Target) -> list[str]:
@@ -77,7 +76,7 @@ def link_firmware(
     board: Board | None = None,
     *,
     emulated: bool = True,
-    stack_bytes: int = _OTHERS_STACK_BYTES,
+    stack_bytes: int = _RUNTIME_STACK_BYTES,
     shared_sources: Mapping[str, str] | None = None,
 ) -> bytes:
     """Link C sources, headers, objects and archives with the start-up code, and return the ELF image.
@@ -104,13 +103,16 @@ def link_firmware(
         return (folder / "firmware.elf").read_bytes()
 
 
-def link_library(library: Library, qpu: QpuDriver | None, board: Board, emulated: bool) -> bytes:
-    """An image that serves `library` over the serial link."""
+def serving_stack_bytes(library: Library) -> int:
+    """What is known to be needed. Users' C functions and QPU drivers use the spare RAM below that."""
     signature = library.signature
     arguments = len(signature.dimensions) + len(signature.inputs) + len(signature.outputs) + 2
-    stack = library.stack_bytes + RUNTIME_STACK_BYTES + 4 * arguments
-    if emulated or library.lowered.external_functions or signature.qubits is not None:
-        stack += min((board.ram_bytes or 0) // 8, _OTHERS_STACK_BYTES)
+    return library.stack_bytes + _RUNTIME_STACK_BYTES + 4 * arguments
+
+
+def link_library(library: Library, qpu: QpuDriver | None, board: Board, emulated: bool) -> bytes:
+    """An image that serves `library` over the serial link."""
+    stack = serving_stack_bytes(library)
     files, driver = serving_files(library, qpu), driver_sources(library, qpu)
     return link_firmware(files, library.target, board, emulated=emulated, stack_bytes=stack, shared_sources=driver)
 

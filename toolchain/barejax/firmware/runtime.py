@@ -82,7 +82,7 @@ def all_runtime_files(board: Board, target: Target, emulated: bool) -> dict[str,
     return link_files(_EMULATED_PAYLOAD_BYTES if emulated else None) | startup_files(board, target, emulated)
 
 
-def linker_script(board: Board, stack_bytes: int | str) -> str:
+def linker_script(board: Board, stack_bytes: int) -> str:
     assert board.firmware
     firmware = board.firmware
     boot = "" if firmware.vector_origin is None else f".boot {firmware.vector_origin:#x} : {{ KEEP(*(.boot)) }}"
@@ -92,6 +92,6 @@ def linker_script(board: Board, stack_bytes: int | str) -> str:
         flash_bytes=board.flash_bytes,
         ram_origin=hex(firmware.ram_origin),
         ram_bytes=board.ram_bytes,
-        stack_bytes=f"({stack_bytes} + 15) / 16 * 16",
+        stack_bytes=-(-stack_bytes // 16) * 16,
         boot_section=boot,
     )

@@ -43,19 +43,24 @@ def identity(library: Library, qpu: QpuDriver | None = None) -> bytes:
     return hashlib.sha256(repr((hashes, sorted(sources.items()))).encode()).digest()[:IDENTITY_BYTES]
 
 
-def program_source(library: Library, qpu: QpuDriver | None = None) -> str:
-    """C that defines one program's caller, arena size and table entry, for `service_source`."""
+def program_source(library: Library, qpu: QpuDriver | None, from_header: bool = False) -> str:
+    """C that defines one program's caller, arena size and table entry, for `service_source`.
+
+    With `from_header`, the workspace's size and the declaration of NAME_run are those in NAME.h.
+    """
     signature = library.signature
     name, quantum = signature.name, signature.qubits is not None
     sizes, buffers = len(signature.dimensions), len(signature.inputs) + len(signature.outputs) + 1
     types = ["int32_t"] * sizes + ["void *"] * buffers + ["const void *"] * quantum
     arguments = [f"(int32_t)table[{i}]" if i < sizes else f"arena + table[{i}]" for i in range(sizes + buffers)]
     digest = ", ".join(map(hex, identity(library, qpu)))
+    declaration = f'#include "{name}.h"' if from_header else f"barejax_type_{name} {name}_run;"
+    workspace = f"{name.upper()}_WORKSPACE_BYTES" if from_header else library.workspace_bytes
     open_qpu = "barejax_qpu_open" if quantum else "0"
-    arena_bytes = max(Layout(library, skewed=skewed).end for skewed in (False, True))
+    arena_bytes = max(Layout(signature, 0, skewed=skewed).end for skewed in (False, True))
     return f"""\
 typedef int32_t barejax_type_{name}({", ".join(types)});
-barejax_type_{name} {name}_run;
+{declaration}
 {"const struct barejax_qpu *barejax_qpu_open(uint32_t seed);" * quantum}
 static int32_t barejax_call_{name}(barejax_function run, uint8_t *arena, const void *qpu) {{
     const uint32_t *table = (const uint32_t *)(void *)arena;
@@ -63,9 +68,10 @@ static int32_t barejax_call_{name}(barejax_function run, uint8_t *arena, const v
     return ((barejax_type_{name} *)run)({", ".join(arguments + ["qpu"] * quantum)});
 }}
 
-#define BAREJAX_ARENA_{name} {arena_bytes}
+#define BAREJAX_ARENA_{name} ({arena_bytes} + ({workspace} + 15) / 16 * 16)
 #define BAREJAX_SERVED_{name} \\
-    {{"{name}", {{{digest}}}, (barejax_function){name}_run, barejax_call_{name}, {open_qpu}}}
+    {{"{name}", {{{digest}}}, {workspace}, \\
+     (barejax_function){name}_run, barejax_call_{name}, {open_qpu}}}
 """
 
 

@@ -47,10 +47,11 @@ class Qemu:
 
 @dataclass(frozen=True)
 class PlatformIO:
-    id: str
+    id: str | None = None
     platform: str | None = None  # without one, projects carry a local platform around barejax's own runtime
     framework: str | None = None
     cpu_flags: tuple[str, ...] = ()  # those that the framework compiles with
+    upload_command: str | None = None  # for the local platform
 
 
 @dataclass(frozen=True)
@@ -87,13 +88,16 @@ class Board:
         for key in ("flash_bytes", "ram_bytes"):
             if not getattr(self, key) and not self.fpga:
                 raise SchemaError(f"the key '{key}' is missing or 0")
+        if self.platformio and self.platformio.platform and not self.platformio.id:
+            raise SchemaError("the key 'platformio.id' is missing")
         if self.qemu and not self.firmware:
             raise SchemaError("a [qemu] table needs a [firmware] table")
 
     @property
     def names(self) -> tuple[str, ...]:
         """Everything that `find_board` accepts for this board."""
-        return (self.name, *self.aliases, *([self.platformio.id] if self.platformio else []))
+        known_as = [self.platformio.id] if self.platformio and self.platformio.id else []
+        return tuple(dict.fromkeys([self.name, *self.aliases, *known_as]))
 
 
 def all_boards() -> list[Board]:

@@ -48,10 +48,8 @@ class Device:
     def call(self, inputs: Sequence[np.ndarray], sizes: Mapping[str, int] | None = None) -> Outcome:
         if self._closed:
             raise RunError(f"the connection to {self.port} is closed")
-        layout = Layout(self._library, sizes or {})
-        pieces = layout.pieces(inputs)
         with self._lock, qpu_call(self._qpu) as seed:
-            ticks, idle_ticks, status, stack, tail = self._call(layout, pieces, seed)
+            layout, (ticks, idle_ticks, status, stack, tail) = self._call(inputs, sizes or {}, seed)
         check_status(self._library.signature.name, status)
         return Outcome(layout.unpack(tail), stack_used=stack, cycles=max(ticks - idle_ticks, 0))
 
@@ -66,19 +64,20 @@ class Device:
             advice = "check the port and the baud rate, press reset, or upload with `barejax flash`"
             raise RunError(f"{error}\n  {advice}") from None
 
-    def _call(self, layout: Layout, pieces: Sequence[tuple[int, bytes]], seed: int) -> Measurement:
+    def _call(self, inputs: Sequence[np.ndarray], sizes: Mapping[str, int], seed: int) -> tuple[Layout, Measurement]:
         """The host holds the state, so after a reset the whole call can be made again, unless it acts on the world."""
         pure = not self._qpu and not self._library.lowered.external_functions
         for _ in range(_ATTEMPTS):
             # Only a call that ends well keeps its session: after any other, the firmware is asked again what it is.
             session, self._session = self._session or self._greet(), None
+            layout = Layout(self._library.signature, session.workspace_bytes, sizes)
             try:
-                measurement = session.call(layout, pieces, self._qpu, seed, self._timeout)
+                measurement = session.call(layout, layout.pieces(inputs), self._qpu, seed, self._timeout)
             except Restarted as error:
                 failure = str(error)
                 if session.has_started and not pure:
                     raise RunError(f"{error}\n  it was not repeated, as it calls C functions or a QPU") from None
             else:
                 self._session = session
-                return measurement
+                return layout, measurement
         raise RunError(f"{failure}, {_ATTEMPTS} times in a row\n  look at its power supply and its watchdog")

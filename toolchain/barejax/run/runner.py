@@ -79,7 +79,7 @@ class Runner:
     def _layout(self, sizes: Mapping[str, int] | None) -> Layout:
         key = tuple(sorted((sizes or {}).items()))
         if key not in self._layouts:
-            self._layouts[key] = Layout(self._library, dict(key), skewed=True)
+            self._layouts[key] = Layout(self._library.signature, self._library.workspace_bytes, dict(key), skewed=True)
         return self._layouts[key]
 
     def _start(self, arguments: Sequence[str], keep_open: Sequence[int] = ()) -> Emulator:

@@ -15,10 +15,11 @@ from barejax.run import faults
 from barejax.run.frames import PROTOCOL_VERSION, REPLY_BIT, Decoder, Frame, Kind
 from barejax.run.outcome import hang_error, input_written_error
 
+_GREETING = struct.Struct(f"<II{IDENTITY_BYTES}s")
 _RESULT = struct.Struct("<QIiII")
 _NOT_MEASURED = 0xFFFFFFFF
 _NO_SESSION = b"\x02"
-_NAME_BYTES = 116  # what the smallest payload leaves for it
+_NAME_BYTES = 112
 _BACKOFF, _LONGEST_PAUSE_SECONDS = 1.3, 1.0
 
 
@@ -64,8 +65,9 @@ class Session:
             heard = self._decoder.received_bytes
             sent = f"it sent {heard:,} bytes of something else" if heard else "it is silent"
             raise Silence(f"no barejax firmware answers on {link.name}: {sent}") from None
-        self._payload_bytes = int.from_bytes(greeting[:4], "little")
-        found, name = greeting[4 : 4 + IDENTITY_BYTES], greeting[4 + IDENTITY_BYTES :].decode(errors="replace")
+        # A package may have linked the program's archive for another float ABI, with another workspace.
+        self._payload_bytes, self.workspace_bytes, found = _GREETING.unpack_from(greeting)
+        name = greeting[_GREETING.size :].decode(errors="replace")
         if found != identity:
             what = "another build of" if name == self._name[:_NAME_BYTES] else f"the program {name}, not"
             raise RunError(
