@@ -22,6 +22,13 @@ class Affine:
     zero_point: int
     dtype: np.dtype = np.dtype(np.int8)
 
+    @classmethod
+    def covering(cls, bounds: Bounds, finest: float = 0.0) -> "Affine":
+        """The int8 form that spans `bounds` and holds 0 exactly, with a scale of at least `finest`."""
+        low, high = min(bounds[0], 0.0), max(bounds[1], 0.0)
+        scale = float(np.float32(max((high - low) / 255, finest, 1e-30)))
+        return cls(scale, min(round(-low / scale) - 128, 127))
+
     def centre(self, x: Array) -> Array:
         """`x` in int32, less the zero point."""
         x = x.astype(np.int32)
@@ -46,9 +53,23 @@ class Affine:
 
     def quantize(self, real: Array) -> jax.Array:
         limits = np.iinfo(self.dtype)
-        steps = jnp.asarray(real, np.float32) / np.float32(self.scale)
+        # XLA would multiply by a constant's reciprocal, which moves values that are near a tie.
+        steps = jnp.asarray(real, np.float32) / lax.optimization_barrier(np.float32(self.scale))
         steps = jnp.clip(steps, limits.min - self.zero_point, limits.max - self.zero_point)
         return (lax.round(steps).astype(np.int32) + self.zero_point).astype(self.dtype)
 
+    def quantize_quickly(self, real: Array) -> jax.Array:
+        """`quantize` without the division, and with ties upwards."""
+        limits = np.iinfo(self.dtype)
+        above_lowest = real.astype(np.float32) * np.float32(1 / self.scale) + (self.zero_point - limits.min + 0.5)
+        return (jnp.clip(above_lowest, 0, limits.max - limits.min).astype(np.int32) + limits.min).astype(self.dtype)
+
     def dequantize(self, x: Array) -> Array:
         return self.centre(x).astype(np.float32) * np.float32(self.scale)
+
+
+def clamp(x: Array, bounds: Bounds) -> Array:
+    """An activation on values that are not quantised."""
+    low, high = bounds
+    x = x if low == -math.inf else jnp.maximum(x, x.dtype.type(low))
+    return x if high == math.inf else jnp.minimum(x, x.dtype.type(high))

@@ -19,6 +19,11 @@ def round_half_away(x: ArrayLike) -> np.ndarray:
     return whole + np.sign(x) * (np.abs(x - whole) >= 0.5)
 
 
+def where(condition: Array, if_true: Array, if_false: Array) -> Array:
+    """NumPy's if the condition is a NumPy array, and otherwise JAX's."""
+    return (jnp if isinstance(condition, jax.Array) else np).where(condition, if_true, if_false)
+
+
 def quantize_multiplier(factor: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
     """The int32 `multiplier` and `shift` for `requantize`, with factor = multiplier * 2**(shift - 31)."""
     factor = np.asarray(factor, np.float64)
@@ -46,12 +51,13 @@ def shift_right_rounded(x: Array, bits: Array) -> Array:
     return (x >> bits) + ((x & mask) > (mask >> 1) - (x >> 31)).astype(np.int32)
 
 
-def _requantize(x: Array, multiplier: Array, shift: Array) -> Array:
+def multiply_and_shift(x: Array, multiplier: Array, shift: Array) -> Array:
+    """The arithmetic of `requantize`, for a multiplier and a shift that need not be constants."""
     right = -shift & (shift >> 31)
     return shift_right_rounded(multiply_q31(x << (shift + right), multiplier), right)
 
 
-_requantize_composite = lax.composite(_requantize, name="barejax.requantize")
+_requantize_composite = lax.composite(multiply_and_shift, name="barejax.requantize")
 
 
 def requantize(accumulator: Array, multiplier: ArrayLike, shift: ArrayLike) -> jax.Array:
@@ -72,9 +78,10 @@ def requantize(accumulator: Array, multiplier: ArrayLike, shift: ArrayLike) -> j
 def rescale(x: Array, factor: ArrayLike) -> Array:
     """int32 `x` times a real constant. A NumPy array gives a NumPy array, so that tables can be built."""
     multiplier, shift = quantize_multiplier(factor)
-    if isinstance(x, np.ndarray | np.generic):
-        return _requantize(np.atleast_1d(x), multiplier, shift).reshape(np.broadcast_shapes(x.shape, shift.shape))
-    return requantize(x, multiplier, shift)
+    if isinstance(x, jax.Array):
+        return requantize(x, multiplier, shift)
+    with np.errstate(over="ignore"):
+        return multiply_and_shift(x, multiplier, shift)
 
 
 def rescale_wide(high: jax.Array, low: jax.Array, factor: ArrayLike) -> jax.Array:

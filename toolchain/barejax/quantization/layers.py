@@ -1,16 +1,19 @@
 """Integer layers that imported models and `quantize` have in common."""
 
-from collections.abc import Sequence
+import itertools
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from numpy.typing import ArrayLike
 
 from barejax.quantization.affine import Affine
-from barejax.quantization.fixed_point import Array, rescale
+from barejax.quantization.fixed_point import Array
+
+ALL_INT8 = np.arange(-128, 128, dtype=np.int8)
 
 
 def look_up(table: np.ndarray, index: jax.Array) -> jax.Array:
@@ -19,11 +22,48 @@ def look_up(table: np.ndarray, index: jax.Array) -> jax.Array:
     return lax.gather(jnp.asarray(table), index[..., None], numbers, (1,), mode="promise_in_bounds")
 
 
-def align(x: Array, source: Affine, factor: ArrayLike, headroom: int) -> Array:
-    """One term of a sum: centred, with `headroom` more bits, and brought to the scale that the terms share."""
-    if factor == 0.5 and headroom:  # the term with the larger scale needs no multiplication
-        return source.centre(x) << (headroom - 1)
-    return rescale(source.centre(x) << headroom, factor)
+def tabulate(function: Callable[[np.ndarray], np.ndarray], x: jax.Array) -> jax.Array:
+    """function(x) for int8 `x`, from a table of all its values."""
+    return look_up(function(ALL_INT8), x.astype(np.int32) + 128)
+
+
+@dataclass(frozen=True)
+class WeightedSum:
+    """(first * a + second * b + offset) >> shift: a sum of int8 arrays in two multiplications."""
+
+    first: int
+    second: int
+    offset: int
+    shift: int
+
+    @classmethod
+    def nearest(cls, a: Affine, b: Affine, target: Affine, sign: int = 1) -> "WeightedSum | None":
+        """For a + sign * b, with as many fractional bits as int32 has room for. None if that is too few."""
+        first, second = a.scale / target.scale, sign * b.scale / target.scale
+        shift = 31 - math.ceil(math.log2(256 * (first + abs(second)) + 130))
+        if shift < 12:
+            return None
+        first, second = round(first * 2**shift), round(second * 2**shift)
+        offset = ((2 * target.zero_point + 1) << (shift - 1)) - first * a.zero_point - second * b.zero_point
+        return cls(first, second, offset, shift)
+
+    def matching(self, table: np.ndarray) -> "WeightedSum | None":
+        """A neighbour of this sum that, clipped to the table's range, is table[a + 128, b + 128] for every pair."""
+        a, b, table = ALL_INT8.astype(np.int64)[:, None], ALL_INT8.astype(np.int64), table.astype(np.int64)
+        above_floor, below_ceiling = table > table.min(), table < table.max()
+        if not above_floor.any():
+            return None
+        for first, second in itertools.product(*([n, n - 1, n + 1] for n in (self.first, self.second))):
+            products = first * a + second * b
+            gaps = (table << self.shift) - products
+            offset = int(gaps[above_floor].max())
+            if offset < gaps[below_ceiling].min() + (1 << self.shift) and np.abs(products + offset).max() < 2**31:
+                return WeightedSum(first, second, offset, self.shift)
+        return None
+
+    def __call__(self, a: Array, b: Array) -> Array:
+        total = a.astype(np.int32) * np.int32(self.first) + b.astype(np.int32) * np.int32(self.second)
+        return (total + np.int32(self.offset)) >> self.shift
 
 
 def divide_rounded(total: jax.Array, count: np.ndarray) -> jax.Array:

@@ -1,60 +1,99 @@
 """Applies a model's operators in order, each through its rule, while JAX traces them."""
 
 import contextlib
-from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import jax
 import numpy as np
 
-from barejax.capture.tflite.layer import Layer, Unsupported, require
-from barejax.capture.tflite.operators import RULES
-from barejax.capture.tflite.reader import Operator, Subgraph, Tensor
+from barejax.capture.tflite.layer import Layer, State, Unsupported, require
+from barejax.capture.tflite.operators import RULES, control
+from barejax.capture.tflite.reader import MAX_OPERATORS, Operator, Subgraph
+from barejax.capture.tflite.variables import Variables
 from barejax.errors import CompileError
 from barejax.quantization.fixed_point import Array
 
-State = dict[Hashable, Array]
+MAX_NESTING = 8
 
 
-@dataclass(frozen=True)
-class Variable:
-    tensor: Tensor
-    initial: np.ndarray
+def describe_types(arrays: Sequence[Array]) -> str:
+    return "(" + ", ".join(f"{x.dtype}{list(x.shape)}" for x in arrays) + ")"
 
 
 class Interpreter:
     def __init__(self, path: Path, subgraphs: Sequence[Subgraph]) -> None:
         self.path = path
         self.subgraphs = subgraphs
-        self.variables: dict[Hashable, Variable] = {}
         self._refuse_unknown_operators()
+        self.variables = Variables(subgraphs)
+        self._nesting = 0
+        self._applied = 0
 
-    def run(self, graph_index: int, arguments: Sequence[Array], state: State) -> list[Array]:
-        """The outputs of a subgraph. It updates `state`."""
-        graph = self.subgraphs[graph_index]
+    def initial_state(self) -> list[np.ndarray]:
+        """The variables, after the subgraphs that the model runs only once."""
+        state: State = list(self.variables.zeros())
+        for number, operator in enumerate(self.subgraphs[0].operators):
+            if operator.name == "CALL_ONCE":
+                with self._blame(0, number), jax.ensure_compile_time_eval():
+                    self._call(operator.options.get("InitSubgraphIndex", 0), [], state)
+        return [np.array(value) for value in state]
+
+    def run(self, arguments: Sequence[Array], state: State) -> list[Array]:
+        """The model's outputs. It updates `state`."""
+        self._applied = 0
+        return self._run(0, arguments, state)
+
+    def _run(self, graph_index: int, arguments: Sequence[Array], state: State) -> list[Array]:
+        graph, slots = self.subgraphs[graph_index], self.variables.slots
         values = {i: tensor.data for i, tensor in enumerate(graph.tensors) if tensor.data is not None}
         values.update(zip(graph.inputs, arguments))
+
+        def read(index: int) -> Array | None:
+            is_state = (graph_index, index) in slots and graph.tensors[index].is_variable
+            return state[slots[graph_index, index]] if is_state else values.get(index)
+
         for number, operator in enumerate(graph.operators):
             with self._blame(graph_index, number), jax.named_scope(f"layer:{number}:{operator.name}"):
-                require(all(i < 0 or i in values for i in operator.inputs), "it reads a tensor that nothing wrote")
+                require(all(i < 0 or read(i) is not None for i in operator.inputs), "nothing writes one of its inputs")
                 layer = Layer(
                     [graph.tensors[i] if i >= 0 else None for i in operator.inputs],
-                    [values.get(i) for i in operator.inputs],
+                    [read(i) for i in operator.inputs],
                     [graph.tensors[i] for i in operator.outputs],
-                    [graph.tensors[i] for i in operator.intermediates],
                     operator.options,
+                    state,
+                    {n: slots[graph_index, i] for n, i in enumerate(operator.inputs) if (graph_index, i) in slots},
+                    self._call,
                 )
                 values.update(zip(operator.outputs, self._apply(operator, layer)))
-        if not all(i in values for i in graph.outputs):
+        if any(read(i) is None for i in graph.outputs):
             raise CompileError(f"{self.path.name} is damaged: nothing writes one of its outputs")
-        return [values[i] for i in graph.outputs]
+        return [read(i) for i in graph.outputs]
+
+    def _call(self, graph_index: int, arguments: Sequence[Array], state: State) -> list[Array]:
+        require(0 < graph_index < len(self.subgraphs), f"there is no subgraph {graph_index} for it to call")
+        require(self._nesting < MAX_NESTING, f"subgraphs are nested more than {MAX_NESTING} deep")
+        graph = self.subgraphs[graph_index]
+        wanted, given = describe_types([graph.tensors[i] for i in graph.inputs]), describe_types(arguments)
+        require(wanted == given, f"it passes {given} to a subgraph that takes {wanted}")
+        self._nesting += 1
+        try:
+            return self._run(graph_index, arguments, state)
+        finally:
+            self._nesting -= 1
 
     def _apply(self, operator: Operator, layer: Layer) -> list[Array]:
-        results = RULES[operator.name](layer)
+        self._applied += 1
+        require(self._applied <= MAX_OPERATORS, f"with its subgraphs, the model has over {MAX_OPERATORS:,} operators")
+        # Shapes are often worked out by operators, and their users need them as constants.
+        is_constant = operator.name not in control.RULES and not any(isinstance(v, jax.Array) for v in layer.values)
+        with jax.ensure_compile_time_eval() if is_constant else contextlib.nullcontext(), np.errstate(all="ignore"):
+            results = RULES[operator.name](layer)
         results = results if isinstance(results, list) else [results]
-        wanted, found = ([f"{x.dtype}{list(x.shape)}" for x in arrays] for arrays in (layer.outputs, results))
-        require(wanted == found, f"it gives {', '.join(found)}, but the file declares {', '.join(wanted)}")
+        if is_constant:
+            results = [np.asarray(result) for result in results]
+        wanted, found = describe_types(layer.outputs), describe_types(results)
+        require(wanted == found, f"it gives {found}, but the file declares {wanted}")
         return results
 
     @contextlib.contextmanager
@@ -63,8 +102,10 @@ class Interpreter:
             yield
         except (Unsupported, TypeError, ValueError, IndexError, ArithmeticError) as error:
             # All but the first are how JAX and NumPy reject operands that do not fit together.
-            reason = str(error) if isinstance(error, Unsupported) else f"it is malformed: {str(error).splitlines()[0]}"
-            raise CompileError(f"{self.path.name}: {self._describe(graph_index, number)}: {reason}") from None
+            reason = str(error) if isinstance(error, Unsupported) else f"it is malformed: {error}"
+            raise CompileError(
+                f"{self.path.name}: {self._describe(graph_index, number)}: {reason.splitlines()[0]}"
+            ) from None
 
     def _describe(self, graph_index: int, number: int) -> str:
         operator = self.subgraphs[graph_index].operators[number]

@@ -2,10 +2,9 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
-import jax.numpy as jnp
 import numpy as np
 
 from barejax.capture.tflite.reader import Tensor
@@ -13,6 +12,9 @@ from barejax.quantization.affine import UNBOUNDED, Affine, Bounds
 from barejax.quantization.fixed_point import Array
 
 FLOAT, INT8, INT16, INT32, UINT8, BOOL = map(np.dtype, ("float32", "int8", "int16", "int32", "uint8", "bool"))
+
+# The current value of each of the model's variables.
+State = list[Array]
 
 # By the schema's ActivationFunctionType.
 _ACTIVATION_BOUNDS: dict[int, Bounds] = {0: UNBOUNDED, 1: (0, math.inf), 2: (-1, 1), 3: (0, 6)}
@@ -40,21 +42,15 @@ def affine_of(tensor: Tensor) -> Affine:
     return Affine(scale, zero_point, tensor.dtype)
 
 
-def clamp(x: Array, bounds: Bounds) -> Array:
-    """A fused activation on values that are not quantised."""
-    low, high = bounds
-    x = x if low == -math.inf else jnp.maximum(x, x.dtype.type(low))
-    return x if high == math.inf else jnp.minimum(x, x.dtype.type(high))
-
-
 @dataclass(frozen=True)
 class Layer:
     inputs: Sequence[Tensor | None]
     values: Sequence[Array | None]  # NumPy arrays for constants
     outputs: Sequence[Tensor]
-    intermediates: Sequence[Tensor]
     options: Mapping[str, Any]
-    updates: dict[int, Array] = field(default_factory=dict)  # a rule puts its variable inputs' new values here
+    state: State
+    slots: Mapping[int, int]  # where in `state` the inputs that are variables live, by their position
+    call: Callable[[int, Sequence[Array], State], list[Array]]  # runs a subgraph
 
     @property
     def output(self) -> Tensor:
@@ -87,6 +83,13 @@ class Layer:
         value = self.constant(index)
         require(value.dtype.kind == "i" and value.size <= 256, f"input {index} must be a short list of integers")
         return value.ravel().tolist()
+
+    def assign(self, index: int, value: Array) -> None:
+        """Gives a new value to the variable that an input is, or refers to."""
+        require(index in self.slots, f"input {index} must be a variable")
+        old = self.state[self.slots[index]]
+        require(value.dtype == old.dtype and value.size == old.size, f"it changes the type or size of input {index}")
+        self.state[self.slots[index]] = value.reshape(old.shape)
 
     def affine(self, index: int) -> Affine:
         return affine_of(self.input(index))

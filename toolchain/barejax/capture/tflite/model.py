@@ -10,7 +10,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from barejax.capture.tflite.interpreter import Interpreter
+from barejax.capture.tflite.interpreter import Interpreter, describe_types
 from barejax.capture.tflite.reader import Tensor, read_subgraphs
 from barejax.errors import CompileError
 from barejax.signature import Leaf
@@ -37,22 +37,26 @@ def load_model(path: str | os.PathLike[str]) -> Model:
     if not main.outputs:
         raise CompileError(f"{path.name} has no outputs")
     interpreter = Interpreter(path, subgraphs)
-    variables = interpreter.variables
-    inputs = _leaves("state", [variable.tensor for variable in variables.values()], path)
+    initial_state = tuple(interpreter.initial_state())
+    inputs = _leaves("state", interpreter.variables.tensors, path)
     inputs += _leaves("input", [main.tensors[i] for i in main.inputs], path)
     outputs = _leaves("output", [main.tensors[i] for i in main.outputs], path)
 
     def model(*arguments: Any) -> Any:
-        _check_arguments(path, inputs, arguments)
-        state = dict(zip(variables, arguments))
-        values = interpreter.run(0, arguments[len(state) :], state)
-        results = (*state.values(), *values)
+        if describe_types(arguments) != describe_types(inputs):
+            raise TypeError(f"{path.name} takes {describe_types(inputs)}, not {describe_types(arguments)}")
+        state = list(arguments[: len(initial_state)])
+        values = interpreter.run(arguments[len(state) :], state)
+        results = (*state, *values)
         return results[0] if len(results) == 1 else results
 
     # Tracing checks every operator, and JAX keeps the trace for the compiler.
     function = jax.jit(model, inline=True)
-    function.eval_shape(*(jax.ShapeDtypeStruct(leaf.shape, leaf.dtype) for leaf in inputs))
-    return Model(function, inputs, outputs, tuple(variable.initial for variable in variables.values()))
+    try:
+        function.eval_shape(*(jax.ShapeDtypeStruct(leaf.shape, leaf.dtype) for leaf in inputs))
+    except CompileError as error:
+        raise CompileError(str(error)) from None  # without JAX's note on its own frames
+    return Model(function, inputs, outputs, initial_state)
 
 
 def _leaves(role: str, tensors: Sequence[Tensor], path: Path) -> tuple[Leaf, ...]:
@@ -70,9 +74,3 @@ def _leaves(role: str, tensors: Sequence[Tensor], path: Path) -> tuple[Leaf, ...
                 raise CompileError(f"{path.name} is damaged: tensor {tensor.name!r} has a scale of {scale}")
         leaves.append(Leaf(name, tensor.shape, tensor.dtype, role == "state", scale=scale, zero_point=zero_point))
     return tuple(leaves)
-
-
-def _check_arguments(path: Path, inputs: Sequence[Leaf], arguments: Sequence[Any]) -> None:
-    wanted, given = ([f"{x.dtype}{list(x.shape)}" for x in arrays] for arrays in (inputs, arguments))
-    if wanted != given:
-        raise TypeError(f"{path.name} takes ({', '.join(wanted)}), not ({', '.join(given)})")

@@ -31,10 +31,9 @@ def _names(enumeration: type) -> dict[int, str]:
 _OPERATOR_NAMES = _names(tflite.BuiltinOperator)
 _OPTION_TABLES = _names(tflite.BuiltinOptions)
 _TYPE_NAMES = _names(tflite.TensorType)
-_DTYPES = {
-    name: np.dtype(name.lower())
-    for name in ("FLOAT32", "FLOAT16", "INT8", "INT16", "INT32", "INT64", "UINT8", "UINT16", "UINT32", "BOOL")
-} | {"INT4": np.dtype(np.int8), "RESOURCE": np.dtype(np.int32)}
+_NUMERIC_TYPES = "FLOAT16 FLOAT32 FLOAT64 COMPLEX64 INT8 INT16 INT32 INT64 UINT8 UINT16 UINT32 UINT64 BOOL"
+_DTYPES = {name: np.dtype(name.lower()) for name in _NUMERIC_TYPES.split()}
+_DTYPES |= {"INT4": np.dtype(np.int8), "RESOURCE": np.dtype(np.int32)}
 
 
 @dataclass(frozen=True)
@@ -55,7 +54,6 @@ class Operator:
     custom_name: str
     inputs: tuple[int, ...]  # indices of tensors, or -1 for an optional one that is left out
     outputs: tuple[int, ...]
-    intermediates: tuple[int, ...]
     options: Mapping[str, Any]  # under the names of the schema's accessors, such as "StrideH"
 
 
@@ -173,11 +171,12 @@ class _Reader:
             fields = table()
             fields.Init(stored.Bytes, stored.Pos)
             options = {name: accessor(fields) for name, accessor in _option_fields(table).items()}
+        name, custom_name = self.codes[operator.OpcodeIndex()]
         return Operator(
-            *self.codes[operator.OpcodeIndex()],
+            name,
+            custom_name,
             self.indices(operator.InputsAsNumpy, tensor_count, lowest=-1),
             self.indices(operator.OutputsAsNumpy, tensor_count),
-            self.indices(operator.IntermediatesAsNumpy, tensor_count),
             options,
         )
 

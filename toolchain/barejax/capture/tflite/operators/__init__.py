@@ -1,8 +1,18 @@
 """The rule that writes each builtin operator in JAX, by the operator's name."""
 
 from barejax.capture.tflite.layer import Rule
-from barejax.capture.tflite.operators import arithmetic, linear, movement, pooling, softmax
+from barejax.capture.tflite.operators import (
+    activations,
+    arithmetic,
+    control,
+    conversion,
+    linear,
+    movement,
+    normalization,
+    pooling,
+    recurrent,
+    resize,
+)
 
-RULES: dict[str, Rule] = {
-    name: rule for module in (arithmetic, linear, movement, pooling, softmax) for name, rule in module.RULES.items()
-}
+_MODULES = (activations, arithmetic, control, conversion, linear, movement, normalization, pooling, recurrent, resize)
+RULES: dict[str, Rule] = {name: rule for module in _MODULES for name, rule in module.RULES.items()}

@@ -1,0 +1,64 @@
+"""The 32-bit arithmetic against its definition in Python's unbounded integers."""
+
+import itertools
+
+import jax
+import numpy as np
+import pytest
+
+from barejax.quantization import quantize_multiplier, requantize
+from barejax.quantization.affine import Affine
+from barejax.quantization.fixed_point import rescale_wide
+from barejax.quantization.layers import ALL_INT8, WeightedSum
+
+
+def defined(x, multiplier, shift):
+    x = ((x << max(shift, 0)) + 2**31) % 2**32 - 2**31
+    high, divisor = (x * multiplier + 2**30) >> 31, 2 ** max(-shift, 0)
+    return (abs(high) + divisor // 2) // divisor * (1 if high >= 0 else -1)
+
+
+def test_requantize_rounds_twice_for_every_shift():
+    random = np.random.default_rng(0)
+    values = [0, 1, -1, 2, -2, 3, -3, 6, -6, 2**31 - 1, -(2**31), 0xFFFF, -0x10000]
+    values += (random.integers(-(2**31), 2**31, 40) >> random.integers(0, 31, 40)).tolist()
+    multipliers = [0, 1, 2**30, 2**31 - 1, *random.integers(2**30, 2**31, 3).tolist()]
+    cases = list(itertools.product(values, multipliers, range(-31, 31)))
+    x, multiplier, shift = np.array(cases, np.int32).T
+    assert jax.jit(lambda x: requantize(x, multiplier, shift))(x).tolist() == [defined(*case) for case in cases]
+
+
+def test_a_wide_accumulator_is_rounded_once():
+    random = np.random.default_rng(1)
+    factors = 2.0 ** random.uniform(-31, 6.9, 4000)
+    totals = (random.uniform(-1, 1, 4000) * np.minimum(2.0**20 / factors, 2.0**46)).astype(np.int64)
+    expected = [
+        (total * min((multiplier + 2**15) >> 16, 0x7FFF) + (1 << (14 - shift))) >> (15 - shift)
+        for total, multiplier, shift in zip(totals.tolist(), *(x.tolist() for x in quantize_multiplier(factors)))
+    ]
+    high, low = (totals >> 16).astype(np.int32), (totals & 0xFFFF).astype(np.int32)
+    assert jax.jit(lambda *words: rescale_wide(*words, factors))(high - 3, low + (3 << 16)).tolist() == expected
+
+
+@pytest.mark.parametrize(
+    ("factor", "expected"),
+    [(0, (0, 0)), (0.5, (2**30, 0)), (3, (3 << 29, 2)), (1 - 2**-40, (2**30, 1)), (2**-33, (0, 0))],
+)
+def test_quantize_multiplier(factor, expected):
+    assert quantize_multiplier(factor) == expected
+
+
+@pytest.mark.parametrize(("multiplier", "shift"), [(-1, 0), (2**31, 0), (1, 31), (1, -32), (0.5, 0)])
+def test_requantize_refuses_what_it_cannot_compute(multiplier, shift):
+    with pytest.raises((TypeError, ValueError), match="requantize takes"):
+        requantize(np.zeros(1, np.int32), multiplier, shift)
+
+
+def test_a_weighted_sum_stands_in_only_where_every_pair_agrees():
+    estimate = WeightedSum.nearest(Affine(0.031, 5), Affine(0.047, -20), Affine(0.06, -128))
+    table = WeightedSum(estimate.first + 1, estimate.second, estimate.offset + 99, estimate.shift)(
+        ALL_INT8[:, None], ALL_INT8
+    ).clip(-128, 127)
+    assert np.array_equal(estimate.matching(table)(ALL_INT8[:, None], ALL_INT8).clip(-128, 127), table)
+    table[200, 200] += 1
+    assert estimate.matching(table) is None
