@@ -3,7 +3,7 @@
 
 #define REQUEST_MAGIC 0xb1 /* the low four bits are the protocol's version */
 #define REPLY_MAGIC 0xc1
-#define PROBABILITIES_AT_ONCE 63
+#define PROBABILITIES_AT_ONCE 30 /* keeps a reply under 128 bytes */
 
 /* Below these, the opcode is a gate's kind. From READ on, each request has a reply. */
 enum { BEGIN = 0x40, MEASURE, SELECT, COLLAPSE, READ = 0x50, END, REPLAY, GET, SET, EXPECTATION, PROBABILITIES, SYNDROMES };
