@@ -53,7 +53,7 @@ class WindowDecoder:
 
     @classmethod
     def from_circuit(cls, circuit: Any) -> WindowDecoder:
-        """Build the tables from a noisy Stim memory experiment of at least 3 rounds. They serve any number of rounds."""
+        """Build the tables from a noisy Stim memory experiment of 3 rounds or more. They serve any length."""
         rounds = split_rounds(circuit)
         count, ancillas, data_qubits = len(rounds) - 1, rounds[0].num_measurements, rounds[-1].num_measurements
         if count < _WINDOW or circuit.num_observables != 1:
