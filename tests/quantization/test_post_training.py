@@ -99,7 +99,7 @@ FUNCTIONS = {
     "weights on the left": (lambda x: V @ jax.nn.relu(W @ x.T + GAIN[:, None]), 2),
     "a negative and a zero gain": (lambda x: (1 - x @ W * GAIN / 3) @ V, 2),
     "a scale for each channel": (lambda x: jnp.tanh((x @ UNEVEN)[:, 0] * 300), 1),
-    "a bias far above its weights": (lambda x: (x @ UNEVEN + 50)[:, 5], 1),
+    "a bias far above its weights": (lambda x: (x @ UNEVEN + 50)[:, 5] + x[:, 0] @ W[:5, :5], 2),
     "a constant that is not by channel": (lambda x: (x @ W + normal(5, 1)) @ V, 2),
     "a gain after the clip": (lambda x: (jnp.clip(x @ W, -1, 2) * GAIN + 1) @ V, 2),
     "a clip that excludes zero": (lambda x: jnp.maximum(x @ W, 20) @ V, 2),

@@ -80,6 +80,9 @@ def arithmetic(b):
     for name in ("ADD", "SUB", "MUL") + ("DIV",) * (not b.quantized):
         for other, activation in ((y, NONE), (row, RELU6)):
             b.output(name, [x, other], b.tensor(x.shape, span=7), name.title(), fusedActivationFunction=activation)
+    if b.dtype == np.int8:  # the reference is undefined for a divisor of 0, and for a coarser output
+        divisor = b.input(1, 16, 16, span=2, zero_point=9, sample=lambda v: np.where(v == 9, 10, v))
+        b.output("DIV", [x, divisor], b.tensor(x.shape, span=1), "Div")
     twin = b.input(*x.shape, **x.same)
     for scale in (0.001, 1, 2):  # exact ties, and an output so fine that it nearly always saturates
         b.output("ADD", [x, twin], b.tensor(x.shape, scale=x.scale and x.scale * scale), "Add")
@@ -143,13 +146,13 @@ def normalization(b):
     for span, beta in ((0.5, 1.0), (6, 0.7), (60, 1.0)):
         x = b.input(20, 13, span=span)
         b.output("SOFTMAX", [x], b.tensor(x.shape, **fixed_output(b, 1 / 256, -128)), "Softmax", beta=beta)
+        if b.dtype != np.int16:
+            b.output("LOG_SOFTMAX", [x], b.tensor(x.shape, **fixed_output(b, 1 / 16, 127)))
     if b.dtype == np.int8:
         y = b.tensor(x.shape, "int16", scale=2**-16, zero_point=-32768)
         b.output("SOFTMAX", [b.input(*x.shape)], y, "Softmax", beta=1.0)
     if b.dtype != np.int16:
         b.output("L2_NORMALIZATION", [x], b.tensor(x.shape, **fixed_output(b, 1 / 128, 0)), "L2Norm")
-    if not b.quantized:
-        b.output("LOG_SOFTMAX", [x], b.tensor(x.shape))
 
 
 def conversion(b):

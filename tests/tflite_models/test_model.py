@@ -54,6 +54,12 @@ def test_float16_weights_are_widened_at_import(tmp_path):
     np.testing.assert_allclose(load_model(b.save(tmp_path)).function(x), x @ weights.T, rtol=1e-5)
 
 
+def test_relu_n1_to_1_which_the_reference_lacks(tmp_path):
+    b = Builder()
+    b.output("RELU_N1_TO_1", [b.input(3)], b.tensor((3,)))
+    assert load_model(b.save(tmp_path)).function(np.float32([-2, 0.5, 2])).tolist() == [-1, 0.5, 1]
+
+
 def test_space_to_batch_pads_with_the_zero_point(tmp_path):
     b = Builder("int8")
     x = b.input(1, 3, 1, zero_point=-7)

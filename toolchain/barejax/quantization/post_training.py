@@ -123,7 +123,7 @@ def quantize(function: Callable[..., Any], calibration_inputs: Iterable[Any]) ->
 
 def _samples(function: Callable[..., Any], inputs: Iterable[Any]) -> list[Arguments]:
     try:
-        samples = [jax.tree.map(jnp.asarray, item if isinstance(item, tuple) else (item,)) for item in inputs]
+        samples = [jax.tree.map(jax.device_put, item if isinstance(item, tuple) else (item,)) for item in inputs]
     except TypeError as error:
         raise CompileError(f"calibration_inputs must be a list of arrays or of tuples of arrays: {error}") from None
     if not samples:

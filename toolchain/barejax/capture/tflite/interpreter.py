@@ -33,10 +33,12 @@ class Interpreter:
     def initial_state(self) -> list[np.ndarray]:
         """The variables, after the subgraphs that the model runs only once."""
         state: State = list(self.variables.zeros())
-        for number, operator in enumerate(self.subgraphs[0].operators):
-            if operator.name == "CALL_ONCE":
-                with self._blame(0, number), jax.ensure_compile_time_eval():
-                    self._call(operator.options.get("InitSubgraphIndex", 0), [], state)
+        for graph_index, graph in enumerate(self.subgraphs):
+            for number, operator in enumerate(graph.operators):
+                if operator.name == "CALL_ONCE":
+                    with self._blame(graph_index, number), jax.ensure_compile_time_eval():
+                        require(graph_index == 0, "it is supported only in the main graph")
+                        self._call(operator.options.get("InitSubgraphIndex", 0), [], state)
         return [np.array(value) for value in state]
 
     def run(self, arguments: Sequence[Array], state: State) -> list[Array]:

@@ -107,6 +107,13 @@ class Layer:
             f" and is supported for {', '.join(map(str, dtypes))}",
         )
 
+    def expect_output(self, scale: float, zero_point: int) -> None:
+        """For the operators whose output has a scale that the format fixes."""
+        require(
+            self.output_affine.zero_point == zero_point and math.isclose(self.output_affine.scale, scale, rel_tol=1e-3),
+            f"its output must have a scale of 1/{round(1 / scale)} and a zero point of {zero_point}",
+        )
+
     def option(self, name: str) -> Any:
         return self.options.get(name, 0)
 

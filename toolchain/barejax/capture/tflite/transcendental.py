@@ -35,7 +35,7 @@ def exp_of_negative(x: np.ndarray, integer_bits: int) -> np.ndarray:
     return np.where(x == 0, np.int32(ONE), result)
 
 
-def _shift_left_saturating(x: Array, bits: int) -> Array:
+def _shift_left_saturating(x: Array, bits: Array) -> Array:
     """For x >= 0."""
     return where(x > ONE >> bits, np.int32(ONE), x << bits)
 
@@ -61,6 +61,23 @@ def _two_over_one_plus(x: Array) -> Array:
 def one_over_one_plus(x: Array) -> Array:
     """1 / (1 + x) in Q0, for x in [0, 1) in Q0."""
     return _shift_left_saturating(_two_over_one_plus(x), 1)
+
+
+def log_of_sum(x: jax.Array) -> jax.Array:
+    """log(x) in Q5, for x >= 1 in Q12: a rational function of x brought near 2**(-1/4) by a power of sqrt(2)."""
+    root = 2**0.25
+    zeros, lower_zeros = lax.clz(x), lax.clz(multiply_q31(x, _fixed(root**-2)))
+    odd = _shift_left_saturating(multiply_q31(x << (zeros - 1), _fixed(root**-2)), 1)
+    reduced = lax.min(odd, _shift_left_saturating(x, lower_zeros - 1))
+    power = lax.max(((12 - zeros) << 25) + (1 << 23), ((13 - lower_zeros) << 25) - (1 << 23))  # in Q6
+    difference = 2 * (reduced - _fixed(1 / root))
+    mean = reduced - (difference >> 2)
+    square = multiply_q31(difference, difference)
+    cubic = multiply_q31(multiply_q31(difference, square), _fixed(11 / 240 * root))
+    series = _fixed(2 / root - root) + difference + multiply_q31(square, _fixed(root / 20))
+    inverse = one_over_one_plus(multiply_q31(mean, series) + multiply_q31(difference, _fixed(root / 4)))
+    numerator = shift_right_rounded(multiply_q31(difference, reduced) + cubic, 6)
+    return (multiply_q31(power, _fixed(math.log(2))) + multiply_q31(numerator, inverse)) << 1
 
 
 def logistic_q4(x: np.ndarray) -> np.ndarray:

@@ -124,17 +124,9 @@ def _rsqrt(layer: Layer, x: Array) -> Array:
     return where(x == 0, np.int32(1 << 16), rescale(root, 2.0**-20 / divisor))
 
 
-def _require_output(layer: Layer, wanted: Affine) -> None:
-    found = layer.output_affine
-    require(
-        found.zero_point == wanted.zero_point and math.isclose(found.scale, wanted.scale, rel_tol=1e-3),
-        f"its output must have a scale of 1/{round(1 / wanted.scale)} and a zero point of {wanted.zero_point}",
-    )
-
-
 def _s_curve_int8(function: Callable[[np.ndarray], np.ndarray], output: Affine) -> IntegerForm:
     def form(layer: Layer, x: np.ndarray) -> np.ndarray:
-        _require_output(layer, output)
+        layer.expect_output(output.scale, output.zero_point)
         factor = layer.affine(0).scale * 2**27  # to Q4
         radius = (15 << 27) * 2.0 ** -int(quantize_multiplier(factor)[1]) // 1
         inside = shift_right_rounded(function(rescale(x, factor)), 31 + round(math.log2(output.scale)))
@@ -145,7 +137,7 @@ def _s_curve_int8(function: Callable[[np.ndarray], np.ndarray], output: Affine) 
 
 def _s_curve_int16(function: Callable[[jax.Array], jax.Array], exact_powers: tuple[int, ...]) -> IntegerForm:
     def form(layer: Layer, x: jax.Array) -> jax.Array:
-        _require_output(layer, Affine(2**-15, 0))
+        layer.expect_output(2**-15, 0)
         scale = layer.affine(0).scale
         require(layer.affine(0).zero_point == 0 and scale < 2, "its input needs a zero point of 0 and a scale below 2")
         for power in exact_powers:

@@ -9,9 +9,10 @@ import numpy as np
 from jax import lax
 
 from barejax.capture.tflite.layer import BOOL, FLOAT, INT8, INT16, INT32, Layer, Rule, require
+from barejax.capture.tflite.transcendental import one_over_one_plus
 from barejax.quantization.affine import Affine, clamp
-from barejax.quantization.fixed_point import Array, rescale
-from barejax.quantization.layers import ALL_INT8, WeightedSum
+from barejax.quantization.fixed_point import Array, multiply_q31, quantize_multiplier, rescale, shift_right_rounded
+from barejax.quantization.layers import ALL_INT8, WeightedSum, look_up
 
 Binary = Callable[[Array, Array], Array]
 
@@ -58,8 +59,21 @@ def _multiply(layer: Layer) -> Array:
 
 
 def _divide(layer: Layer) -> Array:
-    layer.expect(FLOAT, INT32, operands=2)
-    return clamp(lax.div(*jnp.broadcast_arrays(layer.value(0), layer.value(1))), layer.bounds)
+    layer.expect(FLOAT, INT8, INT32, operands=2)
+    a, b = jnp.broadcast_arrays(layer.value(0), layer.value(1))
+    if not layer.is_quantized:
+        return clamp(lax.div(a, b), layer.bounds)
+    target = layer.output_affine
+    multiplier, shift = quantize_multiplier(layer.affine(0).scale / (layer.affine(1).scale * target.scale))
+    require(shift <= 23, "its output scale is too small for its inputs")
+    a, b = layer.affine(0).centre(a), layer.affine(1).centre(b)
+    a, b = jnp.where(b < 0, -a, a), jnp.maximum(abs(b), 1)
+    divisors = np.arange(1, 256, dtype=np.int32)
+    reciprocals = one_over_one_plus((divisors << (32 - np.frexp(divisors)[1])) & 0x7FFFFFFF)
+    headroom = lax.clz(a ^ (a >> 31)) - 1
+    quotient = multiply_q31(multiply_q31(a << headroom, look_up(reciprocals, b - 1)), multiplier)
+    bits = headroom + 31 - lax.clz(b) - shift
+    return target.store(jnp.where(bits > 31, 0, shift_right_rounded(quotient, bits.clip(max=31))), layer.bounds)
 
 
 def _squared_difference(layer: Layer) -> Array:

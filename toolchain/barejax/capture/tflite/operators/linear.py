@@ -14,6 +14,7 @@ from barejax.quantization.affine import clamp
 from barejax.quantization.fixed_point import Array, rescale, rescale_wide
 
 Contraction = Callable[[Array, Array], jax.Array]  # its result has the output channels last
+_INT32_CODE = 2  # in the schema's TensorType
 _LAYOUTS = ("NHWC", "HWIO", "NHWC")
 
 
@@ -64,11 +65,11 @@ def _linear(layer: Layer, contract: Contraction, x: Array, weights: Array, chann
 
     require(weights.dtype == INT32 or not np.any(layer.input(1).zero_points), "its weights must have zero points of 0")
     factors = _factors(layer, channel_axis)
-    narrow_bias = bias.dtype == INT32 if bias is not None else layer.option("QuantizedBiasType") == 2
+    narrow_bias = bias.dtype == INT32 if bias is not None else layer.option("QuantizedBiasType") == _INT32_CODE
     if x.dtype == INT16 and not narrow_bias:
         require(layer.affine(0).zero_point == layer.output_affine.zero_point == 0, "int16 needs zero points of 0")
-        require(bias is None or bias.dtype == np.int64, "its bias must be int32 or int64")
-        bias = np.zeros((), np.int64) if bias is None else layer.constant(2).ravel()
+        require(bias is None or bias.dtype in (INT16, np.int64), "its bias must be int16, int32 or int64")
+        bias = np.zeros((), np.int64) if bias is None else layer.constant(2).ravel().astype(np.int64)
         return layer.output_affine.store(rescale_wide(*wide_sum(contract, x, weights, bias), factors), layer.bounds)
 
     require(bias is None or narrow_bias, "its bias must be int32")
@@ -94,7 +95,8 @@ def _convolution(layer: Layer, channel_axis: int, to_hwio: tuple[int, ...]) -> A
 def _transpose_convolution(layer: Layer) -> Array:
     # Its inputs are the output's shape, the weights, the image and the bias.
     order = [2, 1, 3] if layer.has(3) else [2, 1]
-    layer = dataclasses.replace(layer, inputs=[layer.input(i) for i in order], values=[layer.value(i) for i in order])
+    inputs, values = [layer.input(i) for i in order], [layer.value(i) for i in order]
+    layer = dataclasses.replace(layer, inputs=inputs, values=values, options={**layer.options, "QuantizedBiasType": 0})
     x, weights, strides = layer.value(0), layer.value(1), layer.pair("Stride{}")
     require(x.ndim == weights.ndim == len(layer.output.shape) == 4, "its tensors must have four dimensions")
     sizes, lengths = weights.shape[1:3], layer.output.shape[1:3]

@@ -10,35 +10,43 @@ from barejax.capture.tflite.transcendental import (
     exp_of_negative,
     interpolate_int16,
     inverse_square_root,
+    log_of_sum,
     one_over_one_plus,
 )
 from barejax.quantization.affine import UNBOUNDED
-from barejax.quantization.fixed_point import Array, multiply_and_shift, multiply_q31, quantize_multiplier, rescale
+from barejax.quantization.fixed_point import (
+    Array,
+    multiply_and_shift,
+    multiply_q31,
+    quantize_multiplier,
+    rescale,
+    shift_right_rounded,
+)
 from barejax.quantization.layers import look_up
 
 
-def _exponentials(step: float) -> np.ndarray:
-    """exp(-step * i) in Q0 for each distance i from a row's maximum, up to the first zero."""
-    factor = min(step, 15.0) * 2**26  # to Q5; beyond 8, every distance but 0 is out of range
-    _, shift = quantize_multiplier(factor)
+def _logits(step: float) -> np.ndarray:
+    """-step * i in Q5, for each distance i from a row's maximum that Q5 has room for."""
+    factor = min(step, 15.0) * 2**26  # beyond 8, only a distance of 0 is left
     require(factor > 1, "its input scale times beta is too small")
-    distances = np.arange(min((31 << 26) >> int(shift), 255) + 1, dtype=np.int32)
-    table = np.trim_zeros(exp_of_negative(rescale(-distances, factor), 5), "b")
-    return np.append(table, np.int32(0))[:256]
+    farthest = min((31 << 26) >> int(quantize_multiplier(factor)[1]), 255)
+    return rescale(-np.arange(farthest + 1, dtype=np.int32), factor)
+
+
+def _exponentials(x: jax.Array, logits: np.ndarray) -> tuple[jax.Array, jax.Array, jax.Array]:
+    """Each element's distance from its row's maximum, its exponential in Q0, and their sum in Q12."""
+    require(x.shape[-1] < 4096, "an int8 row may have at most 4,095 elements")
+    table = np.append(np.trim_zeros(exp_of_negative(logits, 5), "b"), np.int32(0))[:256]
+    distance = jnp.max(x, -1, keepdims=True).astype(np.int32) - x.astype(np.int32)
+    exponentials = look_up(table, jnp.minimum(distance, len(table) - 1))
+    return distance, exponentials, jnp.sum(((exponentials >> 11) + 1) >> 1, -1, np.int32, keepdims=True)
 
 
 def _softmax_int8(layer: Layer) -> Array:
     x, target = layer.value(0), layer.output_affine
     bits = 8 * target.dtype.itemsize
-    require(
-        target.zero_point == -(2 ** (bits - 1)) and abs(target.scale * 2**bits - 1) < 1e-3,
-        f"its output must have a scale of 1/{2**bits} and a zero point of {-(2 ** (bits - 1))}",
-    )
-    require(x.shape[-1] < 8192, "an int8 row may have at most 8,191 elements")
-    table = _exponentials(layer.option("Beta") * layer.affine(0).scale)
-    distance = jnp.max(x, -1, keepdims=True).astype(np.int32) - x.astype(np.int32)
-    exponentials = look_up(table, jnp.minimum(distance, len(table) - 1))
-    total = jnp.sum(((exponentials >> 11) + 1) >> 1, -1, np.int32, keepdims=True)  # in Q12
+    layer.expect_output(2.0**-bits, -(2 ** (bits - 1)))
+    _, exponentials, total = _exponentials(x, _logits(layer.option("Beta") * layer.affine(0).scale))
     zeros = lax.clz(total)
     reciprocal = one_over_one_plus((total << zeros) & 0x7FFFFFFF)
     # A shift of 32 or more, from a sum of 512 or more, leaves 0.
@@ -47,10 +55,7 @@ def _softmax_int8(layer: Layer) -> Array:
 
 def _softmax_int16(layer: Layer) -> Array:
     x, target = layer.value(0), layer.output_affine
-    require(
-        target.zero_point == 0 and abs(target.scale * 2**15 - 1) < 1e-3,
-        "its output must have a scale of 1/32768 and a zero point of 0",
-    )
+    layer.expect_output(2**-15, 0)
     require(x.shape[-1] <= 65536, "an int16 row may have at most 65,536 elements")
     difference = x.astype(np.int32) - jnp.max(x, -1, keepdims=True).astype(np.int32)
     position = rescale(difference, layer.affine(0).scale * layer.option("Beta") / (10 / 65535)) + 32767
@@ -73,8 +78,17 @@ def _softmax(layer: Layer) -> Array:
 
 
 def _log_softmax(layer: Layer) -> Array:
-    layer.expect(FLOAT)
-    return jax.nn.log_softmax(layer.value(0))
+    layer.expect(FLOAT, INT8)
+    if not layer.is_quantized:
+        return jax.nn.log_softmax(layer.value(0))
+    layer.expect_output(1 / 16, 127)
+    logits = _logits(layer.affine(0).scale)
+    distance, _, total = _exponentials(layer.value(0), logits)
+    # Whatever is below -17 saturates, and from there the subtraction cannot overflow.
+    floor = np.int32(-17 << 26)
+    table = np.append(logits[logits > floor], floor)[:256]
+    result = look_up(table, jnp.minimum(distance, len(table) - 1)) - log_of_sum(total)
+    return layer.output_affine.store(shift_right_rounded(result, 22))
 
 
 def _l2_normalization(layer: Layer) -> Array:
