@@ -68,7 +68,8 @@ def test_pointers_that_move_and_swap(compiler):
             "call void @llvm.memcpy.p0.p0.i32(ptr %y, ptr %local, i32 32, i1 false)",
             "call void @llvm.memmove.p0.p0.i32(ptr %half, ptr %w, i32 32, i1 false)",
         ],
-        "@table = private constant [2 x [4 x i32]] [[4 x i32] [i32 -2147483648, i32 2, i32 3, i32 4], [4 x i32] zeroinitializer]",
+        "@table = private constant [2 x [4 x i32]] "
+        "[[4 x i32] [i32 -2147483648, i32 2, i32 3, i32 4], [4 x i32] zeroinitializer]",
     )
     check_against_llvm(ir, lower(ir, ("int32", 8), ("int32", 16), 32), samples("int32", 32), compiler)
 

@@ -55,6 +55,22 @@ def _is_merge(value: Value) -> bool:
     return value.type == "ptr" and value.opcode in ("phi", "select")
 
 
+def roots_of(pointer: Value) -> list[Value]:
+    """The arrays that a pointer may point into."""
+    roots, seen, waiting = [], set(), [pointer]
+    while waiting:
+        if (value := _strip(waiting.pop())[0]) in seen:
+            continue
+        seen.add(value)
+        if _is_merge(value):
+            waiting += value.operands[value.opcode == "select" :]
+        elif value.opcode in ("argument", "alloca", "global"):
+            roots.append(value)
+        elif not value.is_constant:
+            raise unsupported("a pointer that is kept in memory or returned by a call", value.location)
+    return roots
+
+
 class Addresses:
     """Creating this adds, for each phi or select of pointers, one that picks the array and one for the offset."""
 
@@ -93,23 +109,9 @@ class Addresses:
             selector.operands.append(chosen)
             offset.operands.append(total)
 
-    def _roots(self, start: Value) -> dict[int, Value]:
-        roots, seen, waiting = {}, {start}, [start]
-        while waiting:
-            value = waiting.pop()
-            if _is_merge(value):
-                found = [_strip(operand)[0] for operand in value.operands[value.opcode == "select" :]]
-                waiting += [root for root in found if root not in seen]
-                seen.update(found)
-            elif value.opcode in ("argument", "alloca", "global"):
-                roots[self._number(value)] = value
-            elif not value.is_constant:
-                raise unsupported("a pointer that is kept in memory or returned by a call", value.location)
-        return roots
-
     def resolve(self, pointer: Value, ranges: Ranges) -> Address:
         base, steps = _strip(pointer)
-        roots = self._roots(base)
+        roots = {self._number(root): root for root in roots_of(base)}
         selector, start = self._parts.get(base) or (None, None)
         offset = Linear({start: 1} if start else {})
         for step in steps:

@@ -78,7 +78,7 @@ def constant(type_: str, number: int) -> Expression:
     if type_ not in FLOAT_BITS:
         return integer(number)
     width = bits(type_)
-    value = np.array(number, f"u{width // 8}").view(f"f{width // 8}")[()]
+    value = np.array([number], f"u{width // 8}").view(f"f{width // 8}")[0]
     if not np.isfinite(value):
         return call(f"bj_f{width}_from_bits", type_, unsigned_integer(number, width))
     return Expression(float_literal(value), type_, UNARY if np.signbit(value) else ATOM)

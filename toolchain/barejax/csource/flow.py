@@ -133,7 +133,8 @@ def _requirements(condition: Value, holds: bool) -> Iterator[tuple[Value, bool]]
 def _counters(loop: Loop, test: Value, holds: bool) -> Iterator[Counter]:
     predicate = test.name if holds else NEGATED[test.name]
     mirrored = predicate.translate(str.maketrans("lg", "gl"))
-    for phi, limit, relation in ((*test.operands, predicate), (*test.operands[::-1], mirrored)):
+    left, right = test.operands
+    for phi, limit, relation in ((left, right, predicate), (right, left, mirrored)):
         ends = loop.ends_of(phi) if phi in loop.header.phis and is_integer(phi.type) else None
         if ends and not loop.defines(limit):
             start, following = ends

@@ -186,8 +186,16 @@ def _instances() -> Iterator[str]:
     for width, float_type, suffix in ((32, "float", "f"), (64, "double", "")):
         mantissa = np.finfo(f"float{width}").nmant
         words = {
-            **{"i": f"i{width}", "u": f"u{width}", "f": f"f{width}", "N": width, "M": mantissa, "STEPS": mantissa + 2},
-            **{"I": f"int{width}_t", "U": f"uint{width}_t", "F": float_type, "MAX": f"UINT{width}_MAX"},
+            "i": f"i{width}",
+            "u": f"u{width}",
+            "f": f"f{width}",
+            "N": width,
+            "M": mantissa,
+            "STEPS": mantissa + 2,
+            "I": f"int{width}_t",
+            "U": f"uint{width}_t",
+            "F": float_type,
+            "MAX": f"UINT{width}_MAX",
             "WHOLE": f"{1 << mantissa}.0{suffix}",  # from here up, every float is a whole number
             "INFINITY": f"UINT{width}_C({(1 << width - 1) - (1 << mantissa):#x})",
         }

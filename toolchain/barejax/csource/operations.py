@@ -50,9 +50,26 @@ class Operation:
 
 
 _SYMBOLS = {
-    **{"add": "+", "sub": "-", "mul": "*", "sdiv": "/", "udiv": "/", "srem": "%", "urem": "%"},
-    **{"fadd": "+", "fsub": "-", "fmul": "*", "fdiv": "/", "and": "&", "or": "|", "xor": "^"},
-    **{"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="},
+    "add": "+",
+    "sub": "-",
+    "mul": "*",
+    "sdiv": "/",
+    "udiv": "/",
+    "srem": "%",
+    "urem": "%",
+    "fadd": "+",
+    "fsub": "-",
+    "fmul": "*",
+    "fdiv": "/",
+    "and": "&",
+    "or": "|",
+    "xor": "^",
+    "eq": "==",
+    "ne": "!=",
+    "lt": "<",
+    "le": "<=",
+    "gt": ">",
+    "ge": ">=",
 }
 _LOGICAL = {"and": "&&", "mul": "&&", "or": "||", "xor": "!=", "add": "!=", "sub": "!="}
 _UNORDERED = {"ult": "ge", "ule": "gt", "ugt": "le", "uge": "lt"}  # each is the negation of an ordered comparison

@@ -41,9 +41,14 @@ class If:
 class Loop:
     heading: str  # "for (...)" or "while (...)"
     body: list[Statement]
-    source: flow.Loop
+    source: flow.Loop | None = None
     label: str = ""
     pragmas: list[str] = field(default_factory=list)
+    note: str = ""
+
+    @property
+    def location(self) -> Location | None:
+        return self.source.location if self.source else None
 
 
 Statement = Line | If | Loop
@@ -63,10 +68,14 @@ def _parts(statement: Statement) -> tuple[str, list[list[Statement]]]:
     return (statement.heading, [statement.body]) if isinstance(statement, Loop) else (statement.text, [])
 
 
+def blocks_of(statement: Statement) -> list[list[Statement]]:
+    return _parts(statement)[1]
+
+
 def walk(body: list[Statement]) -> Iterator[Statement]:
     for statement in body:
         yield statement
-        for inner in _parts(statement)[1]:
+        for inner in blocks_of(statement):
             yield from walk(inner)
 
 
@@ -107,22 +116,19 @@ def source_comment(location: Location) -> str:
     return f"/* {comment_text(f'{location}: {quote}' if quote else str(location))} */"
 
 
-def _first_location(statement: Statement) -> Location | None:
-    return statement.source.location if isinstance(statement, Loop) else getattr(statement, "location", None)
-
-
 def render(body: list[Statement], depth: int = 1, announced: Location | None = None) -> Iterator[str]:
     """The lines of C. A comment names the Python line of each loop, and of each run of outermost statements."""
     indent = _INDENT * depth
     for statement in body:
-        location = _first_location(statement)
+        location = None if isinstance(statement, If) else statement.location
         if location and location != announced and (depth == 1 or isinstance(statement, Loop)):
             yield from [""] * (depth == 1) + [indent + source_comment(location)]
             announced = location
         if isinstance(statement, Line):
             yield f"{indent}{statement.declares}{' ' * bool(statement.declares)}{statement.text};"
         elif isinstance(statement, Loop):
-            yield f"{indent}{statement.label}{': ' * bool(statement.label)}{statement.heading} {{"
+            note = f" /* {statement.note} */" if statement.note else ""
+            yield f"{indent}{statement.label}{': ' * bool(statement.label)}{statement.heading} {{{note}"
             yield from (f"#pragma HLS {pragma}" for pragma in statement.pragmas)
             yield from render(statement.body, depth + 1, announced)
             yield indent + "}"
