@@ -104,14 +104,14 @@ def test_code_that_breaks_the_headers_promises_is_refused(extra, message):
 
 def test_a_program_too_large_for_its_board_names_its_buffers(tmp_path):
     source = tmp_path / "filter.py"
-    source.write_text("cross = covariance @ observation.T\n")
+    source.write_text("covariance @ observation.T\n")
     placements = (Placement(0, 6272, 0, 1, None), Placement(6272, 12544, 0, 1, Location(str(source), 1)))
     with pytest.raises(CompileError) as raised:
         library_of(target="cortex-m0plus", workspace=18816, placements=placements, board=find_board("bbcmicrobit"))
     assert str(raised.value).splitlines() == [
         "copy needs 18,824 bytes of RAM, and bbcmicrobit has 16,384",
         "  workspace 18,816, stack 0, arguments 8",
-        "  largest buffers: 12,544 at filter.py:1 (cross = covariance @ observation.T), 6,272 in the workspace, 4 for x",
+        "  largest buffers: 12,544 at filter.py:1 (covariance @ observation.T), 6,272 in the workspace, 4 for x",
         "  try: state=(0,) to update x in place, or a larger board (barejax boards)",
     ]
 

@@ -3,6 +3,7 @@
 import re
 import shutil
 import subprocess
+import sys
 
 import llvmlite.binding as llvm
 import pytest
@@ -11,6 +12,7 @@ from barejax import CompileError
 from barejax.library.elf import Elf
 from barejax.library.machine_code import Listing
 from barejax.library.stack import MEMORY_FUNCTIONS, allowance, stack_bound, stack_depths
+from barejax.registry import find_target
 
 MACHINES = {
     "m0plus": ("thumbv6m-unknown-none-eabi", "cortex-m0plus", ""),
@@ -96,3 +98,33 @@ def test_recursion_is_refused():
     ir = OUTSIDE + function("ping", 8, "call void @pong(ptr %p)") + function("pong", 8, "call void @ping(ptr %p)")
     with pytest.raises(CompileError, match="recursive: p.ng -> p.ng"):
         stack_bound(compiled(ir, "m4f"))
+
+
+ARM_HELPERS = """fadd fsub fmul fdiv fcmplt fcmpun f2iz f2uiz i2f ui2f idiv uidiv idivmod uidivmod f2d d2f f2lz f2ulz
+    l2f ul2f dadd dsub dmul ddiv dcmplt d2iz d2uiz d2lz d2ulz i2d l2d ul2d lmul llsl lasr ldivmod uldivmod"""
+RISCV_HELPERS = """addsf3 subsf3 mulsf3 divsf3 ltsf2 fixsfsi fixunssfsi floatsisf extendsfdf2 truncdfsf2 fixsfdi
+    floatdisf floatundisf adddf3 muldf3 divdf3 fixdfdi fixunsdfdi floatdidf divdi3 moddi3 udivdi3 umoddi3 clzsi2"""
+
+
+@pytest.mark.parametrize("toolchain", ["gnu", pytest.param("zig", marks=pytest.mark.sweep)])
+@pytest.mark.parametrize("name", ["cortex-m0plus", "cortex-m4f", "rv32imc"])
+def test_the_allowance_covers_the_toolchains_helpers(name, toolchain, tmp_path):
+    target = find_target(name)
+    is_arm = target.architecture == "arm"
+    gcc = "arm-none-eabi-gcc" if is_arm else "riscv64-unknown-elf-gcc"
+    if not shutil.which(gcc):
+        pytest.skip(f"{gcc} is not installed")
+    helpers = [f"__aeabi_{n}" for n in ARM_HELPERS.split()] if is_arm else [f"__{n}" for n in RISCV_HELPERS.split()]
+    helpers += MEMORY_FUNCTIONS
+    source = "".join(f'extern char at_{helper}[] __asm__("{helper}");' for helper in helpers)
+    source += f"void *const all[] = {{at_{', at_'.join(helpers)}}}; void *_start(int i) {{ return all[i]; }}"
+    (tmp_path / "main.c").write_text(source)
+    commands = {
+        "gnu": [gcc, *target.gcc_flags, "-nostartfiles", "--specs=picolibc.specs"],
+        "zig": [sys.executable, "-m", "ziglang", "cc", *target.zig_flags, "-O2", "-g"],
+    }
+    subprocess.run([*commands[toolchain], "main.c", "-o", "main.elf"], cwd=tmp_path, check=True, timeout=300)
+    elf = Elf((tmp_path / "main.elf").read_bytes())
+    depths = stack_depths(elf)
+    assert max(depths[helper] for helper in helpers) >= 32
+    assert {helper: depths[helper] for helper in helpers if depths[helper] > allowance(elf).of(helper)} == {}

@@ -44,7 +44,7 @@ def _stage_files(program: Program, wanted: list[str]) -> dict[str, bytes]:
 def _check_somewhere(program: Program, source: Source, arguments: Namespace) -> Check:
     from barejax.run import missing_emulator
 
-    emulator = missing_emulator(program.library)
+    emulator = missing_emulator(program.library.target)
     if not emulator:
         return check(program, source.samples(program), arguments)
     stand_in = compile_source(arguments, source, target="host", board=None, cpu=None, float_abi=None)
@@ -56,7 +56,7 @@ def _html(program: Program, source: Source) -> bytes:
     from barejax.run import missing_emulator
 
     profile = None
-    if emulator := missing_emulator(program.library):
+    if emulator := missing_emulator(program.library.target):
         remark("note", f"the report has no instruction counts, as {emulator} is not installed")
     elif not program.library.target.is_host:
         samples = source.samples(program)

@@ -43,6 +43,7 @@ class _Reading:
     rows: list[list[float]]
     skipped: list[Line]  # titles and headers
     header_width: int
+    has_labels: bool
     problem: str | None = None
 
     @property
@@ -92,7 +93,7 @@ def _read(lines: list[Line], separator: str, decimal: str) -> _Reading:
     first_column = 0
 
     def reading(problem: str | None = None) -> _Reading:
-        return _Reading(rows, skipped, len(header) - first_column, problem)
+        return _Reading(rows, skipped, len(header) - first_column, bool(first_column), problem)
 
     for number, line in lines:
         cells = _cells(line, separator)
@@ -103,7 +104,8 @@ def _read(lines: list[Line], separator: str, decimal: str) -> _Reading:
             # pandas and R leave the cell above the row labels empty, and pandas may number the columns.
             has_labels = len(cells) > 1 and not cells[0] and all(cells[1:])
             if not numbers or (has_labels and numbers == list(range(len(numbers)))):
-                header, first_column = cells, int(has_labels and not skipped[1:])
+                if len(cells) > len(header):  # and not a row of units under the header
+                    header, first_column = cells, int(has_labels)
                 skipped.append((number, line))
                 continue
         if not is_whole:
@@ -127,7 +129,8 @@ def _is_title(cells: list[str], last_line: str, separator: str) -> bool:
 
 
 def _readings(lines: list[Line], decimal: str | None) -> Iterator[_Reading]:
-    for separator in _SEPARATORS:
+    is_quoted = any('"' in line for _, line in lines[-20:])
+    for separator in _SEPARATORS.replace(",", "") if decimal == "," and not is_quoted else _SEPARATORS:
         if separator == "\t" or any(separator in line for _, line in lines[-20:]):
             has_comma = any("," in cell for _, line in lines for cell in _cells(line, separator) if cell[-1:].isdigit())
             for mark in [decimal] if decimal else ".," if has_comma else ".":
@@ -174,5 +177,6 @@ def read_table(
             )
     _refuse_column_numbers(chosen, name)
     notes = [f"{name}: passed over line {n}, {line[:40]!r}" for n, line in chosen.skipped[:3]]
+    notes += [f"{name}: passed over the first column, which has no heading"] * chosen.has_labels
     values = np.array(chosen.rows)
     return values.astype(float) if values.dtype == object else values, notes

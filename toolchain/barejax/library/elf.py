@@ -14,6 +14,7 @@ from elftools.elf.sections import Section, Symbol
 from barejax.errors import CompileError
 
 Address = tuple[int, int]  # the number of a section, and a symbol's value in it
+_MARKS = ("$d", "$t", "$x")  # symbols at which data, Thumb code and other code start
 
 
 @dataclass(frozen=True)
@@ -104,13 +105,12 @@ class Elf:
     def functions(self) -> list[Function]:
         """In the order of their addresses."""
         references = {number: sorted(found.items()) for number, found in self._references().items()}
-        marks = sorted(
-            (s["st_shndx"], s["st_value"], s.name[1] == "d") for s in self._symbols if s.name[:2] in ("$d", "$t", "$x")
-        )
+        symbols = [symbol for symbol in self._symbols if isinstance(symbol["st_shndx"], int)]
+        marks = sorted((s["st_shndx"], s["st_value"], s.name[1] == "d") for s in symbols if s.name[:2] in _MARKS)
         functions = []
-        for symbol in self._symbols:
+        for symbol in symbols:
             number, start = symbol["st_shndx"], self._value(symbol)
-            if symbol["st_info"]["type"] != "STT_FUNC" or not isinstance(number, int):
+            if symbol["st_info"]["type"] != "STT_FUNC":
                 continue
             end = start + symbol["st_size"]
             inside = marks[bisect.bisect(marks, (number, start, True)) : bisect.bisect(marks, (number, end))]

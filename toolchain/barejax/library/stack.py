@@ -11,28 +11,24 @@ from barejax.library.elf import Elf
 from barejax.library.machine_code import Listing
 
 MEMORY_FUNCTIONS = ("memcpy", "memmove", "memset")
+_NARROW_HELPER = re.compile(r"__aeabi_(mem\w+|f(?!2u?lz|2d)\w+|u?i2f|u?idiv(mod)?)|__(?!.*d[fi]s)[a-z]+s[fi]\d?")
 
 
 @dataclass(frozen=True)
 class Allowance:
     """The stack granted to functions that the user's toolchain supplies, with all that they call."""
 
-    memory: int
-    single_precision: int  # and 32-bit division
-    other_helpers: int  # doubles and 64-bit integers
+    narrow: int  # memcpy, memmove, memset, and helpers for float32 and 32-bit integers
+    wide: int  # every other helper: float64 and 64-bit integers
     red_zone: int = 0  # what a leaf may use below the stack pointer
 
     def of(self, symbol: str) -> int:
-        if symbol in MEMORY_FUNCTIONS or symbol.startswith("__aeabi_mem"):
-            return self.memory
-        if re.fullmatch(r"__aeabi_(f(?!2u?lz|2d)\w+|u?i2f|u?idiv(mod)?)|__[a-z]+(sf|si|sfsi|sisf)\d?", symbol):
-            return self.other_helpers if re.search("d[fi]s[fi]", symbol) else self.single_precision
-        return self.other_helpers
+        return self.narrow if symbol in MEMORY_FUNCTIONS or _NARROW_HELPER.fullmatch(symbol) else self.wide
 
 
-# tests/library/test_stack.py holds these against the code of libgcc, picolibc, newlib and Zig's runtime.
-_MICROCONTROLLER = Allowance(memory=64, single_precision=96, other_helpers=256)
-_HOST = Allowance(memory=256, single_precision=256, other_helpers=512, red_zone=128)
+# tests/library/test_stack.py holds these against the code of libgcc, picolibc and Zig's runtime.
+_MICROCONTROLLER = Allowance(narrow=80, wide=192)
+_HOST = Allowance(narrow=256, wide=512, red_zone=128)
 
 
 def allowance(elf: Elf) -> Allowance:

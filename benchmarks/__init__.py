@@ -1,0 +1,1 @@
+"""barejax beside its peers. `python -m benchmarks --help` lists the options."""

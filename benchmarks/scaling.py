@@ -1,0 +1,79 @@
+"""Compile time and memory as programs grow, and whether a second process gives the same bytes."""
+
+import hashlib
+import json
+import os
+import resource
+import subprocess
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+import barejax
+from benchmarks.works import MAIN_TARGET, ROOT
+
+Case = tuple[Callable[..., Any], np.ndarray]
+
+
+def _network(layers: int, inputs: int, width: int) -> Case:
+    generator = np.random.default_rng(0)
+    weights = [generator.standard_normal((width if layer else inputs, width), np.float32) for layer in range(layers)]
+
+    def network(x: Any) -> Any:
+        for matrix in weights:
+            x = jnp.tanh(x @ matrix)
+        return x
+
+    return network, np.zeros(inputs, np.float32)
+
+
+def _scan(steps: int) -> Case:
+    def settle(x: Any) -> Any:
+        return lax.scan(lambda carry, _: (jnp.sin(carry) + x, None), x, length=steps)[0]
+
+    return settle, np.zeros(16, np.float32)
+
+
+CASES: dict[str, Callable[[], Case]] = {
+    "10 layers of 64 x 64": lambda: _network(10, 64, 64),
+    "100 layers of 64 x 64": lambda: _network(100, 64, 64),
+    "4 layers, 0.26 million weights": lambda: _network(4, 256, 256),
+    "4 layers, 2.6 million weights": lambda: _network(4, 808, 808),
+    "scan of 10 steps": lambda: _scan(10),
+    "scan of 1,000,000 steps": lambda: _scan(1_000_000),
+}
+
+
+def _usage() -> tuple[float, int]:
+    """Processor seconds with those of child processes, and the peak memory of this one in KiB."""
+    both = [resource.getrusage(who) for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)]
+    return sum(usage.ru_utime + usage.ru_stime for usage in both), both[0].ru_maxrss
+
+
+def _compile_here(name: str) -> dict[str, Any]:
+    function, example = CASES[name]()
+    barejax.compile(jnp.negative, example, target=MAIN_TARGET)  # pays for the imports
+    seconds_before, _ = _usage()
+    files = barejax.compile(function, example, target=MAIN_TARGET).library.files
+    seconds, peak = _usage()
+    digest = hashlib.sha256(b"".join(files[file] for file in sorted(files))).hexdigest()
+    return {"seconds": round(seconds - seconds_before, 1), "peak_mib": peak // 1024, "digest": digest}
+
+
+def scaling_figures(name: str) -> dict[str, Any]:
+    """Compile the case in two fresh processes, whose hash tables are ordered differently."""
+    runs = []
+    for seed in "12":
+        command, environment = [sys.executable, "-m", __name__, name], os.environ | {"PYTHONHASHSEED": seed}
+        runs.append(json.loads(subprocess.check_output(command, cwd=ROOT, env=environment, timeout=900)))
+    if runs[0].pop("digest") != runs[1].pop("digest"):
+        raise RuntimeError(f"two builds of '{name}' gave different bytes")
+    return min(runs, key=lambda run: run["seconds"])
+
+
+if __name__ == "__main__":
+    print(json.dumps(_compile_here(sys.argv[1])))

@@ -1,0 +1,131 @@
+"""The figures as the Markdown tables of docs/benchmarks.md, and as the README's chart."""
+
+import io
+import json
+import re
+from pathlib import Path
+from statistics import geometric_mean
+from typing import Any
+
+from tabulate import tabulate
+
+from benchmarks.works import FLOAT_WORKS, MAIN_TARGET, MODELS, TARGETS
+
+Figures = dict[str, Any]  # as in recorded.json
+
+BASELINES = json.loads(Path(__file__).with_name("baselines.json").read_text())
+
+
+def _table(headings: list[str], rows: list[list[Any]], text_columns: int = 1) -> str:
+    cells = [[f"{cell:,}" if isinstance(cell, int) else cell for cell in row] for row in rows]
+    alignment = ["left"] * text_columns + ["right"] * (len(headings) - text_columns)
+    return tabulate(cells, headings, "pipe", colalign=alignment, disable_numparse=True) if rows else ""
+
+
+def _measured(figures: Figures, names: tuple[str, ...], target: str) -> dict[str, Figures]:
+    return {name: figures["works"][name][target] for name in names if target in figures["works"].get(name, {})}
+
+
+def speedups(figures: Figures, names: tuple[str, ...], target: str) -> dict[str, float]:
+    """A peer that was both built and recorded is given the better of its two figures."""
+    found = {}
+    for name, ours in _measured(figures, names, target).items():
+        recorded = (BASELINES["int8"] | BASELINES["float"])[name][target]
+        found[name] = min(recorded, figures["peers"].get(name, {}).get("cost", recorded)) / ours["cost"]
+    return found
+
+
+def _float_table(figures: Figures) -> str:
+    ratios, over_recorded, rows = speedups(figures, FLOAT_WORKS, MAIN_TARGET), [], []
+    for name, ours in _measured(figures, FLOAT_WORKS, MAIN_TARGET).items():
+        recorded, built = BASELINES["float"][name], figures["peers"].get(name, {})
+        over_recorded.append(recorded[MAIN_TARGET] / ours["cost"])
+        cycles = [recorded[MAIN_TARGET], built.get("cost", ""), ours["cost"]]
+        cycles += [f"{over_recorded[-1]:.2f}x", f"{ratios[name]:.2f}x"]
+        rows.append([name, recorded["peer"], *cycles, recorded["flash"], ours["flash"]])
+    if rows:
+        means = [f"{geometric_mean(values):.2f}x" for values in (over_recorded, ratios.values())]
+        rows.append(["geometric mean", "", "", "", "", *means, "", ""])
+    headings = ["Work", "Peer", "Recorded", "Built here", "barejax", "Over recorded", "Over the best"]
+    headings += ["Peer's flash", "barejax's flash"]
+    return _table(headings, rows, text_columns=2)
+
+
+def _int8_table(figures: Figures) -> str:
+    rows = []
+    for target in TARGETS:
+        ratios = speedups(figures, MODELS, target)
+        for name, ours in _measured(figures, MODELS, target).items():
+            peer = BASELINES["int8"][name]
+            per_mac = f"{ours['cost'] / peer['macs']:.2f}"
+            rows.append(
+                [
+                    target,
+                    name,
+                    peer[target],
+                    ours["cost"],
+                    f"{ratios[name]:.2f}x",
+                    per_mac,
+                    f"{ours['compile_seconds']} s",
+                ]
+            )
+        if ratios:
+            rows.append([target, "geometric mean", "", "", f"{geometric_mean(ratios.values()):.2f}x", "", ""])
+    return _table(["Target", "Model", "TFLM", "barejax", "Faster by", "Per MAC", "Compiles in"], rows, text_columns=2)
+
+
+def _memory_table(figures: Figures) -> str:
+    rows, ratios = [], []
+    for name, ours in _measured(figures, MODELS, MAIN_TARGET).items():
+        peer = BASELINES["int8"][name]
+        ratios.append(ours["ram"] / peer["ram"])
+        flash = [peer["flash"], peer["flash_without_interpreter"], ours["flash"]]
+        rows.append([name, peer["ram"], ours["ram"], f"{ratios[-1]:.2f}", *flash])
+    if rows:
+        rows.append(["geometric mean", "", "", f"{geometric_mean(ratios):.2f}", "", "", ""])
+    return _table(
+        ["Model", "TFLM's RAM", "barejax's RAM", "Ratio", "TFLM's flash", "CMSIS-NN alone", "barejax's flash"], rows
+    )
+
+
+def _scaling_table(figures: Figures) -> str:
+    rows = [[name, f"{run['seconds']} s", f"{run['peak_mib']} MiB"] for name, run in figures["scaling"].items()]
+    return _table(["Program", "Processor time", "Peak memory"], rows)
+
+
+TABLES = {"int8": _int8_table, "memory": _memory_table, "float": _float_table, "scaling": _scaling_table}
+
+
+def with_tables(page: str, figures: Figures) -> str:
+    """Replace what lies between <!-- NAME --> and <!-- end --> with the table of that name."""
+
+    def filled(marker: re.Match[str]) -> str:
+        return f"<!-- {marker[1]} -->\n{TABLES[marker[1]](figures)}\n<!-- end -->"
+
+    return re.sub(rf"<!-- ({'|'.join(TABLES)}) -->.*?<!-- end -->", filled, page, flags=re.DOTALL)
+
+
+def chart(figures: Figures) -> str:
+    import matplotlib
+    from matplotlib.figure import Figure
+
+    groups = {
+        "int8 models, against TFLite Micro with CMSIS-NN": MODELS,
+        "float32, against CMSIS-DSP, CasADi or plain C": FLOAT_WORKS,
+    }
+    with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "barejax", "font.family": "sans-serif"}):
+        figure = Figure(figsize=(8, 2.9), layout="constrained")
+        axes = figure.subplots()
+        for (label, names), colour in zip(groups.items(), ("#3b7dd8", "#e08a1e")):
+            ratios = speedups(figures, names, MAIN_TARGET)
+            bars = axes.bar(list(ratios), list(ratios.values()), 0.7, color=colour, label=label)
+            axes.bar_label(bars, fmt="%.2fx", padding=2)
+        axes.axhline(1, color="#333", linewidth=1, linestyle="--")
+        axes.set_yticks([1], ["peer"])
+        axes.margins(x=0.02, y=0.12)
+        axes.spines[["top", "right", "left"]].set_visible(False)
+        axes.set_title("Speed on a Cortex-M4, in modelled cycles (higher is faster)", fontsize=11)
+        figure.legend(loc="outside lower center", ncols=2, frameon=False, fontsize=9)
+        text = io.StringIO()
+        figure.savefig(text, format="svg", metadata={"Date": None, "Creator": None})
+    return text.getvalue()

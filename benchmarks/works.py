@@ -1,0 +1,65 @@
+"""What is measured, and barejax's figures for it."""
+
+import runpy
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+import barejax
+from benchmarks.measure import Measurement, measure, relative_error
+
+ROOT = Path(__file__).resolve().parents[1]
+FLOAT_WORKS = ("fir", "biquad", "rfft", "matmul", "ekf", "policy", "mpc")
+MODELS = ("kws", "vww", "ic", "ad")
+MAIN_TARGET = "cortex-m4f"
+TARGETS = (MAIN_TARGET, "cortex-m55", "rv32imac")
+FLOAT_TOLERANCE = 1e-4  # of the largest magnitude in each result
+
+
+@dataclass(frozen=True)
+class Work:
+    name: str
+    source: Any  # with `examples`, what barejax.compile takes
+    examples: tuple[Any, ...]
+    inputs: list[np.ndarray]
+    expected: list[np.ndarray]
+    namespace: dict[str, Any]  # of the workload's module, from which the peers take the same constants
+
+    def measured(self, folder: Path, target: str) -> Measurement:
+        """Measure the library in `folder`, named after the work. A wrong result has no figure."""
+        measurement = measure(folder, self.name, target, self.inputs, self.expected)
+        error = relative_error(measurement.outputs, self.expected)
+        if not error <= (0 if self.name in MODELS else FLOAT_TOLERANCE):
+            raise RuntimeError(f"{self.name} on {target} is wrong, by {error:.1e} of its largest value")
+        return measurement
+
+
+def workload(name: str) -> Work:
+    namespace = runpy.run_path(str(ROOT / "examples" / "workloads" / f"{name}.py"))
+    examples = namespace["example_inputs"]()
+    results = jax.jit(namespace["step"])(*examples)
+    inputs, expected = (list(map(np.asarray, jax.tree.leaves(tree))) for tree in (examples, results))
+    return Work(name, namespace["step"], examples, inputs, expected, namespace)
+
+
+def model(name: str, folder: Path) -> Work:
+    """NAME.npz holds `inputs`, and the `outputs` that TensorFlow Lite Micro gives for them."""
+    vectors = np.load(folder / f"{name}.npz")
+    return Work(name, folder / f"{name}.tflite", (), [vectors["inputs"][0]], [vectors["outputs"][0]], {})
+
+
+def figures(work: Work, target: str) -> dict[str, float]:
+    started = time.perf_counter()
+    program = barejax.compile(work.source, *work.examples, target=target, name=work.name)
+    seconds = time.perf_counter() - started
+    with tempfile.TemporaryDirectory() as folder:
+        program.save(folder)
+        found = work.measured(Path(folder), target)
+    if found.stack > program.report.stack_bytes:
+        raise RuntimeError(f"{work.name} on {target} took {found.stack} bytes of stack, more than its bound")
+    return {"cost": found.cost, "flash": found.flash, "ram": found.ram, "compile_seconds": round(seconds, 1)}
