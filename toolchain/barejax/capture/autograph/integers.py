@@ -1,0 +1,117 @@
+"""Operators on Python numbers that a loop has turned into traced ones.
+
+A loop with a fixed count is first tried as a loop. If an integer in it could overflow where Python's
+would not, the trial is given up, and the loop is unrolled with Python's own integers.
+"""
+
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import jax.numpy as jnp
+from jax import export
+from jax.core import InconclusiveDimensionOperation, Tracer
+
+from barejax.capture.autograph import branches, session
+from barejax.capture.autograph.values import as_array
+
+_LIMIT = 2**31
+
+# The largest size of a result, from the largest sizes of the operands.
+_MAGNITUDES: dict[str, Callable[[float, float], float]] = {
+    "add": operator.add,
+    "sub": operator.add,
+    "mul": lambda a, b: a * b if a and b else 0,
+    "floordiv": lambda a, b: a,
+    "rshift": lambda a, b: a,
+    "mod": lambda a, b: b,
+    "pow": lambda a, b: a**b if b < 32 else math.inf,
+    "lshift": lambda a, b: a * 2**b if b < 32 else math.inf,
+}
+_GROWING = {"mul", "pow", "lshift"}
+
+
+def is_traced_int(value: Any) -> bool:
+    """Whether this would have been a Python int, had it not been traced."""
+    return isinstance(value, Tracer) and value.shape == () and value.weak_type and value.dtype.kind == "i"
+
+
+def magnitude(value: Any) -> float:
+    if isinstance(value, int):
+        return abs(value)
+    return session.current().magnitudes.get(id(value), (None, math.inf))[1]
+
+
+def note_magnitude(value: Any, bound: float) -> None:
+    session.current().magnitudes[id(value)] = (value, bound)
+
+
+def give_up_trial(reason: str) -> None:
+    """Unroll the enclosing loop, if one can be."""
+    if session.current().trials:
+        raise session.refusal(reason)
+
+
+def _is_bool(value: Any) -> bool:
+    return isinstance(value, bool) or (isinstance(value, Tracer) and value.shape == () and value.dtype == bool)
+
+
+def arithmetic(name: str, left: Any, right: Any, in_place: bool = False) -> Any:
+    traced = isinstance(left, Tracer) or isinstance(right, Tracer)
+    if traced and name in ("add", "sub") and _is_bool(left) and _is_bool(right):
+        give_up_trial("booleans are added, which Python does as integers")
+    result = getattr(operator, f"__{'i' * in_place}{name}__")(left, right)
+    if traced and name in _MAGNITUDES and all(isinstance(v, int) or is_traced_int(v) for v in (left, right)):
+        bound = _MAGNITUDES[name](magnitude(left), magnitude(right))
+        if (name in _GROWING and bound >= _LIMIT) or (name == "pow" and isinstance(right, Tracer)):
+            give_up_trial("an integer may not fit in 32 bits")
+        note_magnitude(result, bound)
+    return result
+
+
+_COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
+    "Eq": operator.eq,
+    "NotEq": operator.ne,
+    "Lt": operator.lt,
+    "LtE": operator.le,
+    "Gt": operator.gt,
+    "GtE": operator.ge,
+    "Is": operator.is_,
+    "IsNot": operator.is_not,
+    "In": lambda item, items: _contains(item, items),
+    "NotIn": lambda item, items: branches.negate(_contains(item, items)),
+}
+
+
+def _contains(item: Any, items: Any) -> Any:
+    if (isinstance(item, Tracer) or export.is_symbolic_dim(item)) and isinstance(items, tuple | list | set | range):
+        return jnp.any(jnp.array([as_array(item) == other for other in items], bool))
+    return item in items
+
+
+def _compare_pair(name: str, left: Any, right: Any) -> Any:
+    test = _COMPARISONS[name]
+    traced = isinstance(left, Tracer) or isinstance(right, Tracer)
+    if name in ("Is", "IsNot") and traced and _is_bool(left) and _is_bool(right):
+        raise session.refusal("`is` cannot compare a boolean that is known only at run time\n  try: ==")
+    sizes = [value for value in (left, right) if export.is_symbolic_dim(value)]
+    if not sizes or name in ("Is", "IsNot", "In", "NotIn"):
+        return test(left, right)
+    if not all(isinstance(value, int) or export.is_symbolic_dim(value) for value in (left, right)):
+        return test(as_array(left), as_array(right)) if left is not None and right is not None else test(left, right)
+    try:
+        # JAX calls two sizes unequal when they are merely not always equal.
+        equal = name in ("Eq", "NotEq") and left <= right and left >= right
+        return test(equal, True) if name in ("Eq", "NotEq") else test(left, right)
+    except InconclusiveDimensionOperation:
+        return test(as_array(left), as_array(right))
+
+
+def compare(left: Any, name: str, right: Any, *rest: tuple[str, Callable[[], Any]]) -> Any:
+    """A comparison, or a chain of them, whose later operands are evaluated only if they are needed."""
+    outcome = _compare_pair(name, left, right)
+    if not rest:
+        return outcome
+    (next_name, operand), *others = rest
+    return branches.choose(outcome, lambda: compare(right, next_name, operand(), *others), lambda: outcome)

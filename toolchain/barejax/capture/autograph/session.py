@@ -1,0 +1,102 @@
+"""What converted code remembers while it is traced, and how it refuses a program."""
+
+from __future__ import annotations
+
+import sys
+import sysconfig
+import traceback
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+from types import CodeType, FrameType
+from typing import Any
+
+from barejax.errors import CompileError, Location
+
+_PACKAGE = str(Path(__file__).parents[2])
+_INSTALLED = tuple({sysconfig.get_path(name) for name in ("stdlib", "platstdlib", "purelib", "platlib")})
+
+# Folders of installed packages whose functions were given to `convert`, and so count as the user's.
+user_packages: set[str] = set()
+
+
+class Refusal(CompileError):
+    """Python's meaning cannot be kept. Converted code cannot catch this."""
+
+
+@dataclass
+class Session:
+    """One call of a converted function. Tables are keyed by `id`, and keep their objects alive."""
+
+    arrays_are_values: bool = False  # Catalyst's rule: assigning to an item changes one variable only
+    overwritten: dict[int, tuple[Any, Location | None]] = field(default_factory=dict)
+    bases: dict[int, list[Any]] = field(default_factory=dict)  # the arrays that a view may be part of
+    views: dict[int, list[tuple[Any, Any]]] = field(default_factory=dict)  # a base's views, with their indices
+    apart: dict[int, set[int]] = field(default_factory=dict)  # views of the same bases, though never at once
+    returned: set[int] = field(default_factory=set)  # results of an early return: later code does not run with them
+    magnitudes: dict[int, tuple[Any, float]] = field(default_factory=dict)
+    regions: int = 0  # how many traced branches and loop bodies enclose the running code
+    trials: int = 0  # how many of those are loops that can still be unrolled
+
+
+_session: ContextVar[Session | None] = ContextVar("autograph_session", default=None)
+
+
+def is_converting() -> bool:
+    return _session.get() is not None
+
+
+def current() -> Session:
+    """A converted closure can outlive the call that made it; it then starts with no history."""
+    return _session.get() or Session()
+
+
+@contextmanager
+def converting(arrays_are_values: bool = False) -> Iterator[Session]:
+    session = current()
+    previous = session.arrays_are_values
+    session.arrays_are_values |= arrays_are_values
+    token = _session.set(session)
+    try:
+        yield session
+    finally:
+        _session.reset(token)
+        session.arrays_are_values = previous
+
+
+@cache
+def _is_installed(file: str) -> bool:
+    parts = Path(file).parts
+    return file.startswith((*_INSTALLED, _PACKAGE, "<frozen")) or "site-packages" in parts or "dist-packages" in parts
+
+
+def is_users(file: str) -> bool:
+    return not _is_installed(file) or file.startswith(tuple(user_packages))
+
+
+def is_ours(code: CodeType) -> bool:
+    return code.co_filename.startswith(_PACKAGE)
+
+
+def _first_of_user(frames: Iterable[tuple[FrameType, int]]) -> Location | None:
+    for frame, line in frames:
+        if is_users(frame.f_code.co_filename):
+            return Location(frame.f_code.co_filename, line)
+    return None
+
+
+def here() -> Location | None:
+    """The line of the user's code that is running."""
+    return _first_of_user(traceback.walk_stack(sys._getframe()))
+
+
+def origin(error: BaseException) -> Location | None:
+    """The last line of the user's code that an exception passed through."""
+    return _first_of_user(reversed(list(traceback.walk_tb(error.__traceback__)))) or here()
+
+
+def refusal(message: str) -> Refusal:
+    return Refusal(message, here())
