@@ -18,8 +18,14 @@ from barejax.registry import Board, Target
 # By OpenQASM's name. For a rotation, the gate that is a quarter turn of it.
 _STIM_GATES = {
     **{name: name.upper() for name in ("x", "y", "z", "h", "s", "cx", "cz", "swap")},
-    "sdg": "S_DAG", "sx": "SQRT_X", "rx": "SQRT_X", "ry": "SQRT_Y", "rz": "S", "p": "S",
-    "rxx": "SQRT_XX", "rzz": "SQRT_ZZ",
+    "sdg": "S_DAG",
+    "sx": "SQRT_X",
+    "rx": "SQRT_X",
+    "ry": "SQRT_Y",
+    "rz": "S",
+    "p": "S",
+    "rxx": "SQRT_XX",
+    "rzz": "SQRT_ZZ",
 }
 
 

@@ -103,7 +103,7 @@ def run_branches(plan: Plan, arguments: Sequence[Any], shift: Shift | None = Non
         totals = [add_precisely(total, result * (end.weight * end.kept)) for total, result in zip(totals, results)]
 
         # The next sequence has the same bits below the last 0, a 1 in its place, and 0s above.
-        word, bit = end.last_zero >> 5, np.int32(1) << (end.last_zero & 31)
+        word, bit = end.last_zero >> 5, jnp.left_shift(np.int32(1), end.last_zero & 31)
         position = lax.iota(np.int32, words)
         path = jnp.where(position < word, path, jnp.where(position == word, path & (bit - 1) | bit, 0))
         return end.last_zero >= 0, path, totals

@@ -1,20 +1,22 @@
 """Decompose an operator to native gates by PennyLane's own rules."""
 
-import sys
 import warnings
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from functools import lru_cache
 from typing import Any
+from unittest.mock import patch
 
 import jax
 import pennylane as qml
+from pennylane.compiler.compiler import AvailableCompilers
 from pennylane.decomposition import DecompositionGraph, resource_rep
 from pennylane.decomposition.reconstruct import get_decomp_kwargs
 from pennylane.exceptions import DecompositionError, DecompositionUndefinedError
 
 from barejax.errors import CompileError
 from barejax.quantum.gates import IDLE_GATES
+from barejax.quantum.tracing.extra_rules import EXTRA_RULES
 
 _DEEPEST = 60  # rules that go deeper than this go round in a circle
 
@@ -26,13 +28,8 @@ class _Stuck(Exception):
 @contextmanager
 def plain_pennylane() -> Iterator[None]:
     """Meanwhile PennyLane queues nothing and runs its loops in Python, and JAX leaves constants constant."""
-    with ExitStack() as stack:
-        stack.enter_context(qml.QueuingManager.stop_recording())
-        stack.enter_context(jax.ensure_compile_time_eval())
-        if "catalyst" in sys.modules:
-            from catalyst.tracing.contexts import EvaluationContext, EvaluationMode
-
-            stack.enter_context(EvaluationContext(EvaluationMode.INTERPRETATION))
+    no_compiler = patch.object(AvailableCompilers, "names_entrypoints", {})
+    with qml.QueuingManager.stop_recording(), no_compiler, jax.ensure_compile_time_eval():
         yield
 
 
@@ -47,7 +44,7 @@ def decompose(operator: Any, gates: frozenset[str]) -> list[Any]:
             warnings.simplefilter("ignore")
             return list(_expand(operator, gates, None, 0))
     except _Stuck as stuck:
-        part = "" if stuck.args[0].name == operator.name else f" (it needs {stuck.args[0].name})"
+        part = "" if stuck.args[0].name in (operator.name, "QubitUnitary") else f" (it needs {stuck.args[0].name})"
         raise CompileError(
             f"{operator.name} is not supported: PennyLane has no rule that decomposes it{part} "
             f"to the native gates {', '.join(sorted(gates))}"
@@ -64,7 +61,8 @@ def _solve(kind: Any, gates: frozenset[str]) -> Any:
     """The cheapest rules for one kind of operator, and for all that it leads to."""
     costs = {name: 4.0 if name in ("CNOT", "CZ", "IsingXX", "IsingZZ") else 1.0 for name in sorted(gates)}
     costs |= {"SWAP": 11.0} if "SWAP" in gates else {}
-    return DecompositionGraph([kind], costs | dict.fromkeys(sorted(IDLE_GATES), 0.0), strict=True).solve()
+    costs |= dict.fromkeys(sorted(IDLE_GATES), 0.0)
+    return DecompositionGraph([kind], costs, alt_decomps=EXTRA_RULES).solve()
 
 
 def _by_graph(operator: Any, gates: frozenset[str], solution: Any) -> tuple[list[Any], Any] | None:

@@ -31,7 +31,8 @@ _PENNYLANE_CALL = qml.QNode.__call__
 def tracing_qnodes() -> Iterator[None]:
     with ExitStack() as stack:
         stack.enter_context(patch.object(qml.QNode, "__call__", _call))
-        stack.enter_context(qml.capture.pause())
+        if qml.capture.enabled():
+            stack.enter_context(qml.capture.pause())  # which always ends by enabling it
         if "catalyst" in sys.modules:
             from barejax.quantum.tracing.catalyst_api import binding_catalyst
 

@@ -82,7 +82,7 @@ class Recorder:
         """For the body of a loop or a branch that is about to be traced."""
         if self.is_listening:
             self.flush()
-            return lambda *arguments: self.record(body, *arguments)
+            return lambda *arguments: _without_operators(self.record(body, *arguments))
 
         def classical(*arguments: Any) -> Any:
             with qml.queuing.AnnotatedQueue() as queue:
@@ -186,6 +186,12 @@ class Recorder:
             except ValueError as error:
                 raise CompileError(f"{operator.name} cannot be controlled: {error}") from None
             return self.register.comparable(operator)
+
+
+def _without_operators(result: Any) -> Any:
+    """A branch such as `lambda: qml.X(0)` returns its gate only by accident."""
+    items = result if isinstance(result, tuple | list) and result else [result]
+    return None if all(isinstance(item, qml.operation.Operator) for item in items) else result
 
 
 def _angle(operator: Any) -> Any:
