@@ -118,7 +118,8 @@ class Player(Host):
             if self._pending:
                 return None
             if opcode in GATES_BY_KIND:
-                return self._gate(GATES_BY_KIND[opcode], a, _float(b))
+                self._gate(GATES_BY_KIND[opcode], a, _float(b))
+                return None
             if opcode not in self._handlers:
                 raise _unsupported(f"request {opcode:#x}")
             return self._handlers[opcode](a, b)

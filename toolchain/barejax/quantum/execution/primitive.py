@@ -111,4 +111,4 @@ def _batch(operands: Sequence[Any], axes: Sequence[int | None], **params: Any) -
 
 mlir.register_lowering(qnode_p, mlir.lower_fun(_expand, multiple_results=True))
 ad.primitive_jvps[qnode_p] = _jvp
-batching.primitive_batchers[qnode_p] = _batch
+batching.primitive_batchers[qnode_p] = _batch  # type: ignore[assignment]

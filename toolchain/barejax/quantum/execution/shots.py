@@ -61,7 +61,7 @@ def estimate(plan: Plan, shots: Any, arguments: Sequence[Any], shift: Shift | No
 
     def mean(total: Any, setting: Any) -> Any:
         if postselects(plan):
-            return total.astype(np.float32) / keeps[setting].astype(np.float32) * share
+            return jnp.where(share == 0, 0, total.astype(np.float32) / keeps[setting].astype(np.float32) * share)
         return total.astype(np.float32) / jnp.asarray(shots, np.float32)
 
     word_settings = np.array([index for index, setting in enumerate(plan.settings) for _ in setting.words], np.int32)

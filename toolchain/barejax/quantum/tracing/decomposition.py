@@ -28,7 +28,7 @@ class _Stuck(Exception):
 @contextmanager
 def plain_pennylane() -> Iterator[None]:
     """Meanwhile PennyLane queues nothing and runs its loops in Python, and JAX leaves constants constant."""
-    no_compiler = patch.object(AvailableCompilers, "names_entrypoints", {})
+    no_compiler: Any = patch.object(AvailableCompilers, "names_entrypoints", {})
     with qml.QueuingManager.stop_recording(), no_compiler, jax.ensure_compile_time_eval():
         yield
 

@@ -172,7 +172,8 @@ class Requests:
         if len(slots) > _MOST_HISTOGRAM_BITS and (name != "sample" or observable is not None):
             raise CompileError(f"qml.{name} of {len(slots)} wires has 2^{len(slots)} outcomes; name fewer wires")
         basis: Basis = dict.fromkeys(slots, "Z")
-        eigenvalues, undo = None, ()
+        eigenvalues = None
+        undo: tuple[Rotation, ...] = ()
         if observable is not None:
             if any(map(is_traced, observable.data)) or not observable.has_diagonalizing_gates or not observable.wires:
                 raise CompileError(f"qml.{name} of {observable.name} needs a constant observable with an eigenbasis")
