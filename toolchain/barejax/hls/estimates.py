@@ -60,13 +60,13 @@ def warn_of_trouble(design: Design, device: Device, report: HardwareReport) -> N
     messages = []
     if capacity and report.dsp_slices > capacity.dsp_slices:
         messages.append(
-            f"{name} needs an estimated {report.dsp_slices:,} DSP slices, and the {device.part} has {capacity.dsp_slices:,}"
-            f"\n  try: {_dsp_advice(design, capacity.dsp_slices)}"
+            f"{name} needs an estimated {report.dsp_slices:,} DSP slices, and the {device.part} has "
+            f"{capacity.dsp_slices:,}\n  try: {_dsp_advice(design, capacity.dsp_slices)}"
         )
     if capacity and report.bram_18k > capacity.bram_18k:
         messages.append(
-            f"{name} needs an estimated {report.bram_18k:,} block RAMs, and the {device.part} has {capacity.bram_18k:,}"
-            "\n  try: smaller arrays, a shorter fixed_point word, or a larger part (barejax boards)"
+            f"{name} needs an estimated {report.bram_18k:,} block RAMs, and the {device.part} has "
+            f"{capacity.bram_18k:,}\n  try: smaller arrays, a shorter fixed_point word, or a larger part (barejax boards)"
         )
     if design.interval and (report.interval_cycles or 0) > design.interval:
         messages.append(
@@ -75,7 +75,7 @@ def warn_of_trouble(design: Design, device: Device, report: HardwareReport) -> N
         )
     if design.interval and design.schedule.top.size > _LARGEST_PIPELINE:
         messages.append(
-            f"as one pipeline, {name} unrolls to {design.schedule.top.size:,} operations, which synthesis may never finish"
+            f"as one pipeline, {name} unrolls to {design.schedule.top.size:,} operations, which is very many"
             "\n  try: leave out reuse and interval, or compile one step of the outer loop with state="
         )
     if not design.ports.outputs:

@@ -34,16 +34,15 @@ class HlsOptions:
             is_number = isinstance(value, numbers.Real if is_time else numbers.Integral) and not isinstance(value, bool)
             is_allowed_zero = name == "uncertainty" and is_number and value == 0
             if not (value is None or is_allowed_zero or (is_number and 0 < value < math.inf)):
-                raise CompileError(
-                    f"{name} must be {'a time in ns' if is_time else 'a whole number from 1'}, not {value!r}"
-                )
+                wanted = "a time in ns" if is_time else "a whole number from 1"
+                raise CompileError(f"{name} must be {wanted}, not {value!r}")
         if self.interface not in INTERFACES:
             raise CompileError(f"interface must be one of {', '.join(INTERFACES)}, not {self.interface!r}")
         if self.part is not None and not (isinstance(self.part, str) and is_part_number(self.part)):
             raise CompileError(f"part must be a part number such as {_DEFAULT_PART}, not {self.part!r}")
         if self.interval and self.reuse and self.interval != self.reuse:
             raise CompileError(
-                f"interval={self.interval} conflicts with reuse={self.reuse}, which asks for an interval of {self.reuse}"
+                f"interval={self.interval} conflicts with reuse={self.reuse}, which sets the interval too"
                 "\n  try: give only one of them"
             )
 

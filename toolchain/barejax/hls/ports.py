@@ -77,7 +77,7 @@ class Ports:
         macros = [leaf_macros(signature), *("\n".join([f"/* {k} */", *lines]) for k, lines in groups.items() if lines)]
         comment = "Returns BAREJAX_OK or a negative code."
         if self.reset:
-            comment += f"\n * The state is kept inside between calls. With {self.reset[0]} true, a call starts from the initial one."
+            comment += f"\n * The state stays inside. With {self.reset[0]} true, a call starts from the initial one."
         return fill(
             "header.h",
             name=signature.name,

@@ -40,7 +40,7 @@ def _concrete(leaf: Leaf, example: Any, dtype: np.dtype, generator: np.random.Ge
         return np.zeros(leaf.shape, dtype)
     if jnp.issubdtype(dtype, jnp.inexact):
         return np.asarray(generator.uniform(0.1, 1, leaf.shape)).astype(dtype)
-    return np.asarray(generator.integers(dtype != bool, 2 if dtype == bool else 8, leaf.shape)).astype(dtype)
+    return np.asarray(generator.integers(*((0, 2) if dtype.kind == "b" else (1, 8)), leaf.shape)).astype(dtype)
 
 
 def make_vectors(

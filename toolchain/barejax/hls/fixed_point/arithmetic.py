@@ -62,7 +62,7 @@ class Fixed:
 def quantize(values: np.ndarray, fraction: int, limits: tuple[int, int]) -> Fixed:
     """A constant, rounded and saturated."""
     scaled = np.rint(np.ldexp(values.astype(np.float64), fraction))
-    data = np.asarray(np.clip(scaled, *map(float, limits))).astype(np.int64)
+    data = np.asarray(np.clip(scaled, float(limits[0]), float(limits[1]))).astype(np.int64)
     low, high = (int(data.min()), int(data.max())) if data.size else (0, 0)
     return Fixed(data.astype(working_type(low, high)), fraction, low, high)
 

@@ -44,7 +44,7 @@ def run_samples(
     tally: Tally,
     samples: Sequence[np.ndarray],
     signature: Signature,
-) -> tuple[dict[int, np.ndarray], list[np.ndarray]]:
+) -> tuple[Tally, list[np.ndarray]]:
     """Call `function` on each sample. With state, then do so again, each call taking the state that the last left."""
     states = [index for index, leaf in enumerate(signature.inputs) if leaf.is_state]
     count = len(samples[0])

@@ -17,9 +17,10 @@ from jax.extend import core
 from barejax.errors import BarejaxWarning, CompileError, RunError
 from barejax.hls.fixed_point import arithmetic as fx
 from barejax.hls.fixed_point.calibration import calibrate, run_samples, stack_samples
-from barejax.hls.fixed_point.emitter import Emitter, check_supported
+from barejax.hls.fixed_point.emitter import Emitter
 from barejax.hls.fixed_point.program import Program, Tensor
 from barejax.hls.fixed_point.report import FixedPointReport, ResultError, TensorFormat
+from barejax.hls.fixed_point.rules import RULES, check_supported
 from barejax.hls.fixed_point.walker import Tally
 from barejax.signature import Leaf, Signature
 
@@ -95,7 +96,7 @@ class FixedPoint:
         return emitter.run(self._program.body, values, self._results)
 
     def function(self, *arguments: Array) -> list[Array]:
-        return self._run(Emitter(self._bits, self._fractions, {}), arguments)
+        return self._run(Emitter(RULES, self._bits, self._fractions, {}), arguments)
 
     def evaluate(self, *arguments: np.ndarray) -> list[np.ndarray]:
         """What XLA computes for `function`."""
@@ -131,7 +132,7 @@ class FixedPoint:
         formats = {tensor: self._fractions[tensor.number] for tensor in self._program.body.inputs if tensor.is_float}
 
         def run(tally: Tally, arguments: list[Array]) -> tuple[Tally, list[Array]]:
-            emitter = Emitter(self._bits, self._fractions, tally)
+            emitter = Emitter(RULES, self._bits, self._fractions, tally)
             results = self._run(emitter, arguments)
             formats.update(emitter.formats)
             return emitter.tally, results
