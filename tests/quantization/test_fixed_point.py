@@ -28,6 +28,15 @@ def test_requantize_rounds_twice_for_every_shift():
     assert jax.jit(lambda x: requantize(x, multiplier, shift))(x).tolist() == [defined(*case) for case in cases]
 
 
+def test_requantize_can_be_batched():
+    def halve_and_quarter(x):
+        return requantize(x, 2**30, [0, -1])
+
+    x = np.int32([[8, 16, 24], [80, 160, 240]])
+    assert jax.jit(jax.vmap(halve_and_quarter, 1))(x).tolist() == [[4, 20], [8, 40], [12, 60]]
+    assert jax.jit(jax.vmap(jax.vmap(halve_and_quarter)))(x)[1].tolist() == [[40, 20], [80, 40], [120, 60]]
+
+
 def test_a_wide_accumulator_is_rounded_once():
     random = np.random.default_rng(1)
     factors = 2.0 ** random.uniform(-31, 6.9, 4000)

@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+from jax.custom_batching import custom_vmap
 from numpy.typing import ArrayLike
 
 # A NumPy or a JAX array. What is written with operators alone builds tables at import, and is traced as well.
@@ -72,7 +73,13 @@ def requantize(accumulator: Array, multiplier: ArrayLike, shift: ArrayLike) -> j
         raise TypeError("requantize takes an integer multiplier and shift: quantize_multiplier makes them")
     if np.any((multiplier < 0) | (multiplier >= 2**31)) or np.any((shift < -31) | (shift > 30)):
         raise ValueError("requantize takes a multiplier from 0 to 2**31 - 1 and a shift from -31 to 30")
-    return _requantize_composite(accumulator, jnp.asarray(multiplier, np.int32), jnp.asarray(shift, np.int32))
+
+    @custom_vmap  # a composite cannot be batched by itself
+    def apply(x: jax.Array) -> jax.Array:
+        return _requantize_composite(x, jnp.asarray(multiplier, np.int32), jnp.asarray(shift, np.int32))
+
+    apply.def_vmap(lambda size, batched, x: (apply(x), True))
+    return apply(jnp.broadcast_to(accumulator, jnp.broadcast_shapes(accumulator.shape, multiplier.shape, shift.shape)))
 
 
 def rescale(x: Array, factor: ArrayLike) -> Array:
