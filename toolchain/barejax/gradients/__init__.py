@@ -1,5 +1,7 @@
 """Reverse-mode derivatives that also go backwards through a `while`."""
 
-from barejax.gradients.reverse import finite_differences, jacobians, partial, pull_back
+from barejax.gradients.matrices import finite_differences, jacobians
+from barejax.gradients.pullback import partial, pull_back
+from barejax.gradients.settings import differentiating
 
-__all__ = ["finite_differences", "jacobians", "partial", "pull_back"]
+__all__ = ["differentiating", "finite_differences", "jacobians", "partial", "pull_back"]

@@ -41,7 +41,7 @@ def run_conditional(body: LoopBody, first: Any, length: Any = None, longest: Any
         position, state = carry
         return position if length is None else position + 1, body.iterate(consts, _position(position), state)
 
-    def stopping(consts: Sequence[Any], limit: Any, state: list[Any]) -> list[Any]:
+    def stopping_early(consts: Sequence[Any], limit: Any, state: list[Any]) -> list[Any]:
         return lax.while_loop(lambda c: goes_on(limit, c), lambda c: step(consts, c), (_position(0), state))[1]
 
     def idling(consts: Sequence[Any], limit: Any, state: list[Any]) -> list[Any]:
@@ -57,8 +57,8 @@ def run_conditional(body: LoopBody, first: Any, length: Any = None, longest: Any
         limit = jnp.where(first, limit, 0)
     arguments = (body.region.jaxpr.consts, limit, [jnp.asarray(first), *body.start()[1:]])
     if (isinstance(longest, float) and math.isinf(longest)) or body.region.jaxpr.effects:
-        return stopping(*arguments)
-    return _differentiated_as(stopping, idling)(*arguments)
+        return stopping_early(*arguments)
+    return _differentiated_as(stopping_early, idling)(*arguments)
 
 
 def _differentiated_as(function: Any, equivalent: Any) -> Any:

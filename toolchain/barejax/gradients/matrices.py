@@ -1,33 +1,16 @@
-"""Derivatives of a traced function with respect to the arguments at the positions `moving`."""
+"""Jacobians of a traced function with respect to the arguments at the positions `moving`."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 from jax import lax
 from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
 
+from barejax.gradients.pullback import partial, pull_back
+
 Arrays = list[Any]
-
-
-def partial(function: Callable[..., Any], arguments: Sequence[Any], moving: Sequence[int]) -> Callable[..., Any]:
-    """`function` of the moving arguments alone."""
-
-    def call(*changed: Any) -> Any:
-        replacements = dict(zip(moving, changed))
-        return function(*(replacements.get(position, value) for position, value in enumerate(arguments)))
-
-    return call
-
-
-def pull_back(
-    jaxpr: ClosedJaxpr, arguments: Sequence[Any], moving: Sequence[int], cotangents: Sequence[Any]
-) -> tuple[Arrays, Arrays]:
-    """The function's results, and the cotangents of the moving arguments."""
-    values, pull = jax.vjp(partial(jaxpr_as_fun(jaxpr), arguments, moving), *(arguments[i] for i in moving))
-    return list(values), list(pull(list(cotangents)))
 
 
 def _unit(index: Any, like: Any) -> Any:

@@ -1,0 +1,2 @@
+def differentiate(jaxpr, moving):
+    return None
