@@ -225,6 +225,19 @@ def loop_variable_afterwards(x):
     return i
 
 
+@program
+def sliding_windows(x):
+    padded, blocks = np.zeros(8, np.float32), np.zeros((2, 12), np.float32)
+    padded[1:7] = x
+    for i in range(6):
+        x[i] = padded[i : i + 3] @ TABLE[:3]
+        blocks[1, 2 * i : 2 * (i + 1)] += TABLE[:2] * x[i]
+    for i in range(6):
+        x[0] += padded[i - 2 : i + 1].sum() + padded[i + 3 : i + 5].sum()  # these run off the ends
+    x[[0, 1]] = x[[1, 0]]
+    return x, blocks
+
+
 @pytest.mark.parametrize("function", PROGRAMS, ids=lambda function: function.__name__)
 def test_gives_pythons_answer(function):
     compiled = jax.jit(convert(function))
@@ -306,7 +319,8 @@ def test_symbolic_sizes():
 def test_long_loops_stay_loops():
     def function(x):
         for i in range(1000):
-            x[i % 6] += jnp.sin(x[(i * 5 + 1) % 6])
+            start = (i * 5 + 1) % 4
+            x[start : start + 3] += jnp.sin(x[2 ** (i % 3)])
         steps = 0
         while steps < 500:
             x = jnp.cos(x)

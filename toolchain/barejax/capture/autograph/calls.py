@@ -26,6 +26,7 @@ _WRAPPERS = {
     "VmapCallable": ("fn",),
     "QJIT": ("original_function",),
 }
+_TRANSFORMATIONS = {"checkpoint", "grad", "hessian", "jacfwd", "jacrev", "jit", "map", "scan", "value_and_grad", "vmap"}
 _STATEFUL_MODULES = ("numpy.random", "random", "_random", "secrets", "time", "os", "posix", "io", "_io")
 _VIEW_FUNCTIONS = {"reshape", "ravel", "transpose", "swapaxes", "squeeze", "view", "expand_dims", "moveaxis", "asarray"}
 
@@ -117,6 +118,8 @@ def call(function: Any, /, *arguments: Any, **options: Any) -> Any:
         return callable_converted(function)(*arguments, **options)
 
     aliases.check_leaves((arguments, list(options.values())), "an argument")
+    if module.startswith("jax") and name in _TRANSFORMATIONS and arguments:  # here, a model is not data
+        arguments = (callable_converted(arguments[0]), *arguments[1:])
     options = {key: converted(value) for key, value in options.items()}
     result = converted(function)(*map(_converted_argument, arguments), **options)
     if name in _VIEW_FUNCTIONS:

@@ -4,7 +4,6 @@ A loop with a fixed count is first tried as a loop. If an integer in it could ov
 would not, the trial is given up, and the loop is unrolled with Python's own integers.
 """
 
-import math
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -13,38 +12,15 @@ import jax.numpy as jnp
 from jax import export
 from jax.core import InconclusiveDimensionOperation, Tracer
 
-from barejax.capture.autograph import branches, session
+from barejax.capture.autograph import branches, session, spans
 from barejax.capture.autograph.values import as_array
 
-_LIMIT = 2**31
-
-# The largest size of a result, from the largest sizes of the operands.
-_MAGNITUDES: dict[str, Callable[[float, float], float]] = {
-    "add": operator.add,
-    "sub": operator.add,
-    "mul": lambda a, b: a * b if a and b else 0,
-    "floordiv": lambda a, b: a,
-    "rshift": lambda a, b: a,
-    "mod": lambda a, b: b,
-    "pow": lambda a, b: a**b if b < 32 else math.inf,
-    "lshift": lambda a, b: a * 2**b if b < 32 else math.inf,
-}
 _GROWING = {"mul", "pow", "lshift"}
 
 
 def is_traced_int(value: Any) -> bool:
     """Whether this would have been a Python int, had it not been traced."""
     return isinstance(value, Tracer) and value.shape == () and value.weak_type and value.dtype.kind == "i"
-
-
-def magnitude(value: Any) -> float:
-    if isinstance(value, int):
-        return abs(value)
-    return session.current().magnitudes.get(id(value), (None, math.inf))[1]
-
-
-def note_magnitude(value: Any, bound: float) -> None:
-    session.current().magnitudes[id(value)] = (value, bound)
 
 
 def give_up_trial(reason: str) -> None:
@@ -62,11 +38,11 @@ def arithmetic(name: str, left: Any, right: Any, in_place: bool = False) -> Any:
     if traced and name in ("add", "sub") and _is_bool(left) and _is_bool(right):
         give_up_trial("booleans are added, which Python does as integers")
     result = getattr(operator, f"__{'i' * in_place}{name}__")(left, right)
-    if traced and name in _MAGNITUDES and all(isinstance(v, int) or is_traced_int(v) for v in (left, right)):
-        bound = _MAGNITUDES[name](magnitude(left), magnitude(right))
-        if (name in _GROWING and bound >= _LIMIT) or (name == "pow" and isinstance(right, Tracer)):
+    if traced and name in spans.RULES and all(isinstance(v, int) or is_traced_int(v) for v in (left, right)):
+        span = spans.RULES[name](spans.of(left), spans.of(right))
+        if name in _GROWING and not span.fits_int32:
             give_up_trial("an integer may not fit in 32 bits")
-        note_magnitude(result, bound)
+        spans.note(result, span)
     return result
 
 

@@ -11,9 +11,10 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 from jax.core import Tracer
 
-from barejax.capture.autograph import aliases, integers, session
+from barejax.capture.autograph import aliases, integers, session, spans
 from barejax.capture.autograph.state import Unusable
 from barejax.capture.autograph.values import as_array, cast, is_traced
 
@@ -43,28 +44,59 @@ def _parts(index: Any) -> tuple[Any, ...]:
 
 
 def _has_traced(value: Any) -> bool:
-    return any(map(is_traced, jax.tree.leaves(value)))
+    leaves = jax.tree.leaves(value)
+    return any(_has_traced([x.start, x.stop]) if isinstance(x, slice) else is_traced(x) for x in leaves)
 
 
 def _is_number(value: Any) -> bool:
     return isinstance(value, int | float | np.number) or (isinstance(value, jax.Array) and value.shape == ())
 
 
+def _window(array: Any, index: Any) -> tuple[list[Any], list[int], tuple[Any, ...]] | None:
+    """For slices such as `i : i + 4` that surely lie within the array: a window, and the index within that."""
+    parts = list(_parts(index))
+    starts, sizes, found = [0] * array.ndim, list(array.shape), False
+    for axis, part in enumerate(parts[: array.ndim]):
+        if part is None or part is Ellipsis or getattr(part, "ndim", 0):
+            break
+        if isinstance(part, slice) and integers.is_traced_int(part.start) and integers.is_traced_int(part.stop):
+            start, stop = spans.of(part.start), spans.of(part.stop)
+            length = spans.subtract(stop, start).constant
+            inside = start.low >= 0 and isinstance(sizes[axis], int) and stop.high <= sizes[axis]
+            if length and length > 0 and inside and (part.step is None or part.step > 0):
+                starts[axis], sizes[axis], parts[axis], found = part.start, length, slice(None, None, part.step), True
+    return (starts, sizes, tuple(parts)) if found else None
+
+
+def _select(array: Any, index: Any) -> Any:
+    if isinstance(array, np.ndarray) and not _has_traced(_parts(index)):
+        return array[index]
+    array = jnp.asarray(array)
+    if window := _window(array, index):
+        return lax.dynamic_slice(array, *window[:2])[window[2]]
+    return array[np.asarray(index) if isinstance(index, list) else index]
+
+
+def _update(array: Any, index: Any, value: Any) -> Any:
+    if window := _window(array, index):
+        starts, sizes, inner = window
+        return lax.dynamic_update_slice(array, lax.dynamic_slice(array, starts, sizes).at[inner].set(value), starts)
+    return array.at[np.asarray(index) if isinstance(index, list) else index].set(value)
+
+
 def get_item(container: Any, index: Any) -> Any:
-    source = container
-    if isinstance(container, np.ndarray) and _has_traced(_parts(index)):
-        source = jnp.asarray(container)
-    elif isinstance(container, list | tuple) and is_traced(index) and container and all(map(_is_number, container)):
+    if isinstance(container, jax.Array | np.ndarray):
+        value = _select(container, index)
+        if all(getattr(part, "ndim", 0) == 0 and not isinstance(part, list) for part in _parts(index)):
+            aliases.note_view(value, container, index)
+        return value
+    if isinstance(container, list | tuple) and is_traced(index) and container and all(map(_is_number, container)):
         if any(isinstance(item, int) and abs(item) >= 2**31 for item in container):
             raise session.refusal("an integer in this table does not fit in 32 bits")
         picked = jnp.asarray(container)[as_array(index)]
         plain = all(isinstance(item, int | float) and not isinstance(item, bool) for item in container)
         return cast(picked, jax.typeof(sum(container) * 0)) if plain and picked.shape == () else picked
-    value = load(source[index], "this item")
-    is_basic = all(getattr(part, "ndim", 0) == 0 and not isinstance(part, list) for part in _parts(index))
-    if isinstance(container, jax.Array | np.ndarray) and is_basic:
-        aliases.note_view(value, container, index)
-    return value
+    return load(container[index], "this item")
 
 
 def _is_traced_mask(index: Any) -> bool:
@@ -102,7 +134,7 @@ def _with_item(container: Any, index: Any, value: Any) -> Any:
         _check_same_for_every_match(array, index, value)
         result = _masked(array, index, value)
     else:
-        result = array.at[np.asarray(index) if isinstance(index, list) else index].set(value)
+        result = _update(array, index, value)
     aliases.note_write(container, index, result)
     return result
 
@@ -117,7 +149,7 @@ class Place:
     def item(self, index: Any) -> Place:
         container = self.read()
         if isinstance(container, jax.Array | np.ndarray):
-            row = container[index] if not _has_traced(_parts(index)) else jnp.asarray(container)[index]
+            row = _select(container, index)
             return Place(lambda: row, lambda value: self.__setitem__(index, value))
         return Place(lambda: get_item(container, index), lambda value: self.__setitem__(index, value))
 

@@ -13,7 +13,8 @@ import numpy as np
 from jax import export, lax
 from jax.core import Tracer
 
-from barejax.capture.autograph import aliases, integers, session
+from barejax.capture.autograph import aliases, integers, session, spans
+from barejax.capture.autograph.spans import Span
 from barejax.capture.autograph.values import as_array, cast, is_traced
 
 
@@ -52,16 +53,21 @@ def make_range(*arguments: Any) -> range | Indexed:
         length = jnp.maximum(length, 0) if isinstance(stride, int) else jnp.where(stride == 0, 0, length)
     else:
         length = jax.core.max_dim(-((start - stop) // step), 0)
-    ends = integers.magnitude(start), integers.magnitude(stop)
-    return Indexed(length, sum(ends), _counting(start, step, max(ends)))
+    first, last = spans.of(start), spans.of(stop)
+    if isinstance(step, int) and step > 0:
+        longest, values = last.high - first.low, Span(first.low, last.high - 1)
+    else:
+        values = Span(min(first.low, last.low + 1), max(first.high, last.high - 1))
+        longest = values.high - values.low + 1
+    return Indexed(length, max(longest, 0), _counting(start, step, values))
 
 
-def _counting(start: Any, step: Any, bound: float) -> Callable[[Any], Any]:
+def _counting(start: Any, step: Any, values: Span) -> Callable[[Any], Any]:
     def item(position: Any) -> Any:
         value = position if isinstance(step, int) and step == 1 else position * as_array(step)
         value = value if isinstance(start, int) and start == 0 else as_array(start) + value
         if isinstance(value, Tracer):
-            integers.note_magnitude(value, bound)
+            spans.note(value, values)
         return value
 
     return item
@@ -82,15 +88,17 @@ def indexed(value: Any) -> Indexed | None:
     if isinstance(value, Indexed):
         return value
     if isinstance(value, range):
-        bound = max(abs(value.start), abs(value.stop))
-        return Indexed(len(value), len(value), _counting(value.start, value.step, bound)) if bound < 2**31 else None
+        values = Span(*sorted((value[0], value[-1]))) if value else Span()
+        return (
+            Indexed(len(value), len(value), _counting(value.start, value.step, values)) if values.fits_int32 else None
+        )
     is_array = isinstance(value, jax.Array) or (isinstance(value, np.ndarray) and value.dtype.kind in "biufc")
     return _rows(value) if is_array and value.ndim else None
 
 
 def _enumerate(sequences: list[Indexed], start: Any = 0) -> Indexed:
     (inner,) = sequences
-    number = _counting(start, 1, integers.magnitude(start) + inner.longest)
+    number = _counting(start, 1, Span(spans.of(start).low, spans.of(start).high + inner.longest - 1))
     return Indexed(inner.length, inner.longest, lambda position: (number(position), inner.item(position)))
 
 

@@ -37,7 +37,7 @@ class Session:
     views: dict[int, list[tuple[Any, Any]]] = field(default_factory=dict)  # a base's views, with their indices
     apart: dict[int, set[int]] = field(default_factory=dict)  # views of the same bases, though never at once
     returned: set[int] = field(default_factory=set)  # results of an early return: later code does not run with them
-    magnitudes: dict[int, tuple[Any, float]] = field(default_factory=dict)
+    spans: dict[int, tuple[Any, Any]] = field(default_factory=dict)  # what is known of traced integers
     regions: int = 0  # how many traced branches and loop bodies enclose the running code
     trials: int = 0  # how many of those are loops that can still be unrolled
 
