@@ -6,10 +6,14 @@ An `Index` is a plain int wherever it can be. Otherwise it is a sum of multiples
 
 from __future__ import annotations
 
+import ast
 import itertools
 import math
-from collections.abc import Iterator, Mapping, Sequence
+import operator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
+
+import numpy as np
 
 _serials = itertools.count()
 
@@ -197,10 +201,15 @@ def symbols(index: Index) -> Iterator[Symbol]:
             yield atom
 
 
-_RULES = {"product": lambda *xs: math.prod(xs), "quotient": lambda a, b: a // b, "min": minimum, "max": maximum}
+_NOTATION: dict[str, Callable[..., Index]] = {
+    **{"Add": operator.add, "Sub": operator.sub, "Mult": operator.mul},
+    **{"floordiv": operator.floordiv, "mod": operator.mod, "min": minimum, "max": maximum},
+}
+_RULES: dict[str, Callable[..., Any]] = {"product": lambda *xs: math.prod(xs), "quotient": lambda a, b: a // b, "min": minimum, "max": maximum}
 
 
 def substitute(index: Index, values: Mapping[Symbol, Index]) -> Index:
+    """Each value must be within its symbol's bounds wherever the result is used."""
     if not isinstance(index, Affine):
         return index
     total: Index = index.constant
@@ -209,7 +218,43 @@ def substitute(index: Index, values: Mapping[Symbol, Index]) -> Index:
             total += factor * _RULES[atom.kind](*(substitute(operand, values) for operand in atom.operands))
         elif isinstance(atom, Symbol):
             total += factor * values.get(atom, of(atom))
+    return assume(total, index.low, index.high)
+
+
+def evaluate(index: Index, values: Mapping[Symbol, np.ndarray]) -> np.ndarray:
+    """The index at every point of a grid."""
+    if not isinstance(index, Affine):
+        return np.asarray(index)
+    total = np.asarray(index.constant)
+    for atom, factor in index.terms.items():
+        if isinstance(atom, Derived):
+            rule = {**_RULES, "min": np.minimum, "max": np.maximum}[atom.kind]
+            total = total + factor * rule(*(evaluate(operand, values) for operand in atom.operands))
+        elif isinstance(atom, Symbol):
+            total = total + factor * values[atom]
     return total
+
+
+def parse(text: str, values: Mapping[str, Index]) -> Index:
+    """A dimension as JAX prints it, such as "2*n - 1" or "floordiv(n, 2)"."""
+
+    def visit(node: ast.expr) -> Index:
+        match node:
+            case ast.Constant(int(number)):
+                return number
+            case ast.Name(name):
+                return values[name]
+            case ast.UnaryOp(ast.USub(), operand):
+                return -visit(operand)
+            case ast.BinOp(left, ast.Pow(), ast.Constant(int(power))):
+                return size([visit(left)] * power)
+            case ast.BinOp(left, operation, right):
+                return _NOTATION[type(operation).__name__](visit(left), visit(right))
+            case ast.Call(ast.Name(name), arguments):
+                return _NOTATION[name](*map(visit, arguments))
+        raise ValueError(f"cannot read the dimension {text!r}")
+
+    return visit(ast.parse(text.replace("^", "**").strip(), mode="eval").body)
 
 
 def coefficient(index: Index, symbol: Symbol) -> int | None:

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from barejax import affine
+
 
 @dataclass(frozen=True)
 class Dimension:
@@ -40,12 +42,7 @@ class Leaf:
         """The actual shape for these values of the dimensions."""
         if self.symbolic_shape is None:
             return self.shape
-        from jax import export
-
-        names = sorted(sizes)
-        dimensions = export.symbolic_shape(", ".join(self.symbolic_shape))
-        values = {name: sizes[name] for name in names}
-        return tuple(d if isinstance(d, int) else int(d._evaluate(values)) for d in dimensions)
+        return affine.static([affine.parse(text, sizes) for text in self.symbolic_shape])
 
 
 @dataclass(frozen=True)

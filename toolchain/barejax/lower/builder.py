@@ -14,6 +14,7 @@ from barejax.affine import Affine, Derived, Index, Symbol
 from barejax.errors import Location
 from barejax.lower import ir
 from barejax.lower.scalar import Operand, Range, Scalar
+from barejax.lower.tuning import SPEED, Tuning
 
 if TYPE_CHECKING:
     from barejax.registry import Target
@@ -44,8 +45,9 @@ class Variable:
 
 
 class Builder:
-    def __init__(self, target: Target, strict: bool = False) -> None:
-        self.target = target
+    def __init__(self, target: Target, strict: bool = False, tuning: Tuning = SPEED) -> None:
+        self.target, self.tuning = target, tuning
+        self.math: dict[str, Callable[..., Scalar]] = {}  # functions to use in place of the math library's
         self.strict = strict  # neither fuse nor reorder float operations, nor drop a zero
         self.module = ir.Module()
         self.block: ir.Block = []
@@ -88,6 +90,14 @@ class Builder:
             return result
 
         return self.shared((template, operands, dtype), emit)
+
+    def within(self, value: Scalar, low: int, high: int) -> Scalar:
+        """An integer, for use only where it is known to be within these bounds."""
+        if value.constant is not None:
+            return value
+        result = Scalar(self, value.dtype, within=(max(low, value.low), min(high, value.high)))
+        self.block.append(ir.Op(result, "arith.addi {0}, {1} : {0.type}", (value, value.like(0)), self.location))
+        return result
 
     def splat(self, value: Scalar, lanes: int) -> Scalar:
         if value.lanes == lanes:
@@ -180,7 +190,7 @@ class Builder:
     def load(self, buffer: ir.Buffer, index: Index | Scalar, lanes: int = 1, within: Range | None = None) -> Scalar:
         """One element, `lanes` neighbours, or, if the index contains a `Lane`, the element of each lane."""
         index = self.index(index)
-        if lane := _lane_of(index):
+        if lane := lane_of(index):
             if affine.coefficient(index, lane) == 1:
                 return self.load(buffer, affine.substitute(index, {lane: 0}), lane.lanes, within)
             positions = [affine.substitute(index, {lane: i}) for i in range(lane.lanes)]
@@ -194,14 +204,23 @@ class Builder:
     def store(self, buffer: ir.Buffer, index: Index | Scalar, value: Scalar) -> None:
         assert value.dtype == buffer.dtype, (value.dtype, buffer.dtype)
         index = self.index(index)
-        if lane := _lane_of(index):
+        if lane := lane_of(index):
             if affine.coefficient(index, lane) == 1:
                 return self.store(buffer, affine.substitute(index, {lane: 0}), self.splat(value, lane.lanes))
             for i in range(lane.lanes):
                 self.store(buffer, affine.substitute(index, {lane: i}), self.lane(value, i))
             return None
         value = value.astype(dtypes.U8) if value.dtype == dtypes.BOOL else value
-        return self.block.append(ir.Access(True, value, buffer, index, self.scalar(index), self.location))
+        return self.store_as(buffer, index, value)
+
+    def load_as(self, dtype: np.dtype, buffer: ir.Buffer, index: Index) -> Scalar:
+        """A wider number from a buffer of bytes, at any alignment."""
+        value = Scalar(self, dtype)
+        self.block.append(ir.Access(False, value, buffer, index, self.scalar(index), self.location))
+        return value
+
+    def store_as(self, buffer: ir.Buffer, index: Index, value: Scalar) -> None:
+        self.block.append(ir.Access(True, value, buffer, index, self.scalar(index), self.location))
 
     # Control flow
 
@@ -302,5 +321,5 @@ class Builder:
         return self.shared((name, arguments), emit)
 
 
-def _lane_of(index: Index) -> Lane | None:
+def lane_of(index: Index) -> Lane | None:
     return next((symbol for symbol in affine.symbols(index) if isinstance(symbol, Lane)), None)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal, TypeAlias
@@ -33,10 +34,11 @@ class Buffer:
     name: str = ""
     location: Location | None = None
     data: np.ndarray | None = None  # the contents of a table
+    capacity: int = field(init=False)  # a parameter keeps it while each variant sets its own length
+    serial: int = field(default_factory=itertools.count().__next__)
 
-    @property
-    def capacity(self) -> int:
-        return max(affine.high(self.length), 1)
+    def __post_init__(self) -> None:
+        self.capacity = max(affine.high(self.length), 1)
 
     @property
     def nbytes(self) -> int:
@@ -55,7 +57,7 @@ class Op:
 
 @dataclass(eq=False, slots=True)
 class Access:
-    """A load into `value`, or a store of it. A vector covers as many elements as it has lanes."""
+    """A load into `value`, or a store of it. A vector, or a word in a buffer of bytes, covers several elements."""
 
     is_store: bool
     value: Scalar
@@ -63,6 +65,10 @@ class Access:
     index: Index
     address: Scalar  # `index`, computed
     location: Location | None
+
+    @property
+    def nbytes(self) -> int:
+        return self.value.dtype.itemsize * self.value.lanes
 
 
 @dataclass(eq=False, slots=True)

@@ -1,0 +1,1 @@
+"""From planned loops to MLIR, LLVM IR and machine code."""

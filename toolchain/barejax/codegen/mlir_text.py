@@ -1,0 +1,276 @@
+"""Prints planned loops as MLIR: func, scf, arith, math, vector and memref, with a core's intrinsics from llvm."""
+
+from __future__ import annotations
+
+import functools
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from barejax import dtypes
+from barejax.errors import CompileError, Location
+from barejax.lower import ir
+from barejax.lower.scalar import Scalar
+from barejax.memory import WORKSPACE_ALIGNMENT, MemoryPlan
+
+# An unwinder is not linked. A loop that copies or fills stays a loop: a small C library's memcpy moves single bytes.
+_ATTRIBUTES = 'passthrough = ["nounwind", "no-builtins"]'
+_INTERNAL = "llvm.linkage = #llvm.linkage<internal>"
+_WORD = 4
+
+
+def print_module(module: ir.Module, plan: MemoryPlan, one_workspace: bool) -> str:
+    """Without `one_workspace`, each buffer is a local array. The first entry is the one that was planned."""
+    printer = _ModulePrinter(module, plan, one_workspace)
+    entries = [printer.function(f, takes_workspace=one_workspace and i == 0) for i, f in enumerate(module.entries)]
+    helpers = [printer.function(function, private=True) for function in module.helpers.values()]
+    tables = [_table(table) for table in module.tables.values() if table in printer.used_tables]
+    parts = [*tables, *printer.declarations.values(), *helpers, *printer.kernel_texts, *entries]
+    return "module {\n" + "\n".join(parts) + "\n}\n"
+
+
+@dataclass(frozen=True)
+class _Name:
+    text: str
+    type: str
+
+    def __str__(self) -> str:
+        return self.text
+
+
+def _memref(buffer: ir.Buffer) -> str:
+    return f"memref<{buffer.capacity}x{'i8' if buffer.dtype == dtypes.BOOL else ir.register_type(buffer.dtype)}>"
+
+
+def _table(table: ir.Buffer) -> str:
+    assert table.data is not None
+    contents = f'dense<"0x{table.data.tobytes().hex()}"> {{alignment = {max(table.dtype.itemsize, _WORD)}}}'
+    return f'memref.global "private" constant @{table.name} : {_memref(table)} = {contents}'
+
+
+def _literal(value: Scalar) -> str:
+    number = np.asarray(value.constant)
+    if value.dtype == dtypes.BOOL:
+        text = "true" if number else "false"
+    elif value.dtype in (dtypes.F32, dtypes.F64):
+        text = f"0x{int(number.view(dtypes.unsigned(value.dtype))):X}"
+    else:
+        text = str(number.view(dtypes.signed(value.dtype)))
+    if value.lanes > 1:
+        return f"dense<{text}> : {value.type}"
+    return text if value.dtype == dtypes.BOOL else f"{text} : {value.type}"
+
+
+@functools.lru_cache(maxsize=256)
+def _location(location: Location | None) -> str:
+    """Only the file's name: the same program must give the same bytes wherever it is built."""
+    if location is None:
+        return " loc(unknown)"
+    name = re.sub(rb"[^A-Za-z0-9._ -]", _escaped, Path(location.file).name.encode(errors="replace"))
+    return f' loc("{name.decode()}":{location.line}:0)'
+
+
+def _escaped(byte: re.Match[bytes]) -> bytes:
+    return b"\\%02X" % byte[0][0]
+
+
+class _ModulePrinter:
+    def __init__(self, module: ir.Module, plan: MemoryPlan, one_workspace: bool) -> None:
+        self.external_functions, self.plan, self.one_workspace = module.external_functions, plan, one_workspace
+        self.used_tables: set[ir.Buffer] = set()
+        self.declarations: dict[str, str] = {}
+        self.kernel_texts: list[str] = []
+        self._kernels: dict[str, str] = {}
+
+    def storage(self, buffer: ir.Buffer) -> ir.Buffer:
+        return self.plan.storage.get(buffer, buffer)
+
+    def alignment(self, buffer: ir.Buffer) -> int:
+        """The caller's arrays have only their element's."""
+        return max(buffer.dtype.itemsize, _WORD if self.storage(buffer).space in ("workspace", "table") else 1)
+
+    def declare(self, symbol: str, signature: str, location: Location | None) -> None:
+        declaration = f"func.func private @{symbol}{signature} attributes {{{_ATTRIBUTES}}}"
+        if self.declarations.setdefault(symbol, declaration) != declaration:
+            raise CompileError(f"the C function {symbol} is called with different types", location)
+
+    def function(self, function: ir.Function, private: bool = False, takes_workspace: bool = False) -> str:
+        body = _FunctionPrinter(self)
+        parameters = [body.parameter(value) for value in function.parameters]
+        if takes_workspace:
+            handles = sum(isinstance(x, ir.Buffer) and x.space == "handle" for x in function.parameters)
+            attributes = f"{{llvm.noalias, llvm.align = {WORKSPACE_ALIGNMENT}}}"
+            workspace = f"%$workspace: memref<{self.plan.workspace_bytes}xi8> {attributes}"
+            parameters.insert(len(parameters) - handles, workspace)
+        body.block(function.body)
+        inlining = {True: "always_inline", False: "no_inline", None: None}[function.inline]
+        flags = [flag for flag in (_ATTRIBUTES, _INTERNAL if private else None, inlining) if flag]
+        return f"func.func {'private ' * private}@{function.name}" + body.text(parameters, flags, function.result)
+
+    def kernel(self, group: ir.Group) -> tuple[str, list[Scalar | ir.Buffer]]:
+        """The function for an outlined group, and the values to call it with. Equal groups share one."""
+        body = _FunctionPrinter(self, captures=True)
+        body.block(group.body)
+        text = body.text(body.captured_parameters, [_ATTRIBUTES, _INTERNAL, "no_inline"], None)
+        key = "\n".join(line.partition(" loc(")[0] for line in text.splitlines())
+        if key not in self._kernels:
+            self._kernels[key] = f"kernel{len(self._kernels)}"
+            self.kernel_texts.append(f"func.func private @{self._kernels[key]}{text}")
+        return self._kernels[key], body.captured
+
+
+class _FunctionPrinter:
+    def __init__(self, module: _ModulePrinter, captures: bool = False) -> None:
+        self.module, self.captures = module, captures
+        self.captured: list[Scalar | ir.Buffer] = []
+        self.captured_parameters: list[str] = []
+        self._names: dict[object, _Name] = {}
+        self._prologue: list[str] = []
+        self._lines: list[str] = []
+        self._indent = "  "
+
+    def text(self, parameters: Sequence[str], attributes: Sequence[str], result: Scalar | None) -> str:
+        returned = "" if result is None else f" {self.name(result)} : {result.type}"
+        head = f"({', '.join(parameters)}){'' if result is None else ' -> ' + result.type}"
+        lines = [f"{head} attributes {{{', '.join(attributes)}}} {{", *self._prologue, *self._lines]
+        return "\n".join([*lines, f"  return{returned} loc(unknown)", "} loc(unknown)"])
+
+    def _fresh(self, key: object, type_: str, text: str = "") -> _Name:
+        self._names[key] = _Name(f"%{text or len(self._names)}", type_)
+        return self._names[key]
+
+    def parameter(self, value: Scalar | ir.Buffer) -> str:
+        if isinstance(value, Scalar):
+            return f"{self._fresh(value, value.type)}: {value.type}"
+        # A kernel's result may overlap its operand on purpose. Nothing else overlaps.
+        alone = value.space in ("table", "input") or not self.captures and value.space != "handle"
+        name = self._fresh(value, _memref(value), "" if self.captures else value.name)
+        return f"{name}: {name.type}{' {llvm.noalias}' * alone}"
+
+    def _hoisted(self, key: object, type_: str, definition: str, location: Location | None = None) -> _Name:
+        name = self._fresh(key, type_)
+        self._prologue.append(f"  {name} = {definition}{_location(location)}")
+        return name
+
+    def index(self, number: int) -> _Name:
+        return self._names.get(number) or self._hoisted(number, "index", f"arith.constant {number} : index")
+
+    def name(self, value: Scalar | ir.Buffer) -> _Name:
+        value = self.module.storage(value) if isinstance(value, ir.Buffer) else value
+        if value in self._names:
+            return self._names[value]
+        if isinstance(value, Scalar) and value.constant is not None:
+            return self._hoisted(value, value.type, f"arith.constant {_literal(value)}")
+        if self.captures:
+            self.captured.append(value)
+            self.captured_parameters.append(self.parameter(value))
+            return self._names[value]
+        assert isinstance(value, ir.Buffer), "a scalar is used where it was not computed"
+        type_, plan = _memref(value), self.module.plan
+        if value.space == "table":
+            self.module.used_tables.add(value)
+            return self._hoisted(value, type_, f"memref.get_global @{value.name} : {type_}")
+        if not self.module.one_workspace:
+            return self._local(value)
+        view = f"memref.view %$workspace[{self.index(plan.offsets[value])}][] : memref<{plan.workspace_bytes}xi8>"
+        return self._hoisted(value, type_, f"{view} to {type_}", value.location)
+
+    def _local(self, buffer: ir.Buffer) -> _Name:
+        definition = f"memref.alloca() {{alignment = {self.module.alignment(buffer)}}} : {_memref(buffer)}"
+        return self._hoisted(buffer, _memref(buffer), definition, buffer.location)
+
+    def _line(self, text: str, location: Location | None) -> None:
+        self._lines.append(f"{self._indent}{text}{_location(location)}")
+
+    def _temporary(self, type_: str, definition: str, location: Location | None) -> _Name:
+        name = self._fresh(object(), type_)
+        self._line(f"{name} = {definition}", location)
+        return name
+
+    def _define(self, result: Scalar | None, definition: str, location: Location | None) -> None:
+        self._line(definition if result is None else f"{self._fresh(result, result.type)} = {definition}", location)
+
+    def _nested(self, opening: str, block: ir.Block) -> None:
+        self._lines.append(f"{self._indent}{opening} {{")
+        self._indent += "  "
+        self.block(block)
+        self._indent = self._indent[:-2]
+
+    def block(self, block: ir.Block) -> None:
+        for statement in block:
+            match statement:
+                case ir.Op(result, template, operands, location):
+                    self._define(result, template.format(*map(self.name, operands)), location)
+                case ir.Access():
+                    self._access(statement)
+                case ir.Call(result, callee, arguments, _, location):
+                    self._call(result, callee, arguments, location)
+                case ir.Define(buffer) if buffer.space == "stack":
+                    self._local(buffer)
+                case ir.For(counter, count, body, location):
+                    zero, limit, one = map(self.name, (count.like(0), count, count.like(1)))
+                    counted = f"{self._fresh(counter.value, 'i32')} = {zero} to {limit} step {one}"
+                    self._nested(f"scf.for {counted} : i32", body)
+                    self._line("}", location)
+                case ir.While(before, condition, body, location):
+                    self._nested("scf.while : () -> ()", before)
+                    self._line(f"  scf.condition({self.name(condition)})", location)
+                    self._nested("} do", body)
+                    self._line("  scf.yield", location)
+                    self._line("}", location)
+                case ir.If(condition, then, otherwise, location):
+                    self._nested(f"scf.if {self.name(condition)}", then)
+                    if otherwise:
+                        self._nested("} else", otherwise)
+                    self._line("}", location)
+                case ir.Group(copy=(a, b)) if self.module.storage(a) is self.module.storage(b):
+                    pass
+                case ir.Group(body, location, outlined):
+                    if outlined and not self.captures:
+                        self._call(None, *self.module.kernel(statement), location)
+                    else:
+                        self.block(body)
+
+    def _call(
+        self, result: Scalar | None, callee: str, arguments: Sequence[Scalar | ir.Buffer], location: Location | None
+    ) -> None:
+        is_external = callee in self.module.external_functions
+        names = [
+            self._pointer(self.name(x), location) if is_external and isinstance(x, ir.Buffer) else self.name(x)
+            for x in arguments
+        ]
+        signature = f"({', '.join(name.type for name in names)}) -> {'()' if result is None else result.type}"
+        if is_external:
+            self.module.declare(callee, signature, location)
+        self._define(result, f"func.call @{callee}({', '.join(map(str, names))}) : {signature}", location)
+
+    def _pointer(self, buffer: _Name, location: Location | None) -> _Name:
+        """One C function may get arrays of any size, so it is declared to take their first elements."""
+        one = f"memref<1x{buffer.type.partition('x')[2]}"
+        layout = "to offset: [0], sizes: [1], strides: [1]"
+        return self._temporary(one, f"memref.reinterpret_cast {buffer} {layout} : {buffer.type} to {one}", location)
+
+    def _access(self, access: ir.Access) -> None:
+        value, buffer, location = access.value, self.name(access.buffer), access.location
+        if access.address.constant is not None:
+            index = self.index(int(access.address.constant))
+        else:
+            index = self._temporary("index", f"arith.index_cast {self.name(access.address)} : i32 to index", location)
+        itemsize, options, at = access.buffer.dtype.itemsize, "", access.index
+        if access.nbytes > itemsize:
+            steps = [at] if isinstance(at, int) else [at.constant, *at.terms.values()]
+            alignment = math.gcd(self.module.alignment(access.buffer), *(step * itemsize for step in steps))
+            options = f" {{alignment = {alignment}}}"
+        if value.dtype.itemsize > itemsize:
+            word = f"memref<1x{value.type}>"
+            buffer = self._temporary(word, f"memref.view {buffer}[{index}][] : {buffer.type} to {word}", location)
+            index = self.index(0)
+        dialect, types = ("memref", buffer.type) if value.lanes == 1 else ("vector", f"{buffer.type}, {value.type}")
+        if access.is_store:
+            self._line(f"{dialect}.store {self.name(value)}, {buffer}[{index}]{options} : {types}", location)
+        else:
+            self._define(value, f"{dialect}.load {buffer}[{index}]{options} : {types}", location)

@@ -1,0 +1,1 @@
+"""From StableHLO to a graph of a dozen kinds of operation on real tensors."""

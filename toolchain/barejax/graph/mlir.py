@@ -1,0 +1,131 @@
+"""Reads MLIR's types, attributes and locations as plain Python."""
+
+import re
+import sysconfig
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from jaxlib.mlir import ir
+from jaxlib.mlir.dialects import stablehlo
+
+from barejax import dtypes
+from barejax.errors import CompileError, Location
+
+# A dtype and a shape, in which a run-time size is None. A token has no dtype.
+TensorType = tuple[Any, tuple[Any, ...]]
+
+_LIBRARIES = tuple({sysconfig.get_path(name) for name in ("purelib", "platlib", "stdlib")})
+_DIMENSION_NUMBERS = (
+    stablehlo.DotDimensionNumbers,
+    stablehlo.ConvDimensionNumbers,
+    stablehlo.GatherDimensionNumbers,
+    stablehlo.ScatterDimensionNumbers,
+)
+
+
+def tensor_type(type_: ir.Type, location: Location | None = None) -> TensorType:
+    if not ir.RankedTensorType.isinstance(type_):
+        if stablehlo.TokenType.isinstance(type_) or ir.TupleType.isinstance(type_):
+            return None, ()
+        raise CompileError(f"values of type {type_} are not supported", location)
+    tensor = ir.RankedTensorType(type_)
+    name = str(tensor.element_type)
+    if name not in dtypes.BY_MLIR_NAME:
+        supported = "bool, 8- to 64-bit integers, float16, bfloat16, float32, float64 and complex"
+        raise CompileError(f"the element type {name} is not supported\n  supported: {supported}", location)
+    return dtypes.BY_MLIR_NAME[name], tuple(size if size >= 0 else None for size in tensor.shape)
+
+
+def dense_array(attribute: ir.Attribute) -> np.ndarray:
+    if not ir.DenseElementsAttr.isinstance(attribute):
+        raise CompileError("a constant is stored outside the module (dense_resource or sparse): write it as dense")
+    dense = ir.DenseElementsAttr(attribute)
+    dtype, shape = tensor_type(dense.type)
+    if 0 in shape:
+        return np.zeros(shape, dtype)
+    if dtype == dtypes.BF16 or dtype.kind == "c":
+        elements = _printed_elements(dense, dtype)
+    else:
+        elements = np.asarray(dense).astype(dtype, copy=False)
+        elements = elements.flat[:1] if dense.is_splat else elements.copy()
+    return np.broadcast_to(elements.reshape(()), shape) if elements.size == 1 else elements.reshape(shape)
+
+
+def _printed_elements(dense: ir.DenseElementsAttr, dtype: np.dtype) -> np.ndarray:
+    """The bindings give no access to the elements of these types, but they print them exactly."""
+    text = str(dense).removeprefix("dense<").rpartition("> :")[0]
+    if text.startswith('"'):
+        return np.frombuffer(bytes.fromhex(text[3:-1]), dtype)
+    part = dtypes.real_part(dtype)
+    words = re.findall(r"[^\s,\[\]()]+", text)
+    numbers = [np.array(int(w, 16), dtypes.unsigned(part)).view(part) if "x" in w else part.type(float(w)) for w in words]
+    return np.array(numbers, part).view(dtype)
+
+
+def to_python(attribute: ir.Attribute) -> Any:
+    if isinstance(attribute, ir.BoolAttr | ir.IntegerAttr | ir.FloatAttr | ir.FlatSymbolRefAttr):
+        return attribute.value
+    if isinstance(attribute, ir.StringAttr):
+        return attribute.value_bytes.decode(errors="replace")
+    if isinstance(attribute, ir.DenseI64ArrayAttr | ir.DenseI32ArrayAttr | ir.DenseBoolArrayAttr):
+        return tuple(attribute)
+    if isinstance(attribute, ir.ArrayAttr):
+        return tuple(map(to_python, attribute))
+    if isinstance(attribute, ir.DictAttr):
+        return {attribute[i].name: to_python(attribute[i].attr) for i in range(len(attribute))}
+    if isinstance(attribute, ir.DenseIntElementsAttr) and "index" not in str(attribute.type):
+        return _nested_tuples(dense_array(attribute).tolist())
+    for kind in _DIMENSION_NUMBERS:
+        if kind.isinstance(attribute):
+            return kind(attribute)
+    text = str(attribute)
+    enumerator = re.fullmatch(r"#(?:stablehlo|chlo)<\w+ (\w+)>", text)
+    return enumerator[1] if enumerator else text
+
+
+def _nested_tuples(items: Any) -> Any:
+    return tuple(map(_nested_tuples, items)) if isinstance(items, list) else items
+
+
+def _frames(location: ir.Location, name: str = "") -> Iterator[tuple[str, Location | None]]:
+    """The function names and lines of a call stack, innermost first."""
+    if location.is_a_file():
+        yield name, Location(location.filename, location.start_line)
+    elif location.is_a_name():
+        yield location.name_str, None
+        yield from _frames(location.child_loc, location.name_str)
+    elif location.is_a_callsite():
+        yield from _frames(location.callee)
+        yield from _frames(location.caller)
+    elif location.is_a_fused():
+        for part in location.locations:
+            yield from _frames(part)
+
+
+class SourceMap:
+    """Finds the user's line for an operation. `file` is the model or .mlir file, if there is one."""
+
+    def __init__(self, file: str | None) -> None:
+        self._file = file
+
+    def find(self, location: ir.Location, function: str | None) -> Location | None:
+        """`function` is the jitted function that holds the operation, unless that is the program itself.
+
+        JAX traces each of its own jitted functions once, so their lines are those of whoever called them first.
+        """
+        frames = list(_frames(location))
+        if self._file and frames and (layer := re.search(r"layer:(\d+):", frames[0][0])):
+            return Location(self._file, int(layer[1]))
+        if function and not any(line and name.rpartition(".")[2].strip("<>") == function for name, line in frames):
+            return None
+        for _, line in frames:
+            if line and line.file == "-" and self._file:
+                return Location(self._file, line.line)
+            if line and line.file != "-" and not line.file.startswith(_LIBRARIES) and not _is_ours(line.file):
+                return line
+        return None
+
+
+def _is_ours(file: str) -> bool:
+    return file.startswith(__file__.removesuffix("graph/mlir.py"))

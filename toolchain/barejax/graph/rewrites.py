@@ -1,0 +1,87 @@
+"""Exact identities that the graph builder applies to each new node."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from barejax import affine, dtypes
+from barejax.affine import Index
+from barejax.graph.ir import Value, apply_map, axes
+
+if TYPE_CHECKING:
+    from barejax.graph.builder import GraphBuilder
+
+_COMMUTATIVE = {"add", "multiply", "maximum", "minimum", "and", "or", "xor"}
+_ON_BOOLS = {"add": "or", "maximum": "or", "multiply": "and", "minimum": "and", "subtract": "xor"}
+
+
+def simplify(graph: GraphBuilder, op: str, operands: Sequence[Value], dtype: np.dtype) -> Value | None:
+    """A cheaper or more regular form of an elementwise operation, if there is one."""
+    a, b = operands[0], operands[-1]
+    if dtype == dtypes.BOOL and op in _ON_BOOLS:
+        return graph.apply(_ON_BOOLS[op], a, b)
+    if op in _COMMUTATIVE and a.constant is not None and b.constant is None:
+        return graph.apply(op, b, a)
+    if op == "select" and a.uniform is not None:
+        return operands[1] if a.uniform else b
+    if op == "bitcast" and a.node and a.op == "bitcast":
+        return graph.bitcast(a.node.operands[0], dtype)
+    if op == "convert" and a.node and a.op == "convert" and _holds(a.dtype, a.node.operands[0].dtype):
+        return graph.convert(a.node.operands[0], dtype)
+    if op == "multiply" and b.uniform is not None and b.uniform == 1:
+        return a
+    if op == "divide" and dtype.kind == "f" and dtype not in dtypes.HALVES and b.constant is not None:
+        # XLA does the same, so this gives jax.jit's last bit.
+        return None if a.constant is not None else graph.apply("multiply", a, graph.node(op, (graph.full(b.shape, 1, dtype), b), [(dtype, b.shape)])[0])
+    if op == "power" and dtypes.is_float(dtype) and b.uniform is not None and b.uniform == 2:
+        return graph.apply("multiply", a, a)
+    if dtypes.is_integer(dtype) and len(operands) == 2 and a.constant is None and b.constant is not None:
+        return _with_integer_constant(graph, op, a, b)
+    return None
+
+
+def _holds(wide: np.dtype, narrow: np.dtype) -> bool:
+    if not (dtypes.is_integer(wide) and narrow.kind in "iub"):
+        return False
+    return dtypes.limits(wide)[0] <= dtypes.limits(narrow)[0] and dtypes.limits(narrow)[1] <= dtypes.limits(wide)[1]
+
+
+def _with_integer_constant(graph: GraphBuilder, op: str, x: Value, constant: Value) -> Value | None:
+    number = None if constant.uniform is None else int(constant.uniform)
+    if op == "subtract":
+        return graph.apply("add", x, graph.apply("negate", constant))
+    if op == "add" and number == 0:
+        return x
+    if x.node is None:
+        return None
+    if op == "add" and x.op == "add" and x.node.operands[1].constant is not None:
+        total = graph.apply("add", x.node.operands[1], constant)
+        return graph.apply("add", x.node.operands[0], total) if total.constant is not None else None
+    if x.op == "rounding_shift" and number is not None:
+        if op == "add" and x.node["has_room"] and abs(x.node["offset"] + number) < 1 << 16:
+            return graph.apply(x.op, *x.node.operands, **{**x.node.attributes, "offset": x.node["offset"] + number})
+        if op == "maximum" and x.node["away"] and number >= x.node["offset"]:
+            # Negative results are clamped, so the way that their ties go does not matter.
+            shifted = graph.apply(x.op, *x.node.operands, **{**x.node.attributes, "away": False})
+            return graph.apply(op, shifted, constant)
+    return None
+
+
+def rejoin(graph: GraphBuilder, pieces: Sequence[Value], dimension: int, shape: Sequence[Index]) -> Value | None:
+    """One view for a concatenation of evenly spaced views of one tensor, such as the parts of a complex number."""
+    views = [piece.node for piece in pieces if piece.node and piece.op == "view" and piece.shape[dimension] == 1]
+    if len(views) != len(pieces) or any(view.operands != views[0].operands for view in views):
+        return None
+    source = views[0].operands[0]
+    starts = [affine.flatten(view["index"], source.shape) for view in views]
+    step = starts[1] - starts[0]
+    if not isinstance(step, int) or any(start != starts[0] + step * i for i, start in enumerate(starts)):
+        return None
+    position = list(axes(shape))
+    along, position[dimension] = position[dimension], 0
+    (first,) = apply_map(starts[:1], pieces[0].shape, position)
+    flat = affine.assume(first + along * step, 0, affine.high(source.size) - 1)
+    return graph.view(source, shape, affine.unflatten(flat, source.shape))

@@ -1,0 +1,89 @@
+"""Operations that only move data, in their static forms and in those that take sizes as operands."""
+
+from barejax import affine, dtypes
+from barejax.affine import Shape
+from barejax.graph import mlir
+from barejax.graph.ir import Value, axes
+from barejax.graph.rules.sizes import sizes
+from barejax.graph.rules.table import Op, Parts, each_part, rule
+
+
+def _result_shape(op: Op, operand: tuple[Value, ...]) -> Shape:
+    if not operand:
+        return op.shape
+    return tuple(affine.maximum(n, 0) if known is None else known for n, known in zip(sizes(op, *operand), op.shape))
+
+
+@rule("constant")
+def _constant(op: Op) -> list[Parts]:
+    array = mlir.dense_array(op.source.attributes["value"])
+    return [tuple(map(op.graph.constant, (array.real, array.imag) if array.dtype.kind == "c" else (array,)))]
+
+
+@rule("iota", "dynamic_iota")
+def _iota(op: Op) -> list[Parts]:
+    shape, dtype = _result_shape(op, tuple(op.values)), dtypes.real_part(op.dtype)
+    count = op.graph.index(shape, axes(shape)[op["iota_dimension"]], dtype)
+    return [(count, op.graph.full(shape, 0, dtype)) if op.dtype.kind == "c" else (count,)]
+
+
+@rule("get_dimension_size")
+def _dimension_size(op: Op) -> list[Parts]:
+    return [(op.graph.index((), op.operands[0][0].shape[op["dimension"]]),)]
+
+
+@each_part("broadcast_in_dim", "dynamic_broadcast_in_dim", "broadcast")
+def _broadcast(op: Op, x: Value, *shape: Value) -> Value:
+    if not shape and len(x.shape) > len(op.shape):  # within an expansion that was traced for scalars
+        return x
+    return op.graph.broadcast(x, _result_shape(op, shape), op.attributes.get("broadcast_dimensions"))
+
+
+@each_part("reshape", "dynamic_reshape")
+def _reshape(op: Op, x: Value, *shape: Value) -> Value:
+    return op.graph.reshape(x, _result_shape(op, shape))
+
+
+@each_part("transpose")
+def _transpose(op: Op, x: Value) -> Value:
+    return op.graph.transpose(x, op["permutation"])
+
+
+@each_part("reverse")
+def _reverse(op: Op, x: Value) -> Value:
+    index = [n - 1 - axis if d in op["dimensions"] else axis for d, (axis, n) in enumerate(zip(axes(x.shape), x.shape))]
+    return op.graph.view(x, x.shape, index)
+
+
+@each_part("slice", "real_dynamic_slice")
+def _slice(op: Op, x: Value, *amounts: Value) -> Value:
+    names = ("start_indices", "limit_indices", "strides")
+    starts, limits, strides = [sizes(op, value) for value in amounts] or [op[name] for name in names]
+    shape = [
+        affine.minimum(affine.maximum(limit - start + stride - 1, 0) // stride, affine.high(n)) if known is None else known
+        for start, limit, stride, n, known in zip(starts, limits, strides, x.shape, op.shape)
+    ]
+    return op.graph.view(x, shape, [start + axis * stride for start, axis, stride in zip(starts, axes(shape), strides)])
+
+
+@each_part("concatenate")
+def _concatenate(op: Op, *pieces: Value) -> Value:
+    return op.graph.concatenate(pieces, op["dimension"])
+
+
+@each_part("pad", "dynamic_pad")
+def _pad(op: Op, x: Value, filler: Value, *amounts: Value) -> Value:
+    names = ("edge_padding_low", "edge_padding_high", "interior_padding")
+    low, high, interior = [sizes(op, value) for value in amounts] or [op[name] for name in names]
+    return op.graph.pad(x, filler, low, high, op.static(interior))
+
+
+@rule("optimization_barrier", "@Sharding", "@LayoutConstraint", "@annotate_device_placement", "sdy.sharding_constraint")
+@rule("@xla.sdy.FuncResultSharding", "sdy.reshard")
+def _identity(op: Op) -> list[Parts]:
+    return op.operands
+
+
+@rule("create_token", "after_all", "@shape_assertion")
+def _nothing(op: Op) -> list[Parts]:
+    return [()] * len(op.types)

@@ -1,0 +1,126 @@
+"""Loops and branches of the user's program."""
+
+from collections.abc import Callable, Sequence
+
+from barejax import affine, dtypes
+from barejax.graph.ir import Node, Value, axes
+from barejax.lower import nests
+from barejax.lower.builder import Builder
+from barejax.lower.context import Context
+from barejax.lower.scalar import Scalar
+from barejax.lower.tensors import Registers, Stored, Tensor
+
+
+class _Slot:
+    """A tensor that is set in more than one place: the state of a loop, or the result of a branch."""
+
+    def __init__(self, builder: Builder, like: Value) -> None:
+        self.builder, self.shape = builder, like.shape
+        tiny = isinstance(like.size, int) and 0 < like.size <= builder.tuning.tiny
+        zero = builder.constant(0, like.dtype)
+        self.variables = [builder.variable(zero) for _ in range(affine.high(like.size) if tiny else 0)]
+        self.place = None if tiny else nests.allocate(Tensor(builder, like.dtype, like.shape))
+
+    def get(self) -> Tensor:
+        return self.place or Registers(self.builder, self.shape, [variable.get() for variable in self.variables])
+
+
+def _set_all(slots: Sequence[_Slot], tensors: Sequence[Tensor], aliased: bool = False) -> None:
+    """If `aliased`, the tensors may read the slots, so all are evaluated before any slot changes."""
+    own = {slot.place.buffer for slot in slots if slot.place}
+
+    def evaluated(slot: _Slot, tensor: Tensor) -> Tensor:
+        if not slot.place:
+            return Registers.of(tensor)
+        is_safe = isinstance(tensor, Stored) and tensor.buffer not in own
+        return nests.copy_of(tensor) if aliased and not is_safe else tensor
+
+    for slot, tensor in [(slot, evaluated(slot, tensor)) for slot, tensor in zip(slots, tensors, strict=True)]:
+        if slot.place:
+            nests.assign(slot.place, tensor)
+        elif isinstance(tensor, Registers):
+            for variable, element in zip(slot.variables, tensor.elements):
+                variable.set(element)
+
+
+def _counter(node: Node) -> tuple[int, Value] | None:
+    """Which state counts up by one to a fixed limit, and that limit."""
+    condition, body = node.regions
+    test = condition.results[0].node
+    if len(condition.nodes) != 1 or test is not condition.nodes[0] or test.op != "lt":
+        return None
+    counter, limit = test.operands
+    if counter not in condition.arguments or limit in condition.arguments or not dtypes.is_integer(counter.dtype):
+        return None
+    i = condition.arguments.index(counter)
+    advance = body.results[i].node
+    counts = advance and advance.op == "add" and advance.operands[0] is body.arguments[i]
+    return (i, limit) if advance and counts and advance.operands[1].uniform == 1 else None
+
+
+def _is_overwritten(node: Node, i: int, counter: int, first: Scalar, limit: Scalar) -> bool:
+    """Whether the loop only fills state i row by row, as a scan does its output. It then needs no initial value."""
+    body = node.regions[1]
+    state, update = body.arguments[i], body.results[i].node
+    readers = [x for other in body.nodes for x in other.inputs if x is state or x is body.results[i]]
+    if not update or update.op != "scatter" or update.regions or update.operands[0] is not state or len(readers) != 1:
+        return False
+    if state in body.results or body.results.count(body.results[i]) > 1 or update["dimensions"] != (0,):
+        return False
+    _, valid, offset, row = update.operands
+    while offset.node and offset.op in ("view", "convert", "minimum", "maximum"):
+        bound = offset.node.operands[-1].uniform
+        if offset.op == "maximum" and bound != 0 or offset.op == "minimum" and bound != state.shape[0] - 1:
+            return False
+        if offset.dtype not in (dtypes.I32, dtypes.I64):
+            return False
+        offset = offset.node.operands[0]
+    whole_rows = valid.uniform and row.shape == (1, *state.shape[1:]) and update["index"] == axes(row.shape)
+    every_row = first.constant == 0 and limit.constant is not None and int(limit.constant) == state.shape[0]
+    return bool(whole_rows and every_row and offset is body.arguments[counter])
+
+
+def loop(context: Context, node: Node, straight: bool) -> Sequence[Tensor]:
+    builder, (condition, body), initials = context.builder, node.regions, context.operands(node)
+    slots = [_Slot(builder, value) for value in node.results]
+    position, limit_value = _counter(node) or (-1, None)
+    first, limit = (initials[position].at(()), context.tensor(limit_value).at(())) if limit_value else (None, None)
+    needed = [i for i in range(len(slots)) if not (first is not None and limit is not None and slots[i].place and _is_overwritten(node, i, position, first, limit))]
+    _set_all([slots[i] for i in needed], [initials[i] for i in needed])
+
+    def iterate(counter: Callable[[], Scalar] | None) -> None:
+        state = [slot.get() for slot in slots]
+        if counter and first is not None and limit is not None:
+            state[position] = Registers(builder, (), [builder.within(counter(), first.low, max(limit.high - 1, first.low))])
+        _set_all(slots, context.region(body, state), aliased=True)
+
+    def goes_on() -> Scalar:
+        result = context.region(condition, [slot.get() for slot in slots])[0].at(())
+        return result & context.status.get().eq(0) if context.status else result
+
+    can_fail = any(inner.op == "call" for inner in body.walk())
+    if first is not None and limit is not None and limit.high - first.low < 1 << 31 and not can_fail:
+        count = limit.maximum(first) - first
+        count = count if count.constant is not None else builder.within(count, 0, max(limit.high - first.low, 0))
+        with builder.loop(count) as i:
+            iterate(lambda: first + builder.scalar(i).astype(first.dtype))
+    else:
+        with builder.while_(goes_on):
+            iterate(slots[position].variables[0].get if limit_value else None)
+    return [slot.get() for slot in slots]
+
+
+def case(context: Context, node: Node, straight: bool) -> Sequence[Tensor]:
+    builder, number = context.builder, context.operands(node)[0].at(())
+    slots = [_Slot(builder, value) for value in node.results]
+
+    def choose(i: int) -> None:
+        if i == len(node.regions) - 1:
+            return _set_all(slots, context.region(node.regions[i], []))
+        with builder.if_(number.eq(i)):
+            _set_all(slots, context.region(node.regions[i], []))
+        with builder.else_():
+            return choose(i + 1)
+
+    choose(0)
+    return [slot.get() for slot in slots]

@@ -1,0 +1,94 @@
+"""Folds over axes, always in row-major order."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from barejax import affine
+from barejax.graph.ir import Node
+from barejax.lower import nests
+from barejax.lower.context import Context
+from barejax.lower.scalar import Scalar
+from barejax.lower.tensors import Computed, Position, Registers, Tensor, is_flat
+
+
+def _split(context: Context, node: Node) -> tuple[list[Tensor], list[Tensor]]:
+    operands = context.operands(node)
+    return operands[: len(node.results)], operands[len(node.results) :]
+
+
+def _fold(context: Context, node: Node, xs: Sequence[Tensor], initials: Sequence[Tensor], at: Position) -> list[Scalar]:
+    builder, (combine,), inner = context.builder, node.regions, xs[0].shape[len(at) :]
+    totals = [initial.at(()) for initial in initials]
+    cost = sum(x.cost for x in xs) + 2 * len(combine.nodes)
+    count = affine.size(inner)
+    if isinstance(count, int) and (count == 1 or count <= builder.tuning.tiny + 1 and count * cost <= 64):
+        for position in np.ndindex(affine.static(inner)):
+            totals = context.scalars(combine, [*totals, *(x.at((*at, *position)) for x in xs)])
+        return totals
+    variables = [builder.variable(total) for total in totals]
+    flat = all(x.flat for x in xs) and is_flat(inner, lambda position: affine.flatten((*at, *position), xs[0].shape))
+    for batch in nests.positions(builder, inner, flat, nests.unrolling(builder, cost)):
+        totals = [variable.get() for variable in variables]
+        for elements in [[x.at((*at, *position)) for x in xs] for position in batch]:
+            totals = context.scalars(combine, totals + elements)
+        for variable, total in zip(variables, totals):
+            variable.set(total)
+    return [variable.get() for variable in variables]
+
+
+def by_element(context: Context, node: Node) -> Tensor:
+    xs, initials = _split(context, node)
+
+    def element(position: Position) -> Scalar:
+        return _fold(context, node, xs, initials, position)[0]
+
+    result = Computed(context.builder, node.result.dtype, node.result.shape, element, xs, 100, has_vector_form=False)
+    result.in_registers = 0
+    return result
+
+
+def reduce(context: Context, node: Node, straight: bool) -> Sequence[Tensor]:
+    builder, shape, (xs, initials) = context.builder, node.result.shape, _split(context, node)
+    if straight:
+        rows = []
+        for at in np.ndindex(affine.static(shape)):
+            totals = [initial.at(()) for initial in initials]
+            for position in np.ndindex(affine.static(xs[0].shape[len(shape) :])):
+                totals = context.scalars(node.regions[0], [*totals, *(x.at((*at, *position)) for x in xs)])
+            rows.append(totals)
+        return [Registers(builder, shape, column) for column in zip(*rows)]
+    if node.result.size == 1:
+        return [Registers(builder, shape, [total]) for total in _fold(context, node, xs, initials, (0,) * len(shape))]
+    places = [nests.allocate(Tensor(builder, value.dtype, shape)) for value in node.results]
+    with nests.step(builder, xs[0].size), nests.loops(builder, shape) as at:
+        for place, total in zip(places, _fold(context, node, xs, initials, at)):
+            builder.store(place.buffer, place.address(at), total)
+    return places
+
+
+def cumulate(context: Context, node: Node, straight: bool) -> Sequence[Tensor]:
+    builder, shape, axis, (xs, initials) = context.builder, node.result.shape, node["dimension"], _split(context, node)
+    others = shape[:axis] + shape[axis + 1 :]
+
+    def advance(totals: list[Scalar], outer: Position, count: affine.Index) -> tuple[Position, list[Scalar]]:
+        position = (*outer[:axis], shape[axis] - 1 - count if node["reverse"] else count, *outer[axis:])
+        return position, context.scalars(node.regions[0], [*totals, *(x.at(position) for x in xs)])
+
+    if straight:
+        results = {}
+        for outer in np.ndindex(affine.static(others)):
+            totals = [initial.at(()) for initial in initials]
+            for count in range(affine.high(shape[axis])):
+                position, totals = advance(totals, outer, count)
+                results[affine.static(position)] = totals
+        return [Registers(builder, shape, column) for column in zip(*(results[key] for key in sorted(results)))]
+    places = [nests.allocate(x) for x in xs]
+    with nests.step(builder, xs[0].size), nests.loops(builder, others) as at:
+        variables = [builder.variable(initial.at(())) for initial in initials]
+        with builder.loop(shape[axis]) as counter:
+            position, totals = advance([variable.get() for variable in variables], at, counter)
+            for variable, place, total in zip(variables, places, totals):
+                variable.set(total)
+                builder.store(place.buffer, place.address(position), total)
+    return places
