@@ -5,6 +5,7 @@
 #include <stdint.h>
 
 enum { FCSR = 0x003, MSTATUS = 0x300, MTVEC = 0x305, MEPC = 0x341, MCAUSE = 0x342, MTVAL = 0x343 };
+enum { PMPCFG0 = 0x3A0, PMPADDR0 = 0x3B0, PMPADDR1 = 0x3B1 };
 enum { MCYCLE = 0xB00 - 0x1000, MCYCLEH = 0xB80 - 0x1000 }; /* the immediate is signed */
 
 #define CSR_READ(csr)                                                                \

@@ -26,6 +26,12 @@ __attribute__((used)) void barejax_configure_core(void) {
 #else
     CSR_WRITE(MSTATUS, 0u);
 #endif
+#ifdef BAREJAX_EMULATED
+    /* QEMU's "flash" may be RAM. Lock it to reading and executing, so that an overflowing stack traps. */
+    CSR_WRITE(PMPADDR0, BAREJAX_FLASH_ORIGIN / 4);
+    CSR_WRITE(PMPADDR1, BAREJAX_FLASH_ORIGIN / 4 + BAREJAX_FLASH_BYTES / 4);
+    CSR_WRITE(PMPCFG0, 0x8Du << 8);
+#endif
     barejax_start();
 }
 

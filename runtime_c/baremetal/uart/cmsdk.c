@@ -6,6 +6,7 @@ enum { TX_FULL = 1, RX_FULL = 2, TX_ENABLE = 1, RX_ENABLE = 2 };
 
 void barejax_uart_start(void) {
     UART(CONTROL) = TX_ENABLE | RX_ENABLE;
+    (void)UART(DATA); /* QEMU delivers nothing until the first read */
 }
 
 int32_t barejax_port_read(void) {

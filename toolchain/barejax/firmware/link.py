@@ -14,6 +14,7 @@ from barejax.firmware.zig import ToolError, run_zig, zig_folder
 from barejax.registry import Board, Target
 
 STRICT_FLAGS = ("-Wall", "-Wextra", "-Werror")
+SMALL_IMAGE_FLAGS = ("-ffunction-sections", "-fdata-sections", "-fomit-frame-pointer", "-fno-unwind-tables")
 _RUNTIME_STACK_BYTES = 320  # from reset down to NAME_run, with an interrupt's frame
 
 
@@ -22,8 +23,8 @@ def clang_flags(target: Target) -> list[str]:
     return [
         f"--target={target.llvm_triple}",
         *target.gcc_flags,
-        *("-ffreestanding", "-ffunction-sections", "-fdata-sections", "-fomit-frame-pointer", "-fno-unwind-tables"),
-        *("-nostdinc", "-idirafter", str(zig_folder() / "lib" / "include")),
+        *SMALL_IMAGE_FLAGS,
+        *("-ffreestanding", "-nostdinc", "-idirafter", str(zig_folder() / "lib" / "include")),
     ]
 
 

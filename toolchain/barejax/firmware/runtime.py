@@ -46,6 +46,8 @@ def _board_header(board: Board, emulated: bool) -> str:
     assert board.firmware
     firmware = board.firmware
     macros = {
+        "FLASH_ORIGIN": f"{firmware.flash_origin:#x}u",
+        "FLASH_BYTES": f"{board.flash_bytes}u",
         "UART_ADDRESS": f"{firmware.uart_address:#x}u",
         "COUNTER_ADDRESS": f"{firmware.counter_address:#x}u",
         "COUNTER_HZ": f"{counter_hz(board)}u" if firmware.counter == "fpgaio" else None,

@@ -26,7 +26,7 @@ _REASONS = {
 
 def usb_ports() -> dict[str, str]:
     """The serial ports that may be boards, with their descriptions."""
-    return {port.device: port.description for port in sorted(list_ports.comports()) if port.vid is not None}
+    return {port.device: port.description for port in list_ports.comports() if port.vid is not None}
 
 
 def only_port() -> str:
@@ -35,7 +35,7 @@ def only_port() -> str:
     if not ports:
         raise RunError("no board is connected: there is no USB serial port\n  plug it in, or name its port with --port")
     if len(ports) > 1:
-        listing = "".join(f"\n  {port}  {description}" for port, description in ports.items())
+        listing = "".join(f"\n  {port}  {description}" for port, description in sorted(ports.items()))
         raise RunError(f"several boards are connected; choose one with --port{listing}")
     return next(iter(ports))
 

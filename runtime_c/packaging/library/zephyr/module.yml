@@ -1,0 +1,3 @@
+name: @LIBRARY@
+build:
+  cmake: .
