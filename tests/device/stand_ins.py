@@ -58,7 +58,8 @@ def add_one(target=None, *, length=4, **more):
 
 def with_body(body, target=None, **more):
     """A program of int32 x[4] and y[4]."""
-    source = f"{more.pop('before', '')}\nint32_t NAME_run(int32_t *x, int32_t *y, uint8_t *workspace) {{ {body}; return 0; }}"
+    source = more.pop("before", "")
+    source += f"\nint32_t NAME_run(int32_t *x, int32_t *y, uint8_t *workspace) {{ {body}; return 0; }}"
     return stand_in(source, [leaf("x", "i4", 4)], [leaf("y", "i4", 4)], target, **more)
 
 

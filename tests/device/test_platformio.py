@@ -8,14 +8,14 @@ import tarfile
 
 import numpy as np
 import pytest
-from device.bench import virtual_board
-from device.stand_ins import add_one, running_sum
 
 from barejax.packaging.contents import Contents, Vector
 from barejax.packaging.package import write_package
 from barejax.packaging.project import qemu_command
 from barejax.registry import find_board, find_target
 from barejax.run import Device
+from device.bench import virtual_board
+from device.stand_ins import add_one, running_sum
 
 X = np.array([0.5, -2, np.inf, np.nan], np.float32)
 

@@ -2,10 +2,10 @@ import re
 
 import llvmlite.binding as llvm
 import pytest
-from device.stand_ins import PROCESSORS
 
 from barejax import CompileError
 from barejax.registry import all_boards, all_targets, find_board, find_target
+from device.stand_ins import PROCESSORS
 
 BOARD = 'version = 1\ntarget = "cortex-m7"\nflash_bytes = 1024\nram_bytes = 512\n'
 

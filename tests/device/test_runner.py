@@ -7,7 +7,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from device.stand_ins import PROCESSORS, EchoQpu, add_one, asks_the_host, leaf, running_sum, stand_in, with_body
 
 from barejax import CompileError, RunError
 from barejax.errors import Status
@@ -15,6 +14,7 @@ from barejax.firmware import link_firmware
 from barejax.registry import find_target
 from barejax.run import Runner, missing_emulator, run_to_end
 from barejax.signature import Dimension
+from device.stand_ins import PROCESSORS, EchoQpu, add_one, asks_the_host, leaf, running_sum, stand_in, with_body
 
 X = np.arange(4, dtype=np.int32)
 KINDS = ["host", "cortex-m0plus", "cortex-m4f", "rv32imac"]

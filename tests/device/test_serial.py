@@ -5,13 +5,13 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from device.bench import cable, flashed
-from device.stand_ins import EchoQpu, add_one, asks_the_host, running_sum, with_body
 
 from barejax import RunError
 from barejax.registry import all_boards
 from barejax.run import Device, serial_port
 from barejax.run.frames import Decoder, Frame, Kind
+from device.bench import cable, flashed
+from device.stand_ins import EchoQpu, add_one, asks_the_host, running_sum, with_body
 
 EMULATED = [board.name for board in all_boards() if board.qemu]
 X = np.arange(100, dtype=np.int32) * 0x17D7E  # with both of the bytes that need escaping

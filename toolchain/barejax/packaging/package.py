@@ -81,5 +81,6 @@ def _check_shared_sources(files: Tree, name: str, record: Record, folder: Path) 
         for path in files.keys() & paths if other != name else ():
             if content_hash(files[path].content) != record.hashes.get(path):
                 raise CompileError(
-                    f"{name} and {other}, which {folder} holds, need different versions of {path}\n  rename one, or start afresh with --replace"
+                    f"{name} and {other}, which {folder} holds, need different versions of {path}\n"
+                    "  rename one, or start afresh with --replace"
                 )
