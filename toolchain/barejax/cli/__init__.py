@@ -35,15 +35,15 @@ class _Parser(argparse.ArgumentParser):
         raise _UsageError(f"{message}\n  try: {self.prog} --help")
 
 
-def _parser() -> argparse.ArgumentParser:
-    parser = _Parser(
+def parser() -> argparse.ArgumentParser:
+    root = _Parser(
         prog="barejax",
         description="Compile JAX and PennyLane functions to heap-free code for microcontrollers and FPGAs.",
         epilog=_EXAMPLES,
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
-    parser.add_argument("--version", action="version", version=f"barejax {__version__}")
-    subparsers = parser.add_subparsers(metavar="COMMAND", required=True)
+    root.add_argument("--version", action="version", version=f"barejax {__version__}")
+    subparsers = root.add_subparsers(metavar="COMMAND", required=True)
     for command in COMMANDS:
         # An abbreviation that works today would break when a later flag shares its start.
         subparser = subparsers.add_parser(
@@ -52,7 +52,7 @@ def _parser() -> argparse.ArgumentParser:
         command.configure(subparser)
         subparser.add_argument("--json", action="store_true", help="print the result, or the error, as JSON")
         subparser.set_defaults(command=command)
-    return parser
+    return root
 
 
 @contextlib.contextmanager
@@ -89,7 +89,7 @@ def _failure(error: BaseException) -> Result:
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     try:
-        arguments = _parser().parse_args(words or ["--help"])
+        arguments = parser().parse_args(words or ["--help"])
         with _tidy_process():
             result = arguments.command.run(arguments)
     except (Exception, KeyboardInterrupt) as error:

@@ -145,5 +145,5 @@ def check(
             verdicts = [d.add(number, ours, theirs, Tolerance(rtol, arguments.atol)) for d, ours, theirs in compared]
             failures += not all(verdicts)
             shown.activity = f"Running {place}: {number + 1:,} of {len(samples.leaves):,} samples"
-    name = "the recorded outputs" if samples.expected is not None else "JAX" if reference else None
-    return Check(place, name, len(samples.leaves), failures, differences, results)
+    compared_with = "the recorded outputs" if samples.expected is not None else "JAX" if reference else None
+    return Check(place, compared_with, len(samples.leaves), failures, differences, results)

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import jax
 import numpy as np
+from jax import export
 
 from barejax import dtypes
 from barejax.errors import CompileError
@@ -52,8 +53,8 @@ def _slot_of(name: str, example: Any, is_state: bool) -> Slot:
     if dtype is not None and jax.dtypes.issubdtype(dtype, jax.dtypes.prng_key):
         return Slot(name, Leaf(name, example.shape, dtypes.U32), np.array([None]), is_state)
     if isinstance(example, jax.ShapeDtypeStruct):
-        is_symbolic = any(map(jax.export.is_symbolic_dim, example.shape))
-        shape = tuple(1 if jax.export.is_symbolic_dim(size) else size for size in example.shape)
+        is_symbolic = any(map(export.is_symbolic_dim, example.shape))
+        shape = tuple(1 if export.is_symbolic_dim(size) else size for size in example.shape)
         symbolic = tuple(map(str, example.shape)) if is_symbolic else None
         return Slot(name, Leaf(name, shape, np.dtype(example.dtype), symbolic_shape=symbolic), None, is_state)
     values = np.asarray(example)
@@ -81,7 +82,7 @@ class Source:
     def _samples(self, given: Arguments, tree: Any, program: Program | None, kept: dict[int, Any]) -> Samples:
         """Draw what no file or example gives. Sizes that vary are tried at each variant, or at 1 and the bound."""
         dimensions = program.library.signature.dimensions if program else ()
-        sizes = [{}]
+        sizes: list[dict[str, int]] = [{}]
         if all(slot.values is None for slot in given.slots if slot.leaf and slot.leaf.symbolic_shape):
             choices = itertools.product(*(d.variants or sorted({1, d.bound}) for d in dimensions))
             sizes = [dict(zip((d.name for d in dimensions), choice)) for choice in choices]
@@ -159,12 +160,12 @@ class FunctionSource(Source):
                 for index, (_, example) in enumerate(paths)
                 if self._given.slots[index] is slots[index] and slots[index].values is not None
             }
-        scope = jax.export.SymbolicScope()
+        scope = export.SymbolicScope()
         leaves = [self._kept.get(index, self._example(slot, scope)) for index, slot in enumerate(self._given.slots)]
         self.examples = jax.tree.unflatten(self._tree, leaves)
 
     @staticmethod
-    def _example(slot: Slot, scope: jax.export.SymbolicScope) -> Any:
+    def _example(slot: Slot, scope: export.SymbolicScope) -> Any:
         assert slot.leaf
         if jax.dtypes.canonicalize_dtype(slot.leaf.dtype) != slot.leaf.dtype:
             jax.config.update("jax_enable_x64", True)  # a 64-bit type was asked for by name
@@ -173,7 +174,7 @@ class FunctionSource(Source):
                 jax.ShapeDtypeStruct(slot.leaf.shape, slot.leaf.dtype) if slot.values is None else slot.values[0, ...]
             )
         try:
-            shape = jax.export.symbolic_shape(", ".join(slot.leaf.symbolic_shape), scope=scope)
+            shape = export.symbolic_shape(", ".join(slot.leaf.symbolic_shape), scope=scope)
         except ValueError:
             raise CompileError(f"cannot read the sizes of {slot.name}: {', '.join(slot.leaf.symbolic_shape)}") from None
         return jax.ShapeDtypeStruct(shape, slot.leaf.dtype)

@@ -9,7 +9,7 @@ from functools import cached_property
 from elftools.elf.constants import SH_FLAGS
 from elftools.elf.elffile import ELFFile
 from elftools.elf.relocation import RelocationSection
-from elftools.elf.sections import Section, Symbol
+from elftools.elf.sections import Section, Symbol, SymbolTableSection
 
 from barejax.errors import CompileError
 
@@ -35,9 +35,8 @@ class Elf:
         self.file = ELFFile(io.BytesIO(content))
         self.machine: str = self.file["e_machine"]
         self._sections: list[Section] = list(self.file.iter_sections())
-        self._symbols: list[Symbol] = [
-            s for table in self.file.iter_sections("SHT_SYMTAB") for s in table.iter_symbols()
-        ]
+        tables = [section for section in self._sections if isinstance(section, SymbolTableSection)]
+        self._symbols: list[Symbol] = [symbol for table in tables for symbol in table.iter_symbols()]
 
     def _loaded_bytes(self, wanted: int = 0, unwanted: int = 0) -> int:
         wanted |= SH_FLAGS.SHF_ALLOC

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-_DEFAULT_RTOL = {
+DEFAULT_RTOL = {
     "float16": 1e-2,
     "bfloat16": 5e-2,
     "float32": 1e-4,
@@ -45,7 +45,7 @@ class Difference:
             self.first_failure = self.first_failure or f"has the shape {list(found.shape)}, not {list(wanted.shape)}"
             return False
         error, size = _errors(found, wanted)
-        rtol = _DEFAULT_RTOL.get(found.dtype.name, 0.0) if tolerance.rtol is None else tolerance.rtol
+        rtol = DEFAULT_RTOL.get(found.dtype.name, 0.0) if tolerance.rtol is None else tolerance.rtol
         atol = rtol * size.max(initial=0) if tolerance.atol is None else tolerance.atol
         outside = error > atol + rtol * size
         if error.max(initial=0) > self.largest_error:
