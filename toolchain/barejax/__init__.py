@@ -11,6 +11,11 @@ __version__ = "0.1.0"
 _LAZY = {
     "compile": "barejax.compiler",
     "Program": "barejax.program",
+    "autograph": "barejax.capture.autograph",
+    "c_function": "barejax.extend",
+    "PassPlugin": "barejax.extend",
+    "HlsOptions": "barejax.hls.options",
+    "quantize": "barejax.quantization.post_training",
 }
 
 __all__ = ["BarejaxError", "BarejaxWarning", "CompileError", "RunError", *_LAZY]

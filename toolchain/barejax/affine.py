@@ -10,6 +10,7 @@ import ast
 import itertools
 import math
 import operator
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
@@ -123,8 +124,8 @@ class Affine:
         return assume(dividend - dividend // self * self, 0, self.high - 1)
 
 
-Index: TypeAlias = "int | Affine"
-Shape: TypeAlias = "tuple[Index, ...]"
+Index: TypeAlias = int | Affine
+Shape: TypeAlias = tuple[Index, ...]
 
 
 def _make(terms: Mapping[Atom, int], constant: int, within: tuple[int, int] | None = None) -> Index:
@@ -205,7 +206,12 @@ _NOTATION: dict[str, Callable[..., Index]] = {
     **{"Add": operator.add, "Sub": operator.sub, "Mult": operator.mul},
     **{"floordiv": operator.floordiv, "mod": operator.mod, "min": minimum, "max": maximum},
 }
-_RULES: dict[str, Callable[..., Any]] = {"product": lambda *xs: math.prod(xs), "quotient": lambda a, b: a // b, "min": minimum, "max": maximum}
+_RULES: dict[str, Callable[..., Any]] = {
+    "product": lambda *xs: math.prod(xs),
+    "quotient": lambda a, b: a // b,
+    "min": minimum,
+    "max": maximum,
+}
 
 
 def substitute(index: Index, values: Mapping[Symbol, Index]) -> Index:
@@ -233,6 +239,11 @@ def evaluate(index: Index, values: Mapping[Symbol, np.ndarray]) -> np.ndarray:
         elif isinstance(atom, Symbol):
             total = total + factor * values[atom]
     return total
+
+
+def names_in(text: str) -> set[str]:
+    """The dimensions that a text for `parse` mentions."""
+    return set(re.findall(r"\b[^\W\d]\w*\b(?!\()", text))
 
 
 def parse(text: str, values: Mapping[str, Index]) -> Index:

@@ -10,6 +10,7 @@ from barejax.errors import Location
 from barejax.signature import Signature
 
 if TYPE_CHECKING:
+    from barejax.hls import HardwareReport
     from barejax.registry import Board, Target
 
 
@@ -46,6 +47,7 @@ class Library:
     stack_bytes: int
     board: Board | None = None
     c_sources: Mapping[str, str] = field(default_factory=dict)  # file name to text: defines the external functions
+    hardware: HardwareReport | None = None  # an HLS project's estimates
 
     @property
     def signature(self) -> Signature:

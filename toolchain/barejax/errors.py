@@ -8,7 +8,7 @@ from pathlib import Path
 
 @dataclass(frozen=True)
 class Location:
-    """A line of the user's source. A layer of a model file has its operator's number as the line."""
+    """A line of the user's source. In a model file, the line is the layer's number, from 1."""
 
     file: str
     line: int

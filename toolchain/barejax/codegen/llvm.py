@@ -68,3 +68,8 @@ def object_code(text: str, target: Target) -> bytes:
 def assembly(text: str, target: Target) -> str:
     machine = target_machine(target)
     return machine.emit_assembly(_parse(text, machine))
+
+
+def undefined_functions(text: str) -> list[str]:
+    module = llvm.parse_assembly(text, llvm.create_context())
+    return [f.name for f in module.functions if f.is_declaration and not f.name.startswith("llvm.")]

@@ -113,7 +113,9 @@ class GraphBuilder:
     def view(self, x: Value, shape: Sequence[Index], index: Sequence[Index]) -> Value:
         """The tensor of `shape` whose element at `axes(shape)` is `x[index]`."""
         shape = tuple(shape)
-        index = tuple(0 if n == 1 else affine.assume(i, 0, affine.high(n) - 1) for i, n in zip(index, x.shape, strict=True))
+        index = tuple(
+            0 if n == 1 else affine.assume(i, 0, affine.high(n) - 1) for i, n in zip(index, x.shape, strict=True)
+        )
         if 0 in shape or 0 in x.shape:
             return self.empty(x.dtype, shape)
         if shape == x.shape and index == axes(shape):
@@ -166,7 +168,9 @@ class GraphBuilder:
     def unstack(self, x: Value) -> tuple[Value, ...]:
         return tuple(self.pick(x, len(x.shape) - 1, i) for i in range(affine.high(x.shape[-1])))
 
-    def pad(self, x: Value, filler: Value, low: Sequence[Index], high: Sequence[Index], interior: Sequence[int]) -> Value:
+    def pad(
+        self, x: Value, filler: Value, low: Sequence[Index], high: Sequence[Index], interior: Sequence[int]
+    ) -> Value:
         """As in StableHLO: a negative amount cuts."""
         spread = [n + affine.maximum(n - 1, 0) * gap for n, gap in zip(x.shape, interior)]
         shape = [a + n + b for a, n, b in zip(low, spread, high)]

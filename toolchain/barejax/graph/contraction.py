@@ -69,7 +69,11 @@ def _narrowed(graph: GraphBuilder, x: Value) -> Value:
     """An int32 tensor in the narrowest type that is known to hold it."""
     if x.constant is not None:
         least, greatest = int(x.constant.min()), int(x.constant.max())
-        dtype = next(t for t in (dtypes.I8, dtypes.I16, dtypes.I32) if -(1 << t.itemsize * 8 - 1) <= least and greatest < 1 << t.itemsize * 8 - 1)
+        dtype = next(
+            t
+            for t in (dtypes.I8, dtypes.I16, dtypes.I32)
+            if -(1 << t.itemsize * 8 - 1) <= least and greatest < 1 << t.itemsize * 8 - 1
+        )
         return graph.convert(x, dtype)
     if x.node and x.op == "convert" and x.node.operands[0].dtype in (dtypes.I8, dtypes.U8, dtypes.I16):
         return x.node.operands[0]
@@ -93,7 +97,9 @@ def _through_view(factor: Factor) -> Factor:
     return Factor(view.operands[0], index) if linear else factor
 
 
-def _weight_sums(graph: GraphBuilder, weights: Factor, shape: Sequence[Index], reduced: Sequence[Index], offset: int) -> Value:
+def _weight_sums(
+    graph: GraphBuilder, weights: Factor, shape: Sequence[Index], reduced: Sequence[Index], offset: int
+) -> Value:
     """What a zero point adds to each result: (x + offset) . w = x . w + offset * sum(w)."""
     assert weights.value.constant is not None
     space = [affine.high(extent) for extent in (*shape, *reduced)]

@@ -105,7 +105,10 @@ class _Importer:
         regions: list[Callable[[Sequence[Parts]], list[Parts]]] = [
             functools.partial(self._block, module, region.blocks[0], values) for region in source.regions
         ]
-        callees = [attributes.get("callee") or attributes.get("decomposition"), *attributes.get("called_computations", ())]
+        callees = [
+            attributes.get("callee") or attributes.get("decomposition"),
+            *attributes.get("called_computations", ()),
+        ]
         regions += [functools.partial(self.call, module, callee) for callee in callees if callee]
         if name == "stablehlo.custom_call":
             name = "@" + attributes["call_target_name"]
@@ -117,7 +120,11 @@ class _Importer:
             return expanded
         if name in RULES:
             return RULES[name](op)
-        if name.startswith("chlo.") and len(types) == 1 and all(parts[0].shape == operands[0][0].shape for parts in operands):
+        if (
+            name.startswith("chlo.")
+            and len(types) == 1
+            and all(parts[0].shape == operands[0][0].shape for parts in operands)
+        ):
             return self._decompose(op)
         raise calls.refusal(op)
 
@@ -144,7 +151,11 @@ class _Importer:
             return None
         key = repr(operation)
         if key not in self._expansions:
-            with jax.experimental.enable_x64(), jax.numpy_rank_promotion("allow"), jax.numpy_dtype_promotion("standard"):
+            with (
+                jax.experimental.enable_x64(),
+                jax.numpy_rank_promotion("allow"),
+                jax.numpy_dtype_promotion("standard"),
+            ):
                 traced = jax.jit(lambda *xs: function(*xs), keep_unused=True).trace(*operation.operands)
                 self._expansions[key] = traced.lower(lowering_platforms=("cpu",)).compiler_ir()
         results = self.call(self._expansions[key], "main", op.operands)

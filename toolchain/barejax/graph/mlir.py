@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+from jax._src.interpreters.mlir import make_ir_context
 from jaxlib.mlir import ir
 from jaxlib.mlir.dialects import stablehlo
 
@@ -22,6 +23,16 @@ _DIMENSION_NUMBERS = (
     stablehlo.GatherDimensionNumbers,
     stablehlo.ScatterDimensionNumbers,
 )
+
+
+def parse(text: str, name: str = "the StableHLO") -> ir.Module:
+    try:
+        return ir.Module.parse(text, make_ir_context())
+    except ir.MLIRError as error:
+        first = error.error_diagnostics[0] if error.error_diagnostics else None
+        line = f", line {first.location.start_line}" if first and first.location.is_a_file() else ""
+        message = (first.message if first else error.message).splitlines()[0][:300]
+        raise CompileError(f"cannot read {name}{line}: {message}") from None
 
 
 def tensor_type(type_: ir.Type, location: Location | None = None) -> TensorType:
@@ -59,7 +70,9 @@ def _printed_elements(dense: ir.DenseElementsAttr, dtype: np.dtype) -> np.ndarra
         return np.frombuffer(bytes.fromhex(text[3:-1]), dtype)
     part = dtypes.real_part(dtype)
     words = re.findall(r"[^\s,\[\]()]+", text)
-    numbers = [np.array(int(w, 16), dtypes.unsigned(part)).view(part) if "x" in w else part.type(float(w)) for w in words]
+    numbers = [
+        np.array(int(w, 16), dtypes.unsigned(part)).view(part) if "x" in w else part.type(float(w)) for w in words
+    ]
     return np.array(numbers, part).view(dtype)
 
 
@@ -116,16 +129,16 @@ class SourceMap:
         """
         frames = list(_frames(location))
         if self._file and frames and (layer := re.search(r"layer:(\d+):", frames[0][0])):
-            return Location(self._file, int(layer[1]))
+            return Location(self._file, int(layer[1]) + 1)
         if function and not any(line and name.rpartition(".")[2].strip("<>") == function for name, line in frames):
             return None
         for _, line in frames:
             if line and line.file == "-" and self._file:
                 return Location(self._file, line.line)
-            if line and line.file != "-" and not line.file.startswith(_LIBRARIES) and not _is_ours(line.file):
+            if line and line.file != "-" and is_users_file(line.file):
                 return line
         return None
 
 
-def _is_ours(file: str) -> bool:
-    return file.startswith(__file__.removesuffix("graph/mlir.py"))
+def is_users_file(file: str) -> bool:
+    return not file.startswith((*_LIBRARIES, __file__.removesuffix("graph/mlir.py"), "<frozen"))

@@ -35,7 +35,11 @@ def simplify(graph: GraphBuilder, op: str, operands: Sequence[Value], dtype: np.
         return a
     if op == "divide" and dtype.kind == "f" and dtype not in dtypes.HALVES and b.constant is not None:
         # XLA does the same, so this gives jax.jit's last bit.
-        return None if a.constant is not None else graph.apply("multiply", a, graph.node(op, (graph.full(b.shape, 1, dtype), b), [(dtype, b.shape)])[0])
+        return (
+            None
+            if a.constant is not None
+            else graph.apply("multiply", a, graph.node(op, (graph.full(b.shape, 1, dtype), b), [(dtype, b.shape)])[0])
+        )
     if op == "power" and dtypes.is_float(dtype) and b.uniform is not None and b.uniform == 2:
         return graph.apply("multiply", a, a)
     if dtypes.is_integer(dtype) and len(operands) == 2 and a.constant is None and b.constant is not None:

@@ -15,7 +15,9 @@ _LARGEST_ON_STACK = 8
 
 def _place(like: Tensor) -> Stored:
     on_stack = affine.high(like.size) <= _LARGEST_ON_STACK and isinstance(like.size, int)
-    return Stored(like.builder, like.builder.buffer(like.dtype, like.size, "stack" if on_stack else "workspace"), like.shape)
+    return Stored(
+        like.builder, like.builder.buffer(like.dtype, like.size, "stack" if on_stack else "workspace"), like.shape
+    )
 
 
 def _pointer(tensor: Tensor) -> ir.Buffer:

@@ -85,13 +85,24 @@ def loop(context: Context, node: Node, straight: bool) -> Sequence[Tensor]:
     slots = [_Slot(builder, value) for value in node.results]
     position, limit_value = _counter(node) or (-1, None)
     first, limit = (initials[position].at(()), context.tensor(limit_value).at(())) if limit_value else (None, None)
-    needed = [i for i in range(len(slots)) if not (first is not None and limit is not None and slots[i].place and _is_overwritten(node, i, position, first, limit))]
+    needed = [
+        i
+        for i in range(len(slots))
+        if not (
+            first is not None
+            and limit is not None
+            and slots[i].place
+            and _is_overwritten(node, i, position, first, limit)
+        )
+    ]
     _set_all([slots[i] for i in needed], [initials[i] for i in needed])
 
     def iterate(counter: Callable[[], Scalar] | None) -> None:
         state = [slot.get() for slot in slots]
         if counter and first is not None and limit is not None:
-            state[position] = Registers(builder, (), [builder.within(counter(), first.low, max(limit.high - 1, first.low))])
+            state[position] = Registers(
+                builder, (), [builder.within(counter(), first.low, max(limit.high - 1, first.low))]
+            )
         _set_all(slots, context.region(body, state), aliased=True)
 
     def goes_on() -> Scalar:

@@ -110,7 +110,12 @@ class _Planner:
         if len(uses) > 1:
             return self._join(node, uses) if node.is_elementwise else None
         (use,) = uses
-        if kept or use.step.nodes >= _MOST_NODES or use.repeated and not (node.op == "pad" and use.step.roots[0].op == "reduce"):
+        if (
+            kept
+            or use.step.nodes >= _MOST_NODES
+            or use.repeated
+            and not (node.op == "pad" and use.step.roots[0].op == "reduce")
+        ):
             return None
         if node.op == "contract":
             if use.path or not use.step.shared or use.step.contraction or self._is_straight(node, uses):
@@ -141,7 +146,11 @@ class _Planner:
         every_use = uses.union(*(self._uses(root.result) for root in roots))
         contractions = [step.contraction for step in steps if step.contraction]
         too_large = len(roots) >= _MOST_ROOTS or sum(step.nodes for step in steps) >= _MOST_NODES
-        if too_large or len(contractions) > 1 or any(not is_inside(u) and u.step.position <= last.position for u in every_use):
+        if (
+            too_large
+            or len(contractions) > 1
+            or any(not is_inside(u) and u.step.position <= last.position for u in every_use)
+        ):
             return None
         last.roots = roots + [node] * any(not is_inside(use) for use in uses)
         last.nodes, last.contraction = 1 + sum(step.nodes for step in steps), next(iter(contractions), None)

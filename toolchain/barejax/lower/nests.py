@@ -71,7 +71,9 @@ def _with_unit_axes(position: Position, shape: Shape) -> Position:
     return tuple(0 if n == 1 else next(remaining) for n in shape)
 
 
-def step(builder: Builder, work: Index, copy: tuple[ir.Buffer, ir.Buffer] | None = None) -> contextlib.AbstractContextManager:
+def step(
+    builder: Builder, work: Index, copy: tuple[ir.Buffer, ir.Buffer] | None = None
+) -> contextlib.AbstractContextManager:
     """A group of statements that touch about `work` elements."""
     return builder.group(builder.tuning.outline and affine.high(work) >= _OUTLINED_ELEMENTS, copy)
 

@@ -49,8 +49,13 @@ def scatter(context: Context, node: Node, straight: bool) -> Sequence[Tensor]:
         for position in np.ndindex(affine.static(shape)):
             applies, new = valid.at(position), [update.at(position) for update in updates]
             # An offset that is not valid may be anything, so it must not enter arithmetic that assumes a range.
-            safe = [Registers(builder, (), [builder.select(applies, x.at(position), 0)]).view(shape, lambda _: ()) for x in offsets]
-            index = builder.scalar(affine.flatten(elements.offset_position(node, shape, safe, position), targets[0].shape))
+            safe = [
+                Registers(builder, (), [builder.select(applies, x.at(position), 0)]).view(shape, lambda _: ())
+                for x in offsets
+            ]
+            index = builder.scalar(
+                affine.flatten(elements.offset_position(node, shape, safe, position), targets[0].shape)
+            )
             for i, old in enumerate(rows):
                 if (hit := applies & index.eq(i)).constant is None or hit.constant:
                     rows[i] = tuple(builder.select(hit, a, b) for a, b in zip(combined(old, new), old))

@@ -52,7 +52,9 @@ def _insertion_sort(builder: Builder, row: _Row, length: Index, before: _Before)
     with builder.loop(length - 1) as done:
         item, hole = row[done + 1], builder.variable(builder.scalar(done + 1))
         no = builder.constant(False, dtypes.BOOL)
-        with builder.while_(lambda: builder.branch(hole.get() > 0, lambda: before(item, row[hole.get() - 1]), lambda: no)):
+        with builder.while_(
+            lambda: builder.branch(hole.get() > 0, lambda: before(item, row[hole.get() - 1]), lambda: no)
+        ):
             at = hole.get()
             row[at] = row[at - 1]
             hole.set(at - 1)

@@ -90,7 +90,9 @@ class _Analysis:
                 self._step(statement, touched, live)
             return live | touched.reads if touched.reads else live
         if isinstance(statement, ir.If):
-            return self.block(statement.otherwise, live, depth, record) | self.block(statement.then, live, depth, record)
+            return self.block(statement.otherwise, live, depth, record) | self.block(
+                statement.then, live, depth, record
+            )
         if isinstance(statement, ir.Group):
             return self.block(statement.body, live, depth, record)
         assert isinstance(statement, ir.For | ir.While)

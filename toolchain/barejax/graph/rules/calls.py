@@ -44,4 +44,6 @@ def _call(op: Op) -> list[Parts]:
     flags = {name: bool(op.get(name, False)) for name in ("qpu", "by_value", "returns_value")}
     effects = bool(op.get("has_side_effect", False))
     results = iter(graph.node("call", operands, types, has_effects=effects, symbol=op["symbol"], **flags))
-    return [() if t is None else graph.unstack(next(results)) if t.kind == "c" else (next(results),) for t, _ in op.types]
+    return [
+        () if t is None else graph.unstack(next(results)) if t.kind == "c" else (next(results),) for t, _ in op.types
+    ]

@@ -101,7 +101,9 @@ def _scatter(op: Op) -> list[Parts]:
     for d, start in zip(windows.indexed, windows.starts):
         start = _widened(graph, start)
         last = affine.maximum(extents[d] - window.get(d, 1), 0)
-        inside = graph.apply("and", graph.apply("ge", start, 0), graph.apply("le", start, graph.index((), last, start.dtype)))
+        inside = graph.apply(
+            "and", graph.apply("ge", start, 0), graph.apply("le", start, graph.index((), last, start.dtype))
+        )
         valid = graph.apply("and", valid, inside)
         offsets[d] = windows.spread(graph.convert(start, dtypes.I32), shape)
     combine = scalar_region(op, 0, op.operands[:count] * 2)

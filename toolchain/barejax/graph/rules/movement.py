@@ -60,7 +60,9 @@ def _slice(op: Op, x: Value, *amounts: Value) -> Value:
     names = ("start_indices", "limit_indices", "strides")
     starts, limits, strides = [sizes(op, value) for value in amounts] or [op[name] for name in names]
     shape = [
-        affine.minimum(affine.maximum(limit - start + stride - 1, 0) // stride, affine.high(n)) if known is None else known
+        affine.minimum(affine.maximum(limit - start + stride - 1, 0) // stride, affine.high(n))
+        if known is None
+        else known
         for start, limit, stride, n, known in zip(starts, limits, strides, x.shape, op.shape)
     ]
     return op.graph.view(x, shape, [start + axis * stride for start, axis, stride in zip(starts, axes(shape), strides)])

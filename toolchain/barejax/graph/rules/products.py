@@ -49,7 +49,9 @@ def _dot(op: Op) -> list[Parts]:
 def _convolution(op: Op) -> list[Parts]:
     graph, numbers = op.graph, op["dimension_numbers"]
     rank = len(numbers.input_spatial_dimensions)
-    strides, spread, dilations = (op.get(name, (1,) * rank) for name in ("window_strides", "lhs_dilation", "rhs_dilation"))
+    strides, spread, dilations = (
+        op.get(name, (1,) * rank) for name in ("window_strides", "lhs_dilation", "rhs_dilation")
+    )
     padding = sizes(op, *op.operands[2]) if op.operands[2:] else sum(op.get("padding", [(0, 0)] * rank), ())
     feature_groups, batch_groups = op["feature_group_count"], op["batch_group_count"]
     groups = feature_groups * batch_groups
@@ -67,7 +69,11 @@ def _convolution(op: Op) -> list[Parts]:
         counts: list[Index] = []
         for i, d in enumerate(numbers.input_spatial_dimensions):
             room = image.shape[d] + padding[2 * i] + padding[2 * i + 1] - (window[i] - 1) * dilations[i] - 1
-            counts.append(affine.maximum(room + strides[i], 0) // strides[i] if window[i] != 0 else op.shape[numbers.output_spatial_dimensions[i]])
+            counts.append(
+                affine.maximum(room + strides[i], 0) // strides[i]
+                if window[i] != 0
+                else op.shape[numbers.output_spatial_dimensions[i]]
+            )
 
         # The result keeps the user's layout, with its feature axis split into group and feature.
         extents = {numbers.output_batch_dimension: batch, **dict(zip(numbers.output_spatial_dimensions, counts))}
@@ -79,12 +85,15 @@ def _convolution(op: Op) -> list[Parts]:
         group, taps, channel = space[at], space[len(shape) : -1], space[-1]
 
         lhs = {
-            numbers.input_batch_dimension: position[numbers.output_batch_dimension] + group * batch * (batch_groups > 1),
+            numbers.input_batch_dimension: position[numbers.output_batch_dimension]
+            + group * batch * (batch_groups > 1),
             numbers.input_feature_dimension: channel + group * inputs * (feature_groups > 1),
         }
         rhs = {numbers.kernel_input_feature_dimension: channel, numbers.kernel_output_feature_dimension: position[at]}
         for i, d in enumerate(numbers.input_spatial_dimensions):
-            lhs[d] = position[numbers.output_spatial_dimensions[i]] * strides[i] + taps[i] * dilations[i] - padding[2 * i]
+            lhs[d] = (
+                position[numbers.output_spatial_dimensions[i]] * strides[i] + taps[i] * dilations[i] - padding[2 * i]
+            )
             reverse = op.get("window_reversal", (False,) * rank)[i]
             rhs[numbers.kernel_spatial_dimensions[i]] = window[i] - 1 - taps[i] if reverse else taps[i]
         factors = [Factor(x, tuple(index[d] for d in sorted(index))) for x, index in ((image, lhs), (kernel, rhs))]

@@ -68,7 +68,9 @@ def _reduce_window(op: Op) -> list[Parts]:
         (d,) = moving
         if window[d] == shape[d] and (low[d], high[d]) in ((shape[d] - 1, 0), (0, shape[d] - 1)):
             types = [(x.dtype, shape) for x in xs]
-            return regroup(graph.node("cumulate", xs + initials, types, [combine], dimension=d, reverse=low[d] == 0), like)
+            return regroup(
+                graph.node("cumulate", xs + initials, types, [combine], dimension=d, reverse=low[d] == 0), like
+            )
     interior = [gap - 1 for gap in op.static(spread)]
     padded = [graph.pad(x, initial, low, high, interior) for x, initial in zip(xs, initials)]
     views = [_windows(graph, x, window, strides, dilations) for x in padded]

@@ -25,7 +25,10 @@ def generate(problem: Contraction, finish: Finish) -> None:
     tables = (counts.cumsum() - counts, counts, depth_of)
     starts, lengths, depths = (Constant(builder, table.astype(dtypes.I32)) for table in tables)
     factors = Constant(builder, weights[column_of, depth_of])
-    with nests.step(builder, rows.size * weights.size), nests.loops(builder, (rows.size, columns.size)) as (row, column):
+    with (
+        nests.step(builder, rows.size * weights.size),
+        nests.loops(builder, (rows.size, columns.size)) as (row, column),
+    ):
         point = rows.point(row) | columns.point(column)
         total, start = builder.variable(builder.constant(0, problem.dtype)), builder.index(starts.at((column,)))
         with builder.loop(lengths.at((column,))) as i:

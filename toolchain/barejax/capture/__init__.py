@@ -1,0 +1,1 @@
+"""From a function or a model file to StableHLO and a C signature."""

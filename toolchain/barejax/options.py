@@ -1,0 +1,77 @@
+"""The options of `barejax.compile`, checked."""
+
+import numbers
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from barejax.errors import CompileError
+from barejax.signature import Dimension
+
+_LARGEST_SIZE = 2**31 - 1
+
+
+def _is_whole(value: Any, least: int) -> bool:
+    return isinstance(value, numbers.Integral) and not isinstance(value, bool) and least <= int(value) <= _LARGEST_SIZE
+
+
+@dataclass(frozen=True)
+class Options:
+    """See docs/python.md for what each means."""
+
+    name: str | None = None
+    state: Sequence[int] | int = ()
+    variants: Mapping[str, Sequence[int]] | None = None
+    bounds: Mapping[str, int] | None = None
+    optimize: str = "speed"
+    strict: bool = False
+    precision: str | None = None
+    tape_bytes: int | None = None
+    reserve_ram: int = 0
+    reserve_flash: int = 0
+    passes: Any = None
+    c_sources: Sequence[Any] = ()
+    fixed_point: int | None = None
+    calibration: Sequence[Any] | None = None
+    hls: Any = None
+    qpu: Any = None
+    seed: int | None = None
+    gates: Any = None
+
+    def __post_init__(self) -> None:
+        for name, choices in (("optimize", ("speed", "size")), ("precision", (None, "f32")), ("strict", (False, True))):
+            if getattr(self, name) not in choices:
+                raise CompileError(f"{name} is {' or '.join(map(repr, choices))}, not {getattr(self, name)!r}")
+        for name in ("reserve_ram", "reserve_flash"):
+            if not _is_whole(getattr(self, name), 0):
+                raise CompileError(f"{name} is a number of bytes, not {getattr(self, name)!r}")
+        if self.calibration is not None and self.fixed_point is None:
+            raise CompileError("calibration sets the ranges of fixed_point, which was not given")
+
+    @property
+    def state_positions(self) -> tuple[int, ...]:
+        positions = (
+            tuple(self.state) if isinstance(self.state, Sequence) else () if self.state is None else (self.state,)
+        )
+        if not all(_is_whole(position, 0) for position in positions) or len(set(positions)) < len(positions):
+            raise CompileError(f"state is a tuple of different argument positions, such as (0, 1), not {self.state!r}")
+        return positions
+
+    @property
+    def dimensions(self) -> tuple[Dimension, ...]:
+        variants, bounds = self.variants or {}, self.bounds or {}
+        if not isinstance(variants, Mapping) or not isinstance(bounds, Mapping):
+            raise CompileError('variants and bounds go by dimension, as in variants={"n": [8, 16]} or bounds={"n": 64}')
+        if both := variants.keys() & bounds.keys():
+            raise CompileError(f"the dimension {min(both)} has both variants and a bound: give one")
+        found = []
+        for name, bound in bounds.items():
+            if not _is_whole(bound, 1):
+                raise CompileError(f"the bound of {name} is a whole number of at least 1, not {bound!r}")
+            found.append(Dimension(name, int(bound)))
+        for name, given in variants.items():
+            sizes = list(given) if hasattr(given, "__iter__") else []
+            if not sizes or not all(_is_whole(size, 1) for size in sizes):
+                raise CompileError(f"the variants of {name} are a list of whole numbers of at least 1, not {given!r}")
+            found.append(Dimension(name, int(max(sizes)), tuple(sorted(set(map(int, sizes))))))
+        return tuple(sorted(found, key=lambda dimension: dimension.name))

@@ -1,0 +1,122 @@
+"""A compiled program, as Python sees it."""
+
+from __future__ import annotations
+
+import functools
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from barejax.artifacts import Library
+from barejax.capture.calling import checked_inputs
+from barejax.capture.captured import Captured
+from barejax.codegen import llvm
+from barejax.errors import RunError
+from barejax.library import Report, write_files
+from barejax.pipeline import StableHlo
+from barejax.run import Runner
+
+if TYPE_CHECKING:
+    from barejax.reporting.profile import Profile
+
+
+class Stages(Mapping[str, str]):
+    """The text of the program after each stage."""
+
+    def __init__(self, versions: Sequence[StableHlo], loops: str, library: Library) -> None:
+        lowered = library.lowered
+        self._texts: dict[str, Callable[[], str]] = {
+            "stablehlo": lambda: "\n// -----\n".join(version.text for version in versions),
+            "loops": lambda: loops,
+            "llvm": lambda: lowered.llvm_ir,
+        }
+        if lowered.target.backend == "object":
+            self._texts["assembly"] = lambda: llvm.assembly(lowered.llvm_ir, lowered.target)
+        else:
+            self._texts["c"] = library.files[f"{lowered.signature.name}.c"].decode
+
+    def __getitem__(self, stage: str) -> str:
+        return self._texts[stage]()
+
+    def __contains__(self, stage: object) -> bool:
+        return stage in self._texts
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._texts)
+
+    def __len__(self) -> int:
+        return len(self._texts)
+
+
+class Program:
+    """What `barejax.compile` returns. Calling it runs the compiled code: in QEMU, or on the host through cffi."""
+
+    def __init__(
+        self, library: Library, captured: Captured, stages: Stages, fixed: Any, driver: Any, is_random: bool
+    ) -> None:
+        self.library, self.stages = library, stages
+        self.examples = captured.examples
+        self.is_random = is_random  # some result is estimated from shots
+        self._captured, self._fixed, self._driver = captured, fixed, driver
+
+    @property
+    def name(self) -> str:
+        return self.library.signature.name
+
+    @functools.cached_property
+    def report(self) -> Report:
+        return Report.of(self.library)
+
+    @functools.cached_property
+    def _runner(self) -> Runner:
+        return Runner(self.library, qpu=self._driver)
+
+    def __call__(self, *arguments: Any) -> Any:
+        return self._unflatten(self._runner.call(*self._flatten(arguments)).results)
+
+    @property
+    def reference(self) -> Callable[..., Any] | None:
+        """The source, run by XLA, to compare with. A quantum program has none."""
+        function = self._captured.flat_reference
+        return function and (lambda *arguments: self._results(function(*self._inputs(arguments)[0])))
+
+    def profile(self, *arguments: Any) -> Profile:
+        """Run once in QEMU, and count the instructions of each line of the source."""
+        from barejax.reporting.profile import profile
+
+        if self.library.target.is_host:
+            raise RunError(f"instructions are counted in QEMU, so {self.library.target.name} has no profile")
+        trace = self._runner.trace(*self._flatten(arguments))
+        return profile(self.library, trace.elf, trace.edges)
+
+    def save(self, folder: str | os.PathLike[str]) -> None:
+        """Write the header, the manifest and the archive or C source. A failure leaves the folder as it was."""
+        write_files(self.library.files, Path(folder))
+
+    def _inputs(self, arguments: Sequence[Any]) -> tuple[list[np.ndarray], dict[str, int]]:
+        return checked_inputs(self._captured.signature, self._captured.arguments.arrays_of(arguments))
+
+    def _results(self, results: Sequence[Any]) -> Any:
+        order = self._captured.state_order
+        return self._captured.results.join(
+            [results[order.index(i)] for i in range(len(order))] + list(results[len(order) :])
+        )
+
+    def _flatten(self, arguments: Sequence[Any]) -> tuple[list[np.ndarray], dict[str, int]]:
+        """The arrays and sizes that NAME_run takes."""
+        arrays, sizes = self._inputs(arguments)
+        return self._fixed.to_integers(arrays) if self._fixed else arrays, sizes
+
+    def _unflatten(self, results: Sequence[np.ndarray]) -> Any:
+        return self._results(self._fixed.to_floats(results) if self._fixed else results)
+
+    def __repr__(self) -> str:
+        return f"<barejax.Program {self.name} for {self.library.target.name}>"
+
+    def _repr_html_(self) -> str:
+        from barejax.reporting.page import fragment
+
+        return fragment(self.library)
