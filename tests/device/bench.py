@@ -2,16 +2,12 @@
 
 import contextlib
 import os
-import runpy
 import select
 import threading
 import tty
 
 from barejax.firmware import build_firmware
-from barejax.packaging.project import qemu_command
-from barejax.resources import data_folder
-
-virtual_board = runpy.run_path(str(data_folder("runtime_c") / "packaging/platform/builder/virtual_board.py"))
+from barejax.packaging.upload import virtual_board
 
 
 @contextlib.contextmanager
@@ -19,7 +15,7 @@ def flashed(library, folder, qpu=None):
     """Gives the port of a board that holds firmware.hex, exactly as it would be uploaded."""
     firmware = build_firmware(library, qpu)
     (folder / "flash.hex").write_bytes(firmware.files["firmware.hex"])
-    with virtual_board["running"](folder / "flash.hex", qemu_command(firmware.board)) as port:
+    with virtual_board(folder / "flash.hex", firmware.board) as port:
         yield port
 
 

@@ -11,10 +11,9 @@ import pytest
 
 from barejax.packaging.contents import Contents, Vector
 from barejax.packaging.package import write_package
-from barejax.packaging.project import qemu_command
-from barejax.registry import find_board, find_target
+from barejax.packaging.upload import virtual_board
+from barejax.registry import find_target
 from barejax.run import Device
-from device.bench import virtual_board
 from device.stand_ins import add_one, running_sum
 
 X = np.array([0.5, -2, np.inf, np.nan], np.float32)
@@ -45,8 +44,7 @@ def add_one_contents(board):
 
 
 def call_uploaded(library, project, inputs):
-    flash = project / ".pio/build/qemu" / virtual_board["FLASH"]
-    with virtual_board["running"](flash, qemu_command(find_board(library.board))) as port:
+    with virtual_board(project / ".pio/build/qemu/qemu_flash.hex", library.board) as port:
         return Device(library, port).call(inputs).results
 
 
