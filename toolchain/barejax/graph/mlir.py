@@ -48,24 +48,30 @@ def tensor_type(type_: ir.Type, location: Location | None = None) -> TensorType:
     return dtypes.BY_MLIR_NAME[name], tuple(size if size >= 0 else None for size in tensor.shape)
 
 
-def dense_array(attribute: ir.Attribute) -> np.ndarray:
-    if not ir.DenseElementsAttr.isinstance(attribute):
-        raise CompileError("a constant is stored outside the module (dense_resource or sparse): write it as dense")
-    dense = ir.DenseElementsAttr(attribute)
+def constant_array(constant: ir.Operation) -> np.ndarray:
+    dtype, shape = tensor_type(constant.result.type)
+    if 0 in shape:
+        return np.zeros(shape, dtype)
+    # The bindings give no access to elements of these types, and abort on a complex one. They do print them exactly.
+    if dtype == dtypes.BF16 or dtype.kind == "c":
+        printed = re.search(r"dense<([^>]*)>", constant.get_asm(use_local_scope=True, assume_verified=True))
+        if printed:
+            elements = _printed_elements(printed[1], dtype)
+            return np.broadcast_to(elements[0], shape) if elements.size == 1 else elements.reshape(shape)
+    elif ir.DenseElementsAttr.isinstance(constant.attributes["value"]):
+        return _dense_array(constant.attributes["value"])
+    raise CompileError("a constant is stored outside the module (dense_resource or sparse): write it as dense")
+
+
+def _dense_array(dense: ir.DenseElementsAttr) -> np.ndarray:
     dtype, shape = tensor_type(dense.type)
     if 0 in shape:
         return np.zeros(shape, dtype)
-    if dtype == dtypes.BF16 or dtype.kind == "c":
-        elements = _printed_elements(dense, dtype)
-    else:
-        elements = np.asarray(dense).astype(dtype, copy=False)
-        elements = elements.flat[:1] if dense.is_splat else elements.copy()
-    return np.broadcast_to(elements.reshape(()), shape) if elements.size == 1 else elements.reshape(shape)
+    elements = np.asarray(dense).astype(dtype, copy=False)
+    return np.broadcast_to(elements.flat[0], shape) if dense.is_splat else elements.copy()
 
 
-def _printed_elements(dense: ir.DenseElementsAttr, dtype: np.dtype) -> np.ndarray:
-    """The bindings give no access to the elements of these types, but they print them exactly."""
-    text = str(dense).removeprefix("dense<").rpartition("> :")[0]
+def _printed_elements(text: str, dtype: np.dtype) -> np.ndarray:
     if text.startswith('"'):
         return np.frombuffer(bytes.fromhex(text[3:-1]), dtype)
     part = dtypes.real_part(dtype)
@@ -88,7 +94,7 @@ def to_python(attribute: ir.Attribute) -> Any:
     if isinstance(attribute, ir.DictAttr):
         return {attribute[i].name: to_python(attribute[i].attr) for i in range(len(attribute))}
     if isinstance(attribute, ir.DenseIntElementsAttr) and "index" not in str(attribute.type):
-        return _nested_tuples(dense_array(attribute).tolist())
+        return _nested_tuples(_dense_array(attribute).tolist())
     for kind in _DIMENSION_NUMBERS:
         if kind.isinstance(attribute):
             return kind(attribute)

@@ -16,7 +16,7 @@ def _result_shape(op: Op, operand: tuple[Value, ...]) -> Shape:
 
 @rule("constant")
 def _constant(op: Op) -> list[Parts]:
-    array = mlir.dense_array(op.source.attributes["value"])
+    array = mlir.constant_array(op.source)
     return [tuple(map(op.graph.constant, (array.real, array.imag) if array.dtype.kind == "c" else (array,)))]
 
 
