@@ -20,6 +20,7 @@ from barejax.memory import WORKSPACE_ALIGNMENT, MemoryPlan
 # An unwinder is not linked. A loop that copies or fills stays a loop: a small C library's memcpy moves single bytes.
 _ATTRIBUTES = 'passthrough = ["nounwind", "no-builtins"]'
 _INTERNAL = "llvm.linkage = #llvm.linkage<internal>"
+_NOWHERE = ' loc("barejax":0:0)'  # LLVM wants a location on every call, and line 0 stands for none
 _WORD = 4
 
 
@@ -69,7 +70,7 @@ def _literal(value: Scalar) -> str:
 def _location(location: Location | None) -> str:
     """Only the file's name: the same program must give the same bytes wherever it is built."""
     if location is None:
-        return " loc(unknown)"
+        return _NOWHERE
     name = re.sub(rb"[^A-Za-z0-9._ -]", _escaped, Path(location.file).name.encode(errors="replace"))
     return f' loc("{name.decode()}":{location.line}:0)'
 
@@ -137,7 +138,7 @@ class _FunctionPrinter:
         returned = "" if result is None else f" {self.name(result)} : {result.type}"
         head = f"({', '.join(parameters)}){'' if result is None else ' -> ' + result.type}"
         lines = [f"{head} attributes {{{', '.join(attributes)}}} {{", *self._prologue, *self._lines]
-        return "\n".join([*lines, f"  return{returned} loc(unknown)", "} loc(unknown)"])
+        return "\n".join([*lines, f"  return{returned}{_NOWHERE}", "}" + _NOWHERE])
 
     def _fresh(self, key: object, type_: str, text: str = "") -> _Name:
         self._names[key] = _Name(f"%{text or len(self._names)}", type_)
