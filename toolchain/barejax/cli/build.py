@@ -13,10 +13,11 @@ from barejax.cli.source import add_source_arguments, compile_source, load_source
 from barejax.errors import CompileError
 
 if TYPE_CHECKING:
-    from barejax.inputs.examples import Source
+    from barejax.firmware import Firmware
+    from barejax.inputs.examples import Samples, Source
     from barejax.program import Program
 
-_STAGE_SUFFIXES = {"graph": "txt", "llvm": "ll", "assembly": "s", "c": "c"}  # every other stage is MLIR
+_STAGE_SUFFIXES = {"llvm": "ll", "assembly": "s", "c": "c"}  # every other stage is MLIR
 
 
 def _configure(parser: ArgumentParser) -> None:
@@ -37,21 +38,20 @@ def _stage_files(program: Program, wanted: list[str]) -> dict[str, bytes]:
     stages = [stage for text in wanted for stage in (program.stages if text == "all" else text.split(","))]
     if unknown := [stage for stage in stages if stage not in program.stages]:
         raise CompileError(f"there is no stage {unknown[0]!r}; choose from {', '.join(program.stages)}, all")
-    name = program.library.signature.name
-    return {f"{name}.{s}.{_STAGE_SUFFIXES.get(s, 'mlir')}": program.stages[s].encode() for s in stages}
+    return {f"{program.name}.{s}.{_STAGE_SUFFIXES.get(s, 'mlir')}": program.stages[s].encode() for s in stages}
 
 
-def _check_somewhere(program: Program, source: Source, arguments: Namespace) -> Check:
+def _check_somewhere(program: Program, source: Source, samples: Samples, arguments: Namespace) -> Check:
     from barejax.run import missing_emulator
 
     emulator = missing_emulator(program.library.target)
     if not emulator:
-        return check(program, source.samples(program), arguments)
+        return check(program, samples, arguments)
     stand_in = compile_source(arguments, source, target="host", board=None, cpu=None, float_abi=None)
-    return check(stand_in, source.samples(stand_in), arguments, place=f"on the host, as {emulator} is not installed")
+    return check(stand_in, samples, arguments, place=f"on the host, as {emulator} is not installed")
 
 
-def _html(program: Program, source: Source) -> bytes:
+def _html(program: Program, samples: Samples) -> bytes:
     from barejax.reporting.page import page
     from barejax.run import missing_emulator
 
@@ -59,63 +59,59 @@ def _html(program: Program, source: Source) -> bytes:
     if emulator := missing_emulator(program.library.target):
         remark("note", f"the report has no instruction counts, as {emulator} is not installed")
     elif not program.library.target.is_host:
-        samples = source.samples(program)
         with progress("Counting instructions in QEMU"):
             profile = program.profile(*samples.arguments(samples.leaves[0]))
     return page(program.library, profile).encode()
 
 
-def _run(arguments: Namespace) -> Result:
-    source = load_source(arguments)
-    program = compile_source(arguments, source)
-
+def _firmware(program: Program, samples: Samples) -> Firmware | None:
     from barejax.firmware import build_firmware, can_build_firmware
+
+    library = program.library
+    if not can_build_firmware(library):
+        if library.board and library.target.backend == "object":
+            remark("note", f"firmware for {library.board.name} is built by PlatformIO: see `barejax package`")
+        return None
+    with progress("Linking the firmware"):
+        return build_firmware(library, program._driver, *program._flatten(samples.arguments(samples.leaves[0])))
+
+
+def _run(arguments: Namespace) -> Result:
     from barejax.library import write_files
 
-    library, folder, name = program.library, arguments.output, program.library.signature.name
+    source = load_source(arguments)
+    program = compile_source(arguments, source)
+    samples, library, folder = source.samples(program), program.library, arguments.output
     if arguments.synthesize and library.target.backend != "hls":
         raise CompileError(f"--synthesize is for an FPGA, not for {library.target.name}")
-    files, executables = dict(library.files) | _stage_files(program, arguments.emit), []
+    files = dict(library.files) | _stage_files(program, arguments.emit)
     lines = [str(program.report)]
     data: dict[str, Any] = program.report.as_dict() | {"firmware": None, "check": None, "files": []}
     if arguments.check:
-        outcome = _check_somewhere(program, source, arguments)
+        outcome = _check_somewhere(program, source, samples, arguments)
         lines.append(outcome.text)
         data["check"] = outcome.data
         if not outcome.passed:
             return Result("\n".join([*lines, "Nothing was written."]), data, exit_code=1)
-    elif arguments.input:
-        for note in source.samples(program).notes:  # a model's inputs have not been looked at yet
-            if not note.startswith("drew"):
-                remark("note", note)
-    if not arguments.no_firmware and can_build_firmware(library):
-        with progress("Linking the firmware"):
-            firmware = build_firmware(library, arguments.qpu)
-        files |= firmware.files
-        if library.target.is_host:
-            executables = list(firmware.files)
-        else:
-            data["firmware"] = {
-                "board": firmware.board.name,
-                "flash_bytes": firmware.flash_bytes,
-                "ram_bytes": firmware.ram_bytes,
-            }
-            lines.append(
-                f"Firmware for {firmware.board.name}, with start-up code and serial link: "
-                f"{firmware.flash_bytes:,} bytes of flash, {firmware.ram_bytes:,} of RAM."
-            )
-    elif not arguments.no_firmware and library.board and library.target.backend == "object":
-        remark("note", f"firmware for {library.board.name} is built by PlatformIO: see `barejax package`")
+    else:
+        for note in samples.notes:
+            remark("note", note)
+    firmware = None if arguments.no_firmware else _firmware(program, samples)
+    files |= firmware.files if firmware else {}
+    if firmware and firmware.board:
+        board, flash, ram = firmware.board.name, firmware.flash_bytes, firmware.ram_bytes
+        data["firmware"] = {"board": board, "flash_bytes": flash, "ram_bytes": ram}
+        lines.append(f"Firmware for {board}, with start-up and serial link: {flash:,} bytes of flash, {ram:,} of RAM.")
     if arguments.report:
-        files[f"{name}.html"] = _html(program, source)
-    write_files(files, folder, executables)
+        files[f"{program.name}.html"] = _html(program, samples)
+    write_files(files, folder, firmware.executable if firmware else ())
     data["files"] = [str(folder / file) for file in sorted(files)]
     lines.append(f"Wrote {folder}/: {', '.join(sorted(files))}")
     if arguments.synthesize:
         from barejax.hls.vitis import synthesize
 
         with progress("Running Vitis HLS"):
-            synthesis = synthesize(folder, name)
+            synthesis = synthesize(folder, program.name)
         lines.append(str(synthesis))
         data["synthesis"] = synthesis.as_dict()
     return Result("\n".join(lines), data)

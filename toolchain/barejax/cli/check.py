@@ -79,13 +79,11 @@ class Check:
 
 
 def _arrays(tree: Any) -> list[np.ndarray]:
-    import jax
     import numpy as np
 
-    def is_key(leaf: Any) -> bool:
-        return isinstance(leaf, jax.Array) and jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key)
+    from barejax.capture.calling import Tree, without_key_type
 
-    return [np.asarray(jax.random.key_data(leaf) if is_key(leaf) else leaf) for leaf in jax.tree.leaves(tree)]
+    return [np.asarray(without_key_type(leaf)) for leaf in Tree.split(tree)[1]]
 
 
 def _recorded(samples: Samples, number: int, like: list[np.ndarray]) -> np.ndarray:
@@ -106,21 +104,23 @@ def check(
     place: str | None = None,
 ) -> Check:
     """`call` stands in for `program(...)`, and `place` says where it runs, as in "on /dev/ttyACM0"."""
-    import jax
-
+    from barejax.capture.calling import Tree
     from barejax.reporting.comparison import Difference, Tolerance
 
     for note in samples.notes:
         remark("note", note)
+    if samples.drawn:
+        remark("note", f"drew random values for {', '.join(samples.drawn)}")
     signature = program.library.signature
     place = place or ("on the host" if program.library.target.is_host else "in QEMU")
-    reference = None if getattr(program, "is_random", False) else program.reference
+    reference = None if program.is_random else program.reference
     rtol = arguments.rtol
     if rtol is None and arguments.fixed_point:
         rtol = 2 ** (-arguments.fixed_point / 3)
     first = 0 if samples.expected is None else len(signature.states)
-    differences = [Difference(leaf.name) for leaf in signature.results[first:]]
-    results: dict[str, list[np.ndarray]] = {leaf.name: [] for leaf in signature.results}
+    names = [leaf.name for leaf in (*(signature.inputs[index] for index in samples.states), *signature.outputs)]
+    differences = [Difference(name) for name in names[first:]]
+    results: dict[str, list[np.ndarray]] = {name: [] for name in names}
     failures = 0
     state: dict[int, Any] = {}
     with progress(f"Running {place}") as shown:
@@ -132,7 +132,8 @@ def check(
                 raise (
                     RunError(f"sample {number}: {error}", error.status) if len(samples.leaves) > 1 else error
                 ) from None
-            found, state = _arrays(tree), dict(zip(samples.carried, jax.tree.leaves(tree)))
+            found = _arrays(tree)
+            state = dict(zip(samples.states, Tree.split(tree)[1])) if samples.is_carried else {}
             for name, array in zip(results, found, strict=True):
                 results[name].append(array)
             if samples.expected is not None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 import itertools
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -15,6 +16,7 @@ import numpy as np
 from jax import export
 
 from barejax import dtypes
+from barejax.capture.calling import Tree, is_key
 from barejax.errors import CompileError
 from barejax.inputs import formats
 from barejax.inputs.arguments import Arguments, Slot, read_arguments
@@ -29,13 +31,15 @@ class Samples:
     """Where the state is given only once, each call after the first takes it from the call before."""
 
     leaves: list[list[Any]]  # for each call
-    tree: Any
-    carried: tuple[int, ...] = ()  # the leaves that the first results replace
+    tree: Tree
+    states: tuple[int, ...] = ()  # the leaves that the first results stand for, in the order of those results
+    is_carried: bool = False
     expected: np.ndarray | None = None  # the one output of each call, from a file
-    notes: tuple[str, ...] = ()
+    notes: Sequence[str] = ()
+    drawn: Sequence[str] = ()  # the leaves that are random
 
     def arguments(self, leaves: Sequence[Any]) -> tuple[Any, ...]:
-        return jax.tree.unflatten(self.tree, leaves)
+        return self.tree.join(leaves)
 
 
 def _random(leaf: Leaf, shape: tuple[int, ...], generator: np.random.Generator) -> np.ndarray:
@@ -49,8 +53,7 @@ def _random(leaf: Leaf, shape: tuple[int, ...], generator: np.random.Generator) 
 
 
 def _slot_of(name: str, example: Any, is_state: bool) -> Slot:
-    dtype = getattr(example, "dtype", None)
-    if dtype is not None and jax.dtypes.issubdtype(dtype, jax.dtypes.prng_key):
+    if is_key(example):
         return Slot(name, Leaf(name, example.shape, dtypes.U32), np.array([None]), is_state)
     if isinstance(example, jax.ShapeDtypeStruct):
         is_symbolic = any(map(export.is_symbolic_dim, example.shape))
@@ -58,28 +61,28 @@ def _slot_of(name: str, example: Any, is_state: bool) -> Slot:
         symbolic = tuple(map(str, example.shape)) if is_symbolic else None
         return Slot(name, Leaf(name, shape, np.dtype(example.dtype), symbolic_shape=symbolic), None, is_state)
     values = np.asarray(example)
-    if values.dtype.kind not in "biufc" and values.dtype != dtypes.BF16:
-        raise CompileError(f"the example for {name} is a {type(example).__name__}, not an array or a number")
+    if values.dtype.kind not in "biufcV":
+        raise CompileError(f"the example for {name} holds {values.dtype}, not numbers")
     values = values.astype(jax.dtypes.canonicalize_dtype(values.dtype))
     return Slot(name, Leaf(name, values.shape, values.dtype), values[None], is_state)
 
 
-class Source:
+class Source(ABC):
     """`barejax.compile(source.subject, *source.examples)` compiles it."""
 
     subject: Callable[..., Any] | Path
     examples: tuple[Any, ...] = ()
 
-    def __init__(self, inputs: Sequence[str], decimal: str | None, seed: int) -> None:
-        self._inputs, self._decimal, self._seed = inputs, decimal, seed
+    def __init__(self, inputs: Sequence[str], decimal: str | None, seed: int, state: Sequence[int] = ()) -> None:
+        self._inputs, self._decimal, self._seed, self._state = inputs, decimal, seed, state
 
-    def samples(self, program: Program) -> Samples:
-        raise NotImplementedError
+    @abstractmethod
+    def samples(self, program: Program) -> Samples: ...
 
-    def calibration(self, inputs: Sequence[str]) -> list[tuple[Any, ...]]:
-        raise NotImplementedError
+    @abstractmethod
+    def calibration(self, inputs: Sequence[str]) -> list[tuple[Any, ...]]: ...
 
-    def _samples(self, given: Arguments, tree: Any, program: Program | None, kept: dict[int, Any]) -> Samples:
+    def _samples(self, given: Arguments, tree: Tree, program: Program | None, kept: dict[int, Any]) -> Samples:
         """Draw what no file or example gives. Sizes that vary are tried at each variant, or at 1 and the bound."""
         dimensions = program.library.signature.dimensions if program else ()
         sizes: list[dict[str, int]] = [{}]
@@ -98,18 +101,17 @@ class Source:
                 elif slot.leaf.symbolic_shape and not sizes[0]:
                     raise CompileError(f"{slot.name} varies in size, so it needs a file as the other inputs have")
                 else:
-                    drawn = _random(slot.leaf, slot.leaf.shape_at(sizes[number % len(sizes)]), generator)
-                    leaves.append(np.zeros_like(drawn) if slot.is_state else drawn)
+                    values = _random(slot.leaf, slot.leaf.shape_at(sizes[number % len(sizes)]), generator)
+                    leaves.append(np.zeros_like(values) if slot.is_state else values)
             calls.append(leaves)
         states = [index for index, slot in enumerate(given.slots) if slot.is_state]
+        if self._state:
+            states.sort(key=lambda index: self._state.index(tree.paths[index][0].idx))
         given_once = all(slot.values is None or len(slot.values) == 1 for slot in given.slots if slot.is_state)
-        drawn_names = [slot.name for slot in given.slots if slot.values is None and not slot.is_state]
-        notes = given.notes + [f"drew random values for {', '.join(drawn_names)}"] * bool(drawn_names)
-        return Samples(
-            calls, tree, tuple(states) if given_once and len(sizes) == 1 else (), given.expected, tuple(notes)
-        )
+        drawn = [slot.name for slot in given.slots if slot.values is None and not slot.is_state]
+        return Samples(calls, tree, tuple(states), given_once and len(sizes) == 1, given.expected, given.notes, drawn)
 
-    def _calibration(self, inputs: Sequence[str], slots: list[Slot], tree: Any) -> list[tuple[Any, ...]]:
+    def _calibration(self, inputs: Sequence[str], slots: list[Slot], tree: Tree) -> list[tuple[Any, ...]]:
         given = read_arguments(inputs, [replace(slot, is_fixed=True) for slot in slots], decimal=self._decimal)
         if missing := [slot.name for slot in given.slots if slot.values is None and not slot.is_state]:
             raise CompileError(f"--calibration needs a file of real data for {', '.join(missing)}")
@@ -138,31 +140,30 @@ class FunctionSource(Source):
         decimal: str | None,
         seed: int,
     ) -> None:
-        super().__init__(inputs, decimal, seed)
+        super().__init__(inputs, decimal, seed, state)
         self.subject = function
         names, required = _parameters(function, spare=64)
+        unchanged: dict[int, Any] = {}  # these stay the objects that they were, such as weakly typed scalars or keys
         if examples is None:
             slots = [Slot(name, is_state=position in state) for position, name in enumerate(names)]
             self._given = read_arguments(inputs, slots[:required], slots[required:], decimal)
-            self._tree, self._kept = jax.tree.structure(tuple(range(len(self._given.slots)))), {}
+            self._tree = Tree.split(tuple(range(len(self._given.slots))))[0]
         else:
-            examples = tuple(examples) if isinstance(examples, tuple | list) else (examples,)
+            examples = tuple(examples) if type(examples) in (tuple, list) else (examples,)
             names += [f"arg{position}" for position in range(len(names), len(examples))]
-            paths, self._tree = jax.tree.flatten_with_path(examples)
+            self._tree, arrays = Tree.split(examples)
             slots = []
-            for (first, *rest), example in paths:
+            for (first, *rest), example in zip(self._tree.paths, arrays):
                 name = ".".join([names[first.idx], *(jax.tree_util.keystr((key,), simple=True) for key in rest)])
                 slots.append(_slot_of(name, example, first.idx in state))
             self._given = read_arguments(inputs, slots, decimal=decimal)
-            # An example that no input replaced stays the object that it was, such as a weakly typed scalar or a key.
-            self._kept = {
-                index: example
-                for index, (_, example) in enumerate(paths)
-                if self._given.slots[index] is slots[index] and slots[index].values is not None
-            }
-        scope = export.SymbolicScope()
-        leaves = [self._kept.get(index, self._example(slot, scope)) for index, slot in enumerate(self._given.slots)]
-        self.examples = jax.tree.unflatten(self._tree, leaves)
+            unchanged = {index: array for index, array in enumerate(arrays) if self._given.slots[index] is slots[index]}
+        self._kept = {index: array for index, array in unchanged.items() if slots[index].values is not None}
+        scope = next((d.scope for x in unchanged.values() for d in np.shape(x) if export.is_symbolic_dim(d)), None)
+        scope = scope or export.SymbolicScope()
+        self.examples = self._tree.join(
+            [unchanged[i] if i in unchanged else self._example(slot, scope) for i, slot in enumerate(self._given.slots)]
+        )
 
     @staticmethod
     def _example(slot: Slot, scope: export.SymbolicScope) -> Any:
@@ -205,10 +206,10 @@ class ModelSource(Source):
 
     def samples(self, program: Program) -> Samples:
         given = read_arguments(self._inputs, self._slots(program), decimal=self._decimal)
-        return self._samples(given, jax.tree.structure(tuple(program.examples)), program, {})
+        return self._samples(given, Tree.split(tuple(program.examples))[0], program, {})
 
     def calibration(self, inputs: Sequence[str]) -> list[tuple[Any, ...]]:
         from barejax.compiler import compile
 
         program = compile(self.subject, target="host")
-        return self._calibration(inputs, self._slots(program), jax.tree.structure(tuple(program.examples)))
+        return self._calibration(inputs, self._slots(program), Tree.split(tuple(program.examples))[0])

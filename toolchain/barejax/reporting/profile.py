@@ -6,12 +6,13 @@ import html
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import capstone
 
 from barejax.artifacts import Library
-from barejax.errors import Location
+from barejax.errors import CompileError, Location
 from barejax.library.elf import Elf
 from barejax.library.machine_code import THUMB
 from barejax.reporting.cycles import MODELLED_CPU, TAKEN_BRANCH, block_cycles
@@ -97,6 +98,20 @@ def _cycles_by_address(elf: Elf, edges: Edges) -> Counter[int]:
     return cycles
 
 
+def _operator_names(file: str) -> dict[int, str]:
+    """By layer. The file may have gone since it was compiled."""
+    from barejax.capture.tflite.reader import read_subgraphs
+
+    try:
+        return {layer: operator.name for layer, operator in enumerate(read_subgraphs(Path(file))[0].operators, 1)}
+    except CompileError:
+        return {}
+
+
+def _description(owner: Location | str, operators: Mapping[str, Mapping[int, str]]) -> str:
+    return "" if isinstance(owner, str) else operators.get(owner.file, {}).get(owner.line, owner.text)
+
+
 def profile(library: Library, image: bytes, edges: Edges) -> Profile:
     """Attribute the trace of one call in `image`, the ELF file that ran, to the user's source."""
     elf = Elf(image)
@@ -111,8 +126,10 @@ def profile(library: Library, image: bytes, edges: Edges) -> Profile:
         owner = table.owner(address)
         instructions[owner] += count
         cycles[owner] += modelled[address]
+    models = {owner.file for owner in instructions if isinstance(owner, Location) and owner.file.endswith(".tflite")}
+    operators = {file: _operator_names(file) for file in models}
     rows = [
-        Row(str(owner), owner.text if isinstance(owner, Location) else "", count, cycles[owner] or None)
+        Row(str(owner), _description(owner, operators), count, cycles[owner] or None)
         for owner, count in instructions.items()
     ]
     rows.sort(key=lambda row: (-(row.cycles or row.instructions), row.where))
