@@ -53,7 +53,7 @@ def test_gnu_ld_finds_the_function_through_the_index(target, gcc, name, tmp_path
         *library.target.gcc_flags,
         "-ffreestanding",
         "-nostdlib",
-        "-Wl,--fatal-warnings,-z,noexecstack",
+        "-Wl,--fatal-warnings",
         "main.c",
     ]
     done = subprocess.run([*command, "-L.", f"-l{name}"], cwd=tmp_path, capture_output=True, text=True)

@@ -133,7 +133,7 @@ def check(
                     RunError(f"sample {number}: {error}", error.status) if len(samples.leaves) > 1 else error
                 ) from None
             found = _arrays(tree)
-            state = dict(zip(samples.states, Tree.split(tree)[1])) if samples.is_carried else {}
+            state = dict(zip(samples.carried, Tree.split(tree)[1]))
             for name, array in zip(results, found, strict=True):
                 results[name].append(array)
             if samples.expected is not None:

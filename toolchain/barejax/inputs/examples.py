@@ -38,6 +38,10 @@ class Samples:
     notes: Sequence[str] = ()
     drawn: Sequence[str] = ()  # the leaves that are random
 
+    @property
+    def carried(self) -> tuple[int, ...]:
+        return self.states if self.is_carried else ()
+
     def arguments(self, leaves: Sequence[Any]) -> tuple[Any, ...]:
         return self.tree.join(leaves)
 

@@ -20,6 +20,11 @@ from barejax.resources import data_folder
 if TYPE_CHECKING:
     from barejax.registry import Board
 
+_TROUBLESOME_SECTIONS = (
+    ".riscv.attributes",  # older linkers reject the extensions that LLVM names; the ELF header still has the ABI
+    ".note.GNU-stack",  # once one object has it, GNU ld warns of every start-up file that lacks it
+)
+
 
 def _check_promises(elf: Elf, lowered: Lowered) -> None:
     name = lowered.signature.name
@@ -53,8 +58,8 @@ def build_library(
         _check_promises(elf, lowered)
         flash, stack = elf.code_bytes + elf.constant_bytes, stack_bound(elf, lowered.external_functions)
         needs = elf.undefined
-        # Older RISC-V linkers reject the names of extensions that LLVM lists there. The ELF header still has the ABI.
-        files = {f"lib{name}.a": archive(name, elf.without_section(".riscv.attributes"), elf.exported)}
+        code = code if lowered.target.is_host else elf.without_sections(_TROUBLESOME_SECTIONS)
+        files = {f"lib{name}.a": archive(name, code, elf.exported)}
     else:
         from barejax.library.c_footprint import c_footprint
 

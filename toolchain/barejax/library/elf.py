@@ -3,6 +3,7 @@
 import bisect
 import io
 from collections import defaultdict
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -69,12 +70,12 @@ class Elf:
     def undefined(self) -> list[str]:
         return [name for name in self._global_names(defined=False) if name != "_GLOBAL_OFFSET_TABLE_"]
 
-    def without_section(self, name: str) -> bytes:
-        """The file with that section's header blank, which makes linkers pass over it."""
+    def without_sections(self, names: Collection[str]) -> bytes:
+        """The file with those sections' headers blank, which makes linkers pass over them."""
         content = bytearray(self.content)
         size = self.file["e_shentsize"]
         for number, section in enumerate(self._sections):
-            if section.name == name:
+            if section.name in names:
                 start = self.file["e_shoff"] + number * size
                 content[start : start + size] = bytes(size)
         return bytes(content)
