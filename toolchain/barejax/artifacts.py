@@ -35,6 +35,7 @@ class Lowered:
     workspace_bytes: int
     placements: tuple[Placement, ...] = ()
     external_functions: tuple[str, ...] = ()  # C functions that the user, or a QPU driver, supplies
+    source_files: tuple[str, ...] = ()  # the paths of the files that the line tables name
 
 
 @dataclass(frozen=True)

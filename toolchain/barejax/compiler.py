@@ -87,7 +87,8 @@ def compile(
     optimized = (llvm.optimize if machine.backend == "object" else csource.optimize)(linked, machine)
     external = tuple(llvm.undefined_functions(optimized))
     memory = translation.memory
-    lowered = Lowered(signature, machine, optimized, memory.workspace_bytes, memory.placements, external)
+    files = translation.source_files
+    lowered = Lowered(signature, machine, optimized, memory.workspace_bytes, memory.placements, external, files)
 
     library = _library(lowered, captured, fixed, settings, chosen_board, c_sources | _read_sources(settings.c_sources))
     stages = Stages(versions, translation.loops, library)

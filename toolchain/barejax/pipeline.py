@@ -37,6 +37,7 @@ class Translation:
     memory: MemoryPlan
     loops: str  # as MLIR
     float64_lines: tuple[Location | None, ...]
+    source_files: tuple[str, ...]
 
 
 @contextlib.contextmanager
@@ -85,4 +86,5 @@ def translate(
         node for version in versions for node in version.graph.walk() if node.is_elementwise or node.op == "contract"
     ]
     doubles = [node.location for node in arithmetic if any(x.dtype == dtypes.F64 for x in node.operands + node.results)]
-    return Translation(llvm_ir, memory, loops, tuple(dict.fromkeys(doubles)))
+    files = {node.location.file for version in versions for node in version.graph.walk() if node.location}
+    return Translation(llvm_ir, memory, loops, tuple(dict.fromkeys(doubles)), tuple(sorted(files)))

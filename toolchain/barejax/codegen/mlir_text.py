@@ -72,7 +72,8 @@ def _location(location: Location | None) -> str:
     if location is None:
         return _NOWHERE
     name = re.sub(rb"[^A-Za-z0-9._ -]", _escaped, Path(location.file).name.encode(errors="replace"))
-    return f' loc("{name.decode()}":{location.line}:0)'
+    # Upstream gives an operation its own file in the line tables only if its location is a call site.
+    return f' loc(callsite("{name.decode()}":{location.line}:0 at "":0:0))'
 
 
 def _escaped(byte: re.Match[bytes]) -> bytes:
