@@ -1,10 +1,12 @@
 import os
 from concurrent.futures import ThreadPoolExecutor
 
+import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from barejax import cache
+import barejax
+from barejax import cache, generation
 
 ENTRY = {"code": bytes(range(256)), "empty": b""}
 
@@ -66,3 +68,26 @@ def test_parallel_builds_get_whole_entries_while_others_are_evicted(folder, monk
 def test_a_cache_that_cannot_be_written_is_no_error(folder):
     folder.write_text("a file is in the way")
     assert cache.cached(lambda: ENTRY, "key") == ENTRY
+
+
+def compiled(weight=2.0, state=0.0, **options):
+    def smooth(average, x):
+        return average * weight + jnp.sort(x)
+
+    average = np.zeros(2000, np.float32)
+    average[1000] = state
+    return barejax.compile(smooth, average, average, **{"target": "cortex-m4f", "state": (0,)} | options)
+
+
+def test_an_unchanged_rebuild_is_looked_up_and_any_change_is_compiled(folder, monkeypatch):
+    programs = []
+    for _ in range(2):
+        programs.append(compiled())
+        monkeypatch.setattr(generation, "translate", lambda *_, **__: 1 / 0)
+    assert programs[0].library == programs[1].library and programs[0].library.lowered.placements
+    assert programs[0].stages["loops"] == programs[1].stages["loops"]
+    changes = [{"weight": 2.0000002}, {"state": 1}, {"strict": True}, {"optimize": "size"}, {"name": "other"}]
+    changes += [{"float_abi": "soft"}, {"target": "rv32imc"}, {"passes": {"loops": ["cse"]}}]
+    for change in changes:
+        with pytest.raises(ZeroDivisionError):
+            compiled(**change)

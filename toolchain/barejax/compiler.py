@@ -12,21 +12,20 @@ from typing import Any
 import jax
 import numpy as np
 
-from barejax import csource, extend, gradients, hls, quantum
-from barejax.artifacts import Library, Lowered
+from barejax import extend, gradients, hls, quantum
+from barejax.artifacts import Library
 from barejax.capture.calling import Tree, without_key_type
 from barejax.capture.captured import Captured
 from barejax.capture.files import capture_file
 from barejax.capture.functions import capture_function
 from barejax.capture.qjit import bound_to_lax
 from barejax.capture.tracing import stablehlo_text
-from barejax.codegen import llvm
 from barejax.errors import BarejaxError, BarejaxWarning, CompileError, Location
+from barejax.generation import Generated, Job, generate
 from barejax.library import build_library, check_program_name, default_program_name
 from barejax.lower import tuning
-from barejax.lower.builder import Builder
 from barejax.options import Options
-from barejax.pipeline import StableHlo, translate
+from barejax.pipeline import StableHlo
 from barejax.program import Program, Stages
 from barejax.registry import Board, Target, find_board, find_target
 
@@ -68,30 +67,21 @@ def compile(
         versions = [replace(v, text=extend.run_passes("stablehlo", v.text, passes)) for v in versions]
     driver = quantum.choose_driver(settings.qpu, settings.seed, usage, machine, chosen_board)
 
-    builder = Builder(machine, settings.strict, _tuning(machine, settings))
-    in_hardware = machine.backend == "hls"
-    translation = translate(
-        versions,
+    dispatchers = [quantum.dispatchers_ir(64 if machine.architecture == "host" else 32)] if usage.qubits else []
+    job = Job(
+        tuple(versions),
         signature,
-        builder,
-        one_workspace=not in_hardware,
-        initial_state=() if in_hardware else captured.initial_state,
-        transform=lambda stage, text: extend.run_passes(stage, text, passes),
+        machine,
+        _tuning(machine, settings),
+        settings.strict,
+        tuple(captured.initial_state),
+        (*modules.values(), *dispatchers),
     )
-    _warn_of_float64(translation.float64_lines, machine)
-    extra = [
-        *modules.values(),
-        *([quantum.dispatchers_ir(64 if machine.architecture == "host" else 32)] if usage.qubits else []),
-    ]
-    linked = llvm.link(translation.llvm_ir, extra, machine, [function.name for function in builder.module.entries])
-    optimized = (llvm.optimize if machine.backend == "object" else csource.optimize)(linked, machine)
-    external = tuple(llvm.undefined_functions(optimized))
-    memory = translation.memory
-    files = translation.source_files
-    lowered = Lowered(signature, machine, optimized, memory.workspace_bytes, memory.placements, external, files)
-
-    library = _library(lowered, captured, fixed, settings, chosen_board, c_sources | _read_sources(settings.c_sources))
-    stages = Stages(versions, translation.loops, library)
+    generated = generate(job, passes)
+    _warn_of_float64(generated.float64_lines, machine)
+    c_sources = c_sources | _read_sources(settings.c_sources)
+    library = _library(generated, captured, fixed, settings, chosen_board, c_sources)
+    stages = Stages(versions, generated.loops, library)
     reference = captured.flat_reference if usage.qubits is None else None
     return Program(library, replace(captured, flat_reference=reference), stages, fixed, driver, usage.sampled)
 
@@ -168,13 +158,14 @@ def _read_sources(paths: Sequence[Any]) -> dict[str, str]:
 
 
 def _library(
-    lowered: Lowered,
+    generated: Generated,
     captured: Captured,
     fixed: Any,
     options: Options,
     board: Board | None,
     c_sources: Mapping[str, str],
 ) -> Library:
+    lowered = generated.lowered
     if lowered.target.backend == "hls":
         assert captured.flat_reference is not None
         examples = [
@@ -183,6 +174,6 @@ def _library(
         ]
         vectors = hls.make_vectors(lowered.signature, captured.flat_reference, examples, fixed)
         return hls.build_project(lowered, options.hls or hls.HlsOptions(), vectors, board, fixed)
-    code = csource.to_c(lowered) if lowered.target.backend == "c" else llvm.object_code(lowered.llvm_ir, lowered.target)
+    code = csource.to_c(lowered) if lowered.target.backend == "c" else generated.code
     reserved = {"reserve_ram": options.reserve_ram, "reserve_flash": options.reserve_flash}
     return build_library(lowered, code, board=board, c_sources=c_sources, **reserved)

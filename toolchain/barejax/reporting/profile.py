@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import html
-from collections import Counter
+import itertools
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -98,6 +99,23 @@ def _cycles_by_address(elf: Elf, edges: Edges) -> Counter[int]:
     return cycles
 
 
+def _callers_of_shared_code(table: LineTable, edges: Edges) -> dict[int, Counter[Location | str]]:
+    """Equal loop nests share one function, which has the lines of the first. Its callers tell whose it really is."""
+    callers: dict[int, Counter[Location | str]] = defaultdict(Counter)
+    for (block, following), count in edges.items():
+        callee = table.function(following)
+        is_call = following == callee.start != table.function(block[-1]).start
+        if is_call and isinstance(table.owner(following), Location):
+            callers[following][table.owner(block[-1])] += count
+    return {start: lines for start, lines in callers.items() if len(lines) > 1}
+
+
+def _split(total: int, weights: Mapping[Location | str, int]) -> dict[Location | str, int]:
+    """Whole shares that add up to `total`."""
+    edges = [total * weight // sum(weights.values()) for weight in itertools.accumulate(weights.values(), initial=0)]
+    return {owner: end - start for owner, start, end in zip(weights, edges, edges[1:])}
+
+
 def _operator_names(file: str) -> dict[int, str]:
     """By layer. The file may have gone since it was compiled."""
     from barejax.capture.tflite.reader import read_subgraphs
@@ -119,13 +137,14 @@ def profile(library: Library, image: bytes, edges: Edges) -> Profile:
     for (block, _), count in edges.items():
         executed.update(dict.fromkeys(block, count))
     modelled = _cycles_by_address(elf, edges) if library.target.llvm_cpu == MODELLED_CPU else Counter()
-    table = LineTable(elf)
+    table = LineTable(elf, library.lowered.source_files)
+    callers = _callers_of_shared_code(table, edges)
     instructions: Counter[Location | str] = Counter()
     cycles: Counter[Location | str] = Counter()
     for address, count in executed.items():
-        owner = table.owner(address)
-        instructions[owner] += count
-        cycles[owner] += modelled[address]
+        owners = callers.get(table.function(address).start) or {table.owner(address): 1}
+        instructions.update(_split(count, owners))
+        cycles.update(_split(modelled[address], owners))
     models = {owner.file for owner in instructions if isinstance(owner, Location) and owner.file.endswith(".tflite")}
     operators = {file: _operator_names(file) for file in models}
     rows = [
