@@ -17,7 +17,7 @@ from barejax.codegen import llvm
 from barejax.errors import RunError
 from barejax.library import Report, write_files
 from barejax.pipeline import StableHlo
-from barejax.run import Runner
+from barejax.run import Device, Handle, Runner
 
 if TYPE_CHECKING:
     from barejax.reporting.profile import Profile
@@ -91,6 +91,18 @@ class Program:
             raise RunError(f"instructions are counted in QEMU, so {self.library.target.name} has no profile")
         trace = self._runner.trace(*self._flatten(arguments))
         return profile(self.library, trace.elf, trace.edges)
+
+    def connect(
+        self, port: str | os.PathLike[str] | None = None, *, baud: int | None = None, timeout: float | None = None
+    ) -> Handle:
+        """A handle that calls this program on the board at `port`, or on the only one that is plugged in.
+
+        The board must hold this very build, as `barejax flash` leaves it.
+        """
+        target = self.library.target
+        if target.architecture == "host" or target.backend == "hls":
+            raise RunError(f"{self.name} was compiled for {target.name}, which no board runs; compile it with a board")
+        return Handle(Device(self.library, port, self._driver, baud, timeout), self._flatten, self._unflatten)
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write the header, the manifest and the archive or C source. A failure leaves the folder as it was."""

@@ -23,7 +23,7 @@ endif()
 
 set(archives)
 set(includes ${root}/src)
-file(GLOB sources CONFIGURE_DEPENDS ${root}/src/*.c)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${root}/src/*.c)
 file(GLOB programs CONFIGURE_DEPENDS RELATIVE ${root}/variants ${root}/variants/*)
 string(REPLACE ";" " " shown_flags "${flags}")
 foreach(name IN LISTS programs)

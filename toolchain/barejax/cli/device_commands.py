@@ -17,10 +17,9 @@ from barejax.errors import CompileError
 
 if TYPE_CHECKING:
     from barejax.inputs.examples import Samples, Source
-    from barejax.packaging.contents import Contents, Vector
+    from barejax.packaging.contents import Contents
     from barejax.program import Program
 
-_MOST_VECTORS = 4
 _TESTED = {
     "untested": "untested",
     "compiled": "sources compiled",
@@ -79,44 +78,9 @@ def _boards(arguments: Namespace) -> Result:
     return Result(text, data)
 
 
-def _vectors(program: Program, samples: Samples) -> list[Vector]:
-    """The first samples, with the reference's results. Flash is short, so large ones are fewer."""
-    from barejax.cli.check import _arrays, _recorded
-    from barejax.packaging.contents import Vector
-
-    library, vectors = program.library, []
-    signature = library.signature
-    reference = None if getattr(program, "is_random", False) else program.reference
-    room = (library.board and library.board.flash_bytes or 2**22) - library.flash_bytes
-    each = sum(leaf.nbytes for leaf in signature.inputs + signature.results) or 1
-    state: dict[int, Any] = {}
-    for number, leaves in enumerate(samples.leaves[: max(1, min(_MOST_VECTORS, room // 2 // each))]):
-        values = samples.arguments([state.get(index, leaf) for index, leaf in enumerate(leaves)])
-        inputs, sizes = program.flatten(values)
-        tree = reference(*values) if reference else ()
-        expected = {leaf.name: array for leaf, array in zip(signature.results, _arrays(tree))}
-        state = dict(zip(samples.carried, _leaves(tree)))
-        if samples.expected is not None:
-            like = [_zeros(leaf, sizes) for leaf in signature.outputs]
-            expected[signature.outputs[0].name] = _recorded(samples, number, like)
-        vectors.append(Vector(inputs, sizes, expected))
-    return vectors
-
-
-def _leaves(tree: Any) -> list[Any]:
-    import jax
-
-    return jax.tree.leaves(tree)
-
-
-def _zeros(leaf: Any, sizes: Any) -> Any:
-    import numpy as np
-
-    return np.zeros(leaf.shape_at(sizes), leaf.dtype)
-
-
 def _contents(arguments: Namespace, source: Source, program: Program, samples: Samples) -> Contents:
     from barejax.packaging.contents import Contents
+    from barejax.packaging.samples import sample_vectors
     from barejax.packaging.variants import other_variants
     from barejax.reporting.comparison import Tolerance
 
@@ -131,11 +95,11 @@ def _contents(arguments: Namespace, source: Source, program: Program, samples: S
                 builds.append(compile_source(arguments, source, **portable, **unreserved).library)
             except CompileError as error:
                 remark("note", f"the library has no portable C to fall back on: {error}")
-    vectors = _vectors(program, samples)
+    vectors = sample_vectors(program, samples)
     if not vectors[0].expected:
         remark("note", "there is no reference to compare with, so `pio test` checks only the program's status")
     return Contents(
-        builds, vectors, Tolerance(arguments.rtol, arguments.atol), program.qpu, arguments.constants_section
+        builds, vectors, Tolerance(arguments.rtol, arguments.atol), program._driver, arguments.constants_section
     )
 
 

@@ -40,7 +40,7 @@ def program_files(contents: Contents) -> Tree:
         files[f"variants/{name}/select.h"] = variants.selection_rules([build.target for build in archives])
     workspace, stack = max(b.workspace_bytes for b in contents.builds), max(b.stack_bytes for b in contents.builds)
     files |= {f"src/{file}": text for file, text in contents.library.files.items() if file.endswith(".h")}
-    files |= {f"src/{file}": text for file, text in contents.library.c_sources.items()}
+    files |= {f"src/external/{file}": text for file, text in contents.library.c_sources.items()}
     files[f"src/{name}.h"] = _EXACT_HEADER.format(name=name) * bool(archives) + header(signature, workspace, stack)
     example = {f"examples/{name}/{name}.ino": sketch(signature)} if signature.qubits is None else {}
     return tree(files, name) | tree(example, name, is_users=True)
