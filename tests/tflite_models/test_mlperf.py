@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import barejax
 from barejax.capture.tflite import load_model
 
 
@@ -19,9 +20,29 @@ def assert_same(actual, expected):
         np.testing.assert_array_equal(actual, expected, strict=True)
 
 
-@pytest.mark.parametrize("name", ["kws", "vww", "ic", "ad", "ic_float"])
+MODELS = ["kws", "vww", "ic", "ad", "ic_float"]
+TARGETS = ["cortex-m4f", "cortex-m55", "rv32imac", "cortex-m0plus", "cortex-m3", "host"]
+QUICK = {(name, "cortex-m4f") for name in MODELS} | {("kws", "cortex-m55"), ("kws", "rv32imac")}
+
+
+@pytest.mark.parametrize("name", ["kws", *(pytest.param(name, marks=pytest.mark.sweep) for name in MODELS[1:])])
 def test_the_imported_function_matches_under_jit(shared_data, name):
     path, samples = recorded(shared_data, name)
     model = load_model(path)
     for x, expected in samples:
         assert_same(model.function(x), expected)
+
+
+@pytest.mark.parametrize(
+    ("name", "target"),
+    [
+        pytest.param(name, target, marks=() if (name, target) in QUICK else pytest.mark.sweep)
+        for name in MODELS
+        for target in TARGETS
+    ],
+)
+def test_the_compiled_model_matches(shared_data, name, target):
+    path, samples = recorded(shared_data, name)
+    program = barejax.compile(path, target=target)
+    for x, expected in samples:
+        assert_same(program(x), expected)

@@ -2,6 +2,7 @@
 
 import pytest
 
+import barejax
 from barejax.capture.tflite import load_model
 from tflite_models.builder import Builder, assert_matches_reference
 from tflite_models.families import FAMILIES
@@ -15,8 +16,24 @@ def build(family, dtype, seed=0):
     return builder
 
 
+@pytest.mark.sweep
+@pytest.mark.parametrize("seed", range(3))
 @each_family
-def test_under_jit(family, dtype, tmp_path):
-    builder = build(family, dtype)
+def test_under_jit(family, dtype, seed, tmp_path):
+    builder = build(family, dtype, seed)
     model = load_model(builder.save(tmp_path))
     assert_matches_reference(builder, model.function, model.initial_state, calls=8)
+
+
+@pytest.mark.parametrize(
+    "target",
+    [
+        "cortex-m4f",
+        *(pytest.param(name, marks=pytest.mark.sweep) for name in ("cortex-m55", "rv32imac", "cortex-m0plus")),
+    ],
+)
+@each_family
+def test_compiled(family, dtype, target, tmp_path):
+    builder = build(family, dtype)
+    path = builder.save(tmp_path)
+    assert_matches_reference(builder, barejax.compile(path, target=target), load_model(path).initial_state, calls=8)

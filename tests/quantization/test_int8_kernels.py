@@ -1,0 +1,139 @@
+"""Random int8 layers on each family of kernels, against sums in NumPy's 64-bit integers.
+
+The generated code differs with the core and with the shape, so each program holds many unrelated layers.
+"""
+
+from dataclasses import dataclass
+
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jax import lax
+
+import barejax
+from barejax.quantization import quantize_multiplier, requantize
+
+TARGETS = ["cortex-m4f", "cortex-m55", "rv32imac", "cortex-m0plus"]
+CHANNELS = [1, 2, 3, 4, 5, 7, 8, 9, 12, 15, 16, 17, 20, 31, 32, 33]
+
+
+@dataclass(frozen=True)
+class Layer:
+    shape: tuple  # of the input, in NHWC
+    size: tuple
+    strides: tuple
+    dilation: tuple
+    padding: tuple
+    groups: int
+    channels: int
+    is_dense: bool
+    input_zero: int
+    output_zero: int
+    limits: tuple
+    seed: int
+
+    def constants(self):
+        random = np.random.default_rng(self.seed)
+        shape = (*self.size, self.shape[3] // self.groups, self.channels)
+        weights = random.choice([-128, 127], shape) if random.random() < 0.2 else random.integers(-128, 128, shape)
+        weights = weights * (random.random(shape) < random.choice([1, 1, 1, 0.1]))
+        weights[..., random.integers(self.channels)] = random.choice([-128, 0, 127, weights.flat[0]])
+        spread = 5000 * np.sqrt(np.prod(shape[:3]))
+        bias = (random.normal(0, spread, self.channels) * random.choice([0, 1, 1, 1])).astype(np.int32)
+        factors = 60 / spread * 2 ** random.uniform(-2, 1, self.channels if random.random() < 0.7 else 1)
+        if random.random() < 0.3:  # ties, shifts to the left, no shift, and the widest shifts
+            odd = random.choice([2.0**-8, 2.0**-9, 0.25, 0.75, 1.5, 5, 2.0**-31, 2.0**-24, 0], len(factors))
+            factors = np.where(random.random(len(factors)) < 0.5, odd, factors)
+            bias = np.where(factors < 2.0**-20, random.integers(-(2**30), 2**30, self.channels), bias).astype(np.int32)
+        return weights.astype(np.int8), bias, *quantize_multiplier(factors)
+
+    def __call__(self, x):
+        weights, bias, multiplier, shift = self.constants()
+        centred = x.astype(jnp.int32) - self.input_zero
+        if self.is_dense:
+            total = jnp.einsum("nhwi,oi->nhwo", centred, jnp.asarray(weights[0, 0].T).astype(jnp.int32))
+        else:
+            total = lax.conv_general_dilated(
+                centred, jnp.asarray(weights).astype(jnp.int32), self.strides, self.padding, None, self.dilation,
+                ("NHWC", "HWIO", "NHWC"), self.groups,
+            )  # fmt: skip
+        return jnp.clip(requantize(total + bias, multiplier, shift) + self.output_zero, *self.limits).astype(jnp.int8)
+
+    def expected(self, x):
+        weights, bias, multiplier, shift = (values.astype(np.int64) for values in self.constants())
+        x = np.pad(x.astype(np.int64) - self.input_zero, ((0, 0), *self.padding, (0, 0)))
+        extents = [(size - 1) * dilation + 1 for size, dilation in zip(self.size, self.dilation)]
+        windows = np.lib.stride_tricks.sliding_window_view(x, extents, (1, 2))
+        windows = windows[:, :: self.strides[0], :: self.strides[1], :, :: self.dilation[0], :: self.dilation[1]]
+        windows = windows.reshape(*windows.shape[:3], self.groups, -1, *self.size)
+        total = np.einsum("nhwgiyx,yxigo->nhwgo", windows, weights.reshape(*weights.shape[:3], self.groups, -1))
+        total = total.reshape(*total.shape[:3], -1) + bias
+        high, divisor = ((total << np.maximum(shift, 0)) * multiplier + 2**30) >> 31, 1 << np.maximum(-shift, 0)
+        rounded = np.sign(high) * ((abs(high) + divisor // 2) // divisor)
+        return np.clip(rounded + self.output_zero, *self.limits).astype(np.int8)
+
+
+def random_layer(random, shape=None):
+    def pick(*choices):
+        return int(random.choice(choices))
+
+    kind = random.choice(["convolution", "convolution", "pointwise", "depthwise", "depthwise", "dense", "grouped"])
+    shape = shape or (pick(1, 1, 1, 2), pick(*range(1, 10)), pick(*range(1, 12)), pick(*CHANNELS))
+    groups = {"depthwise": shape[3], "grouped": 2 - shape[3] % 2}.get(kind, 1)
+    channels = groups * pick(1, 1, 1, 2, 3) if kind == "depthwise" else groups * pick(*CHANNELS[: 16 // groups])
+    axes = []
+    for length in shape[1:3]:
+        size = 1 if kind in ("dense", "pointwise") else pick(1, 2, 3, 3, 3, 4, 5)
+        stride, dilation = (1, 1) if kind == "dense" else (pick(1, 1, 1, 2, 2, 3), pick(1, 1, 1, 1, 2, 3))
+        extent = (size - 1) * dilation + 1
+        same = tuple(map(int, lax.padtype_to_pads([length], [extent], [stride], "SAME")[0]))
+        padding = (
+            (0, 0) if kind == "dense" else [same, same, (0, 0), (pick(0, 1, 2, 3), pick(0, 1, 2, 3))][pick(0, 1, 2, 3)]
+        )
+        axes.append((size, stride, dilation, padding if length + sum(padding) >= extent else same))
+    zeros = [pick(-128, -128, 127, 0, random.integers(-128, 128)) for _ in range(2)]
+    limits = [(-128, 127), (-128, 127), (min(zeros[1], 50), 127), (-77, 93)][pick(0, 1, 2, 3)]
+    return Layer(shape, *zip(*axes), groups, channels, kind == "dense", *zeros, limits, pick(*range(10_000)))
+
+
+def random_chain(random):
+    """One to three layers in a row, which may share memory; a vector makes the first of them a matrix product."""
+    is_vector = random.random() < 0.15
+    chain = [random_layer(random, (1, 1, 1, int(random.integers(1, 300))) if is_vector else None)]
+    for _ in range(random.choice([0, 0, 1, 2])):
+        result = expected_of(chain, np.zeros(chain[0].shape, np.int8))
+        if result.size < 2000 and result.shape[3] < 70:
+            chain.append(random_layer(random, result.shape))
+    return chain
+
+
+def expected_of(chain, x):
+    for layer in chain:
+        x = layer.expected(x)
+    return x
+
+
+def assert_exact(chains, random, **options):
+    def network(*inputs):
+        results = list(inputs)
+        for i, chain in enumerate(chains):
+            for layer in chain:
+                results[i] = layer(results[i])
+        return results
+
+    shapes = [chain[0].shape for chain in chains]
+    fills = [lambda shape: random.integers(-128, 128, shape)] * 2 + [lambda shape: random.choice([-128, 127], shape)]
+    fills += [lambda shape: np.full(shape, -128), lambda shape: np.full(shape, 127)]
+    program = barejax.compile(network, *(np.zeros(shape, np.int8) for shape in shapes), **options)
+    for fill in fills:
+        inputs = [fill(shape).astype(np.int8) for shape in shapes]
+        for chain, x, actual in zip(chains, inputs, program(*inputs), strict=True):
+            np.testing.assert_array_equal(actual, expected_of(chain, x), err_msg=f"{options} {chain}", strict=True)
+
+
+@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.sweep) for seed in range(1, 13))])
+@pytest.mark.parametrize("target", TARGETS)
+def test_random_layers_are_exact(target, seed):
+    random = np.random.default_rng([seed, TARGETS.index(target)])
+    chains = [random_chain(random) for _ in range(10)]
+    assert_exact(chains, random, target=target, optimize="size" if seed % 4 == 3 else "speed")
