@@ -6,6 +6,7 @@ import jax
 import numpy as np
 import pytest
 
+import barejax
 from barejax.quantization import quantize_multiplier, requantize
 from barejax.quantization.affine import Affine
 from barejax.quantization.fixed_point import rescale_wide
@@ -18,14 +19,25 @@ def defined(x, multiplier, shift):
     return (abs(high) + divisor // 2) // divisor * (1 if high >= 0 else -1)
 
 
-def test_requantize_rounds_twice_for_every_shift():
+@pytest.mark.parametrize("target", [None, "cortex-m4f", "cortex-m55", "rv32imac", "cortex-m0plus"])
+def test_requantize_rounds_twice_for_every_shift(target):
     random = np.random.default_rng(0)
     values = [0, 1, -1, 2, -2, 3, -3, 6, -6, 2**31 - 1, -(2**31), 0xFFFF, -0x10000]
     values += (random.integers(-(2**31), 2**31, 40) >> random.integers(0, 31, 40)).tolist()
     multipliers = [0, 1, 2**30, 2**31 - 1, *random.integers(2**30, 2**31, 3).tolist()]
-    cases = list(itertools.product(values, multipliers, range(-31, 31)))
-    x, multiplier, shift = np.array(cases, np.int32).T
-    assert jax.jit(lambda x: requantize(x, multiplier, shift))(x).tolist() == [defined(*case) for case in cases]
+    # The compiler has shorter forms for normalised multipliers, for shifts to the right, and for ties that are clipped.
+    groups = [(multipliers, range(-31, 31)), (multipliers[2:], range(-31, 0)), (multipliers[2:], range(-31, -1))]
+    groups = [list(itertools.product(*group)) for group in groups]
+
+    def function(x):
+        results = [requantize(x[:, None], *np.transpose(group)) for group in groups]
+        return [*results, (requantize(x[:, None], *np.transpose(groups[2])) + 5).clip(5, 99)]
+
+    x = np.int32(values)
+    expected = [np.array([[defined(value, *factor) for factor in group] for value in values]) for group in groups]
+    results = barejax.compile(function, x, target=target)(x) if target else jax.jit(function)(x)
+    for actual, wanted in zip(results, [*expected, (expected[2] + 5).clip(5, 99)], strict=True):
+        np.testing.assert_array_equal(actual, wanted)
 
 
 def test_requantize_can_be_batched():

@@ -6,8 +6,7 @@ import pytest
 from flax import nnx
 from jax import lax
 
-from barejax import BarejaxWarning, CompileError
-from barejax.quantization.post_training import quantize
+from barejax import BarejaxWarning, CompileError, quantize
 
 
 def normal(*shape, seed=0):

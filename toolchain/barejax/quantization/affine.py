@@ -53,8 +53,8 @@ class Affine:
 
     def quantize(self, real: Array) -> jax.Array:
         limits = np.iinfo(self.dtype)
-        # XLA would multiply by a constant's reciprocal, which moves values that are near a tie.
-        steps = jnp.asarray(real, np.float32) / lax.optimization_barrier(np.float32(self.scale))
+        # Compilers multiply by the reciprocal of a constant divisor, which moves values that are near a tie.
+        steps = real / jnp.where(jnp.isnan(real), real, np.float32(self.scale))
         steps = jnp.clip(steps, limits.min - self.zero_point, limits.max - self.zero_point)
         return (lax.round(steps).astype(np.int32) + self.zero_point).astype(self.dtype)
 

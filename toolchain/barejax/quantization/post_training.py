@@ -39,7 +39,7 @@ class QuantizedFunction:
                 "  try: close over the parameters, as in quantize(lambda x: model.apply(params, x), inputs)"
             )
         self._ranges = self._calibrate(samples)
-        self._compiled = jax.jit(self._run, inline=True)
+        self._compiled = jax.jit(self._run)
         self.report = self._measure(samples)
 
     def __call__(self, *arguments: Any) -> Any:
