@@ -12,7 +12,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from barejax import extend, gradients, hls, quantum
+from barejax import csource, extend, gradients, hls, quantum
 from barejax.artifacts import Library
 from barejax.capture.calling import Tree, without_key_type
 from barejax.capture.captured import Captured

@@ -26,6 +26,9 @@ def _configure(parser: ArgumentParser) -> None:
     group.add_argument(
         "--save", type=Path, metavar="FILE.npz", help="write the results, with samples on the first axis"
     )
+    group = parser.add_argument_group("board")
+    group.add_argument("--port", nargs="?", const="", help="run on the board at this serial port, or on the only one")
+    group.add_argument("--baud", type=int, help="default: the board's")
     add_check_arguments(parser)
 
 
@@ -74,9 +77,19 @@ def _run(arguments: Namespace) -> Result:
     source = load_source(arguments)
     program = compile_source(arguments, source)
     samples = source.samples(program)
-    outcome = check(program, samples, arguments)
+    cycles = stack_used = None
+    if arguments.port is None:
+        outcome = check(program, samples, arguments)
+    else:
+        with program.connect(arguments.port or None, baud=arguments.baud) as board:
+            outcome = check(program, samples, arguments, call=board, place=f"on {board.port}")
+        cycles, stack_used = board.cycles, board.stack_used
     lines = [str(program.report), *(_shown(name, values) for name, values in outcome.results.items()), outcome.text]
     data = program.report.as_dict() | {"check": outcome.data}
+    if cycles is not None:
+        stack = "" if stack_used is None else f" and {stack_used:,} bytes of stack"
+        lines.append(f"The last call took {cycles:,} cycles{stack}.")
+        data |= {"cycles": cycles, "stack_used": stack_used}
     if arguments.json:
         data["results"] = {name: list(map(_json_values, values)) for name, values in outcome.results.items()}
     if arguments.profile:
