@@ -8,7 +8,7 @@ import optax
 import barejax
 
 STEPS = 500
-optimizer = optax.adam(1e-2)
+optimizer = optax.adam(3e-2)
 
 
 def loss(weights, points, labels):

@@ -12,6 +12,7 @@ from barejax import dtypes
 from barejax.capture import calling, shapes
 from barejax.capture.captured import Captured
 from barejax.capture.precision import single_precision
+from barejax.capture.qjit import bound_to_lax
 from barejax.capture.tracing import FlatFunction, explained, reordered, stablehlo_text
 from barejax.errors import CompileError
 from barejax.library import c_names
@@ -102,7 +103,7 @@ def capture_function(function: Callable[..., Any], examples: Sequence[Any], name
 
     def reference(*values: Any) -> list[np.ndarray]:
         weakly_typed = [np.asarray(x).item() if t.weak_type and not t.shape else x for x, t in zip(values, types)]
-        with precision(), explained():
+        with precision(), bound_to_lax(), explained():
             return [np.asarray(result) for result in jitted(*weakly_typed)]
 
     signature = Signature(name, inputs, outputs, dimensions)

@@ -54,10 +54,11 @@ class CFunction:
             raise CompileError(f"{self.name} needs a reference to be called from JAX: it gives the results' shapes")
         leaves, tree = jax.tree.flatten(arguments)
         leaves = [jnp.asarray(leaf) for leaf in leaves]
-        jaxpr, results = jax.make_jaxpr(lambda *flat: reference(*tree.unflatten(flat)), return_shape=True)(*leaves)
+        trace = jax.make_jaxpr(lambda *flat: reference(*jax.tree.unflatten(tree, flat)), return_shape=True)
+        jaxpr, results = trace(*leaves)
         if any(isinstance(constant, jax.core.Tracer) for constant in jaxpr.consts):
             raise CompileError(f"the reference of {self.name} uses a traced value that is not one of its arguments")
-        return jax.tree.structure(results).unflatten(_call_p.bind(*leaves, function=self, reference=jaxpr))
+        return jax.tree.unflatten(jax.tree.structure(results), _call_p.bind(*leaves, function=self, reference=jaxpr))
 
     def replace(self, operation: Any, *constants: Any) -> None:
         """In a "stablehlo" pass, replace an operation by a call with its operands, and then these NumPy values."""

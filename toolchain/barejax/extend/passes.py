@@ -2,9 +2,7 @@
 
 import os
 import re
-import shutil
 import subprocess
-import sysconfig
 import traceback
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -14,6 +12,7 @@ from typing import Any
 from jax.interpreters.mlir import make_ir_context
 from jaxlib.mlir import ir
 
+from barejax.codegen.upstream import catalyst_program
 from barejax.errors import BarejaxError, CompileError, Location
 
 STAGES = ("stablehlo", "loops", "llvm")
@@ -81,9 +80,7 @@ def _load_flags(path: Path) -> list[str]:
 
 
 def _run_pipeline(stage: str, text: str, pipeline: str, loads: Sequence[str]) -> str:
-    driver = shutil.which("catalyst", path=sysconfig.get_path("scripts")) or shutil.which("catalyst")
-    if driver is None:
-        raise CompileError("the `catalyst` program is missing\n  try: pip install pennylane-catalyst")
+    driver = str(catalyst_program())
     # The generic form can be read without the dialects that a plug-in brings.
     printing = ["--mlir-print-op-generic", "--mlir-print-debuginfo"]
     failure = f"the pass {pipeline!r} failed at the stage {stage!r}"

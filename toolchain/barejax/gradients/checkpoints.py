@@ -23,7 +23,7 @@ def taped(equation: JaxprEqn) -> ClosedJaxpr | None:
     """A rule for `jaxprs.rewritten`: the same `while`, with a reverse derivative."""
     if equation.primitive is not lax.while_p:
         return None
-    types = [variable.aval for variable in equation.invars]
+    types: list[Any] = [variable.aval for variable in equation.invars]
     tests = equation.params["cond_nconsts"]
     fixed = tests + equation.params["body_nconsts"]
     test, body = (jaxpr_as_fun(equation.params[key]) for key in ("cond_jaxpr", "body_jaxpr"))

@@ -90,7 +90,7 @@ def place_on_tape(module: str, name: str, tape_bytes: int) -> Taped:
                 fixed += -(-size // _ALIGNMENT) * _ALIGNMENT
             elif allocation := _ALLOCATION.match(line):
                 last_labels[label] = f"tape.granted{next(serial)}"
-                lines += _growing_block(*allocation.groups(), last_labels[label])
+                lines += _growing_block(allocation[1], allocation[2], allocation[3], last_labels[label])
             elif not re.search(r"call void @(free|llvm\.lifetime\.\w+\.p0)\(", line):
                 lines.append(line)
     spare = tape_bytes // _ALIGNMENT * _ALIGNMENT if last_labels else 0

@@ -12,7 +12,7 @@ from jax._src.pjit import _cpp_pjit
 from barejax.capture.autograph import aliases, integers, items, overloads, session, source
 from barejax.capture.autograph.state import variable
 
-_JITTED = type(jax.jit(abs))
+_JITTED: Any = type(jax.jit(abs))
 
 # Libraries whose functions take functions and trace them.
 LIBRARIES = {"jax", "jaxlib", "numpy", "optax", "flax", "equinox", "catalyst", "pennylane"}
@@ -49,9 +49,9 @@ def converted(value: Any, _open: frozenset[int] = frozenset()) -> Any:
         function = inner(value.__func__)
         return value if function is value.__func__ else types.MethodType(function, value.__self__)
     if isinstance(value, functools.partial):
-        parts = [inner(part) for part in (value.func, *value.args)]
+        parts: list[Any] = [inner(part) for part in (value.func, *value.args)]
         same = all(new is old for new, old in zip(parts, (value.func, *value.args)))
-        return value if same else type(value)(*parts, **value.keywords)
+        return value if same else type(value)(parts[0], *parts[1:], **value.keywords)
     if isinstance(value, _JITTED):
         function = inner(value._fun)
         return value if function is value._fun else _cpp_pjit(function, value._jit_info)

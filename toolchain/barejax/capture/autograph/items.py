@@ -57,7 +57,7 @@ def _window(array: Any, index: Any) -> tuple[list[Any], list[int], tuple[Any, ..
     parts = list(_parts(index))
     starts, sizes, found = [0] * array.ndim, list(array.shape), False
     for axis, part in enumerate(parts[: array.ndim]):
-        if part is None or part is Ellipsis or getattr(part, "ndim", 0):
+        if part is None or part is Ellipsis or getattr(part, "ndim", 0) > 0:
             break
         if isinstance(part, slice) and integers.is_traced_int(part.start) and integers.is_traced_int(part.stop):
             start, stop = spans.of(part.start), spans.of(part.stop)

@@ -9,6 +9,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+from jax import export
 
 from barejax.capture.autograph import branches, sequences
 from barejax.capture.autograph.values import as_array, cast, is_traced, truth
@@ -68,7 +69,7 @@ def _len(value: Any) -> Any:
 
 def _extreme(builtin: Callable[..., Any], beats: Callable[[Any, Any], Any], of_sizes: Any) -> Callable[..., Any]:
     def pick(best: Any, other: Any) -> Any:
-        if all(isinstance(value, int) or jax.export.is_symbolic_dim(value) for value in (best, other)):
+        if all(isinstance(value, int) or export.is_symbolic_dim(value) for value in (best, other)):
             return of_sizes(best, other)
         best, other = as_array(best), as_array(other)
         better = truth(beats(other, best))  # as in Python, a NaN wins only if it comes first

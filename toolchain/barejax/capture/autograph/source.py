@@ -42,6 +42,7 @@ def convert_function(function: types.FunctionType, operators: object) -> types.F
     original = function.__code__
     if original in _converted_code:
         return function
+    linecache.checkcache(original.co_filename)
     code = _convert_code(
         original, original.co_filename, "".join(linecache.getlines(original.co_filename, function.__globals__))
     )
@@ -124,7 +125,7 @@ def _find(code: types.CodeType, text: str) -> Function:
 
 def _defines(node: Function, code: types.CodeType) -> bool:
     if isinstance(node, ast.FunctionDef):
-        first_line = min(part.lineno for part in (node, *node.decorator_list))
+        first_line = min([node.lineno, *(decorator.lineno for decorator in node.decorator_list)])
         return (node.name, first_line) == (code.co_name, code.co_firstlineno)
     if (code.co_name, code.co_firstlineno) != ("<lambda>", node.lineno):
         return False

@@ -67,10 +67,10 @@ def _differentiated_as(function: Any, equivalent: Any) -> Any:
 
     def derivative(primals: Any, tangents: Any) -> Any:
         leaves, tree = jax.tree.flatten(primals)
-        moving = {i: t for i, t in enumerate(tree.flatten_up_to(tangents)) if not isinstance(t, SymbolicZero)}
+        moving = {i: t for i, t in enumerate(jax.tree.leaves(tangents)) if not isinstance(t, SymbolicZero)}
 
         def partial(changed: dict[int, Any]) -> Any:
-            return equivalent(*tree.unflatten([changed.get(i, leaf) for i, leaf in enumerate(leaves)]))
+            return equivalent(*jax.tree.unflatten(tree, [changed.get(i, leaf) for i, leaf in enumerate(leaves)]))
 
         return jax.jvp(partial, ({i: leaves[i] for i in moving},), (moving,))
 
@@ -103,7 +103,7 @@ def count_iterations(body: LoopBody) -> int | float | None:
     state = [value for value, keep in zip(start, needed) if keep]
     if read & traced or any(map(is_traced, state)):
         return None
-    variables = [*jaxpr.invars, *(v for equation in jaxpr.eqns for v in equation.outvars)]
+    variables: list[Any] = [*jaxpr.invars, *(v for equation in jaxpr.eqns for v in equation.outvars)]
     if any(value is None for value in state) or any(jnp.issubdtype(v.aval.dtype, jnp.inexact) for v in variables):
         return math.nan  # float32 could stop one iteration sooner or later than Python's floats
     values = [None if isinstance(value, Tracer) else value for value in whole.consts]

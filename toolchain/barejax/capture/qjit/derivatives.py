@@ -80,6 +80,7 @@ def vjp_as_jax(function: Callable[..., Any], *arguments: Any) -> tuple[Any, Call
     leaves, tree = jax.tree.flatten(arguments)
 
     def pull(cotangents: Any) -> Any:
-        return tree.unflatten(gradients.pull_back(jaxpr, leaves, range(len(leaves)), jax.tree.leaves(cotangents))[1])
+        _, pulled = gradients.pull_back(jaxpr, leaves, range(len(leaves)), jax.tree.leaves(cotangents))
+        return jax.tree.unflatten(tree, pulled)
 
     return result_tree.unflatten(jaxpr_as_fun(jaxpr)(*leaves)), pull
