@@ -27,13 +27,14 @@ def contract(
     reduced: Sequence[Index],
     dtype: np.dtype,
     padded: bool = False,
+    final_shape: Sequence[Index] | None = None,
 ) -> Value:
     """The sum over `reduced` of `lhs * rhs`. Their indices are over `axes(shape + reduced)`.
 
-    If `padded`, `lhs` may be read outside its shape, where it is zero.
+    If `padded`, `lhs` may be read outside its shape, where it is zero. The result is reshaped to `final_shape`.
     """
     if 0 in (*shape, *reduced, *lhs.value.shape):
-        return graph.full(shape, 0, dtype)
+        return graph.full(final_shape or shape, 0, dtype)
     accumulator = dtypes.F32 if dtype in dtypes.HALVES else dtype
     if dtype.kind in "iub" and dtype.itemsize <= 4:
         accumulator = dtypes.I32  # the low bits of a sum do not depend on the high ones
@@ -54,8 +55,9 @@ def contract(
     lhs = lhs if padded else _through_view(lhs)
     attributes = {"reduced": tuple(reduced), "lhs": lhs.index, "rhs": rhs.index, "filler": -offset if padded else None}
     (total,) = graph.node("contract", (lhs.value, rhs.value), [(accumulator, shape)], **attributes)
-    if offset:
-        total = graph.apply("add", total, _weight_sums(graph, rhs, shape, reduced, offset))
+    total = graph.reshape(total, final_shape or shape)
+    if offset:  # after the reshape, so that it merges with a bias
+        total = graph.apply("add", total, graph.reshape(_weight_sums(graph, rhs, shape, reduced, offset), total.shape))
     return graph.convert(total, dtype)
 
 

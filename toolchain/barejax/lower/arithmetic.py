@@ -116,17 +116,6 @@ _FLOATS: dict[str, Callable[..., Scalar]] = {
 }
 
 
-def _high_multiply(node: Node, x: Scalar, multiplier: Scalar) -> Scalar:
-    """(x * multiplier + 2**30) >> 31, for a multiplier that is not negative."""
-    if max(x.lanes, multiplier.lanes) > 1:
-        return intrinsics.rounding_doubling_high_multiply(x, multiplier)
-    if not node["normalized"]:
-        return (x.astype(I64) * multiplier.astype(I64) + (1 << 30) >> 31).astype(I32)
-    # Twice the multiplier wraps to 2**32 less, and adding x makes up for it. The DSP extension does it all at once.
-    product = x.astype(I64) * (multiplier << 1).astype(I64)
-    return (product + (x.astype(I64) << 32) + (1 << 31) >> 32).astype(I32)
-
-
 def _rounding_shift(node: Node, x: Scalar, count: Scalar) -> Scalar:
     """x / 2**(count + 1) to nearest, plus an offset. Ties go away from zero or up."""
     x = x + (x >> 31) if node["away"] else x
@@ -137,7 +126,7 @@ _WITH_ATTRIBUTES: dict[str, Callable[..., Scalar]] = {
     "convert": lambda node, x: convert(x, node.result.dtype),
     "bitcast": lambda node, x: x.bitcast(node.result.dtype),
     "select": lambda node, condition, a, b: condition.builder.select(condition, a, b),
-    "high_multiply": _high_multiply,
+    "high_multiply": lambda node, x, multiplier: intrinsics.high_multiply(x, multiplier, node["normalized"]),
     "rounding_shift": _rounding_shift,
 }
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -44,6 +44,12 @@ class Variable:
         self._builder.store(self._cell, 0, self._builder.splat(value, self._lanes))
 
 
+class _OpenLoop(NamedTuple):
+    counter: Symbol
+    block: ir.Block  # the loop is its last statement
+    scopes: list[dict[Hashable, Any]]
+
+
 class Builder:
     def __init__(self, target: Target, strict: bool = False, tuning: Tuning = SPEED) -> None:
         self.target, self.tuning = target, tuning
@@ -53,6 +59,7 @@ class Builder:
         self.block: ir.Block = []
         self.location: Location | None = None
         self._scopes: list[dict[Hashable, Any]] = [{}]
+        self._loops: tuple[_OpenLoop, ...] = ()  # those that directly enclose this point, outermost first
         self._constants: dict[Hashable, Scalar] = {}
 
     # Values
@@ -227,12 +234,25 @@ class Builder:
     @contextmanager
     def inside(self, block: ir.Block, isolated: bool = False) -> Iterator[None]:
         """Append to `block` instead. If it is isolated, it shares no earlier results."""
-        saved = self.block, self._scopes
-        self.block, self._scopes = block, [{}] if isolated else [*self._scopes, {}]
+        saved = self.block, self._scopes, self._loops
+        self.block, self._scopes, self._loops = block, [{}] if isolated else [*self._scopes, {}], ()
         try:
             yield
         finally:
-            self.block, self._scopes = saved
+            self.block, self._scopes, self._loops = saved
+
+    def hoisted(self, index: Index, compute: Callable[[], Scalar]) -> Scalar:
+        """Compute something that depends on `index` alone ahead of the loops that do not change it."""
+        newest = max((symbol.serial for symbol in affine.symbols(index) if not isinstance(symbol, Lane)), default=-1)
+        loop = next((loop for loop in self._loops if loop.counter.serial > newest), None)
+        if loop is None:
+            return compute()
+        statements: ir.Block = []
+        with self.inside(statements):
+            self._scopes = loop.scopes
+            result = compute()
+        loop.block[-1:-1] = statements
+        return result
 
     @contextmanager
     def loop(self, count: Index | Scalar) -> Iterator[Index]:
@@ -246,7 +266,9 @@ class Builder:
         loop = ir.For(counter, self.scalar(count), [], self.location)
         if affine.high(count) > 0:
             self.block.append(loop)
+        loops = (*self._loops, _OpenLoop(counter, self.block, self._scopes)) if affine.low(count) > 0 else ()
         with self.inside(loop.body):
+            self._loops = loops
             yield affine.of(counter)
 
     @contextmanager

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Sequence
 
 from barejax import affine, dtypes
-from barejax.graph.ir import Node, Value, axes
-from barejax.lower import nests
+from barejax.graph.ir import Node, Region, Value, axes
+from barejax.lower import mathlib, nests
 from barejax.lower.builder import Builder
 from barejax.lower.context import Context
 from barejax.lower.scalar import Scalar
@@ -80,6 +80,17 @@ def _is_overwritten(node: Node, i: int, counter: int, first: Scalar, limit: Scal
     return bool(whole_rows and every_row and offset is body.arguments[counter])
 
 
+def _unrolling(builder: Builder, body: Region, count: Scalar) -> int:
+    """A long loop over a short body of scalars is worth a few copies of it."""
+    if count.constant is None or count.constant < 32 or builder.target.fpu == "none":
+        return 1
+    if any(node.regions or node.op in mathlib.FUNCTIONS for node in body.nodes):
+        return 1
+    nodes = [node for node in body.nodes if node.op not in ("view", "concatenate", "convert", "index")]
+    work = sum(affine.high((node.operands[-1] if node.op == "scatter" else node.result).size) for node in nodes)
+    return builder.tuning.unroll if work <= 48 and not any(node.op == "contract" for node in nodes) else 1
+
+
 def loop(context: Context, node: Node, straight: bool) -> Sequence[Tensor]:
     builder, (condition, body), initials = context.builder, node.regions, context.operands(node)
     slots = [_Slot(builder, value) for value in node.results]
@@ -113,8 +124,10 @@ def loop(context: Context, node: Node, straight: bool) -> Sequence[Tensor]:
     if first is not None and limit is not None and limit.high - first.low < 1 << 31 and not can_fail:
         count = limit.maximum(first) - first
         count = count if count.constant is not None else builder.within(count, 0, max(limit.high - first.low, 0))
-        with builder.loop(count) as i:
-            iterate(lambda: first + builder.scalar(i).astype(first.dtype))
+        for tile in nests.tiles(builder, builder.index(count), _unrolling(builder, body, count)):
+            for i in tile:
+                with builder.inside(builder.block):  # the state in memory changes, so loads are not shared
+                    iterate(lambda i=i: first + builder.scalar(i).astype(first.dtype))
     else:
         with builder.while_(goes_on):
             iterate(slots[position].variables[0].get if limit_value else None)

@@ -20,6 +20,7 @@ _OWN_LOOPS: dict[str, Callable[[Context, Node, bool], Sequence[Tensor]]] = {
     "while": control.loop,
     "case": control.case,
     "call": calls.call,
+    "uninitialized": lambda context, node, _: [nests.allocate(Tensor(context.builder, node.result.dtype, node.result.shape))],
 }
 
 

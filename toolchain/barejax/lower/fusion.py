@@ -9,6 +9,7 @@ from typing import NamedTuple
 from barejax import affine
 from barejax.graph.ir import Node, Region, Value, keeps_order, repeats
 from barejax.graph.schedule import updated_in_place
+from barejax.lower import mathlib
 from barejax.lower.tuning import Tuning
 
 _MOST_NODES = 400  # in one loop body; it also bounds the depth of recursion
@@ -25,7 +26,9 @@ class Step:
     straight: bool = False
     shared: bool = False  # a loop over elements, which other roots and one contraction can join
     contraction: Node | None = None
+    promised: Node | None = None  # the contraction that may join
     nodes: int = 1
+    is_costly: bool = False  # it calls the math library, which is too much code to repeat for each sum of a tile
     merged_into: Step | None = None
 
     def current(self) -> Step:
@@ -62,7 +65,7 @@ class _Planner:
         self.region, self.tuning = region, tuning
         self.uses: dict[Value, set[Use]] = defaultdict(set)
         self.updated_at = {x: i for i, node in enumerate(region.nodes) for x in updated_in_place(node)}
-        self.cuts = self._cuts()
+        self.narrowings = self._narrowings()
 
     def steps(self) -> list[Step]:
         end = Step(len(self.region.nodes))
@@ -71,12 +74,14 @@ class _Planner:
         steps = []
         for position, node in reversed(list(enumerate(self.region.nodes))):
             uses = self._uses(node.results[0]) if len(node.results) == 1 else set()
-            inherited = self._fuse(node, uses) if uses and node not in self.cuts else None
+            inherited = self._fuse(node, uses) if uses else None
             if inherited is None:
                 straight = self._is_straight(node, uses)
                 shared = not straight and (node.is_elementwise or node.op == "gather")
                 steps.append(Step(position, [node], straight, shared, node if node.op == "contract" else None))
                 inherited = {Use(steps[-1])}
+            for use in inherited if node.op in mathlib.FUNCTIONS else ():
+                use.step.is_costly = True
             self._pass_on(node, inherited)
         return [step for step in reversed(steps) if not step.merged_into]
 
@@ -107,6 +112,11 @@ class _Planner:
             return uses
         if _size(node.result) <= self.tuning.tiny:
             return None
+        if contraction := self.narrowings.get(node):
+            # If the contraction cannot be fused any further, this is the cheapest place to store its result.
+            if len(uses) > 1 or kept or not self._can_host(next(iter(uses)), contraction):
+                return None
+            next(iter(uses)).step.promised = contraction
         if len(uses) > 1:
             return self._join(node, uses) if node.is_elementwise else None
         (use,) = uses
@@ -118,9 +128,9 @@ class _Planner:
         ):
             return None
         if node.op == "contract":
-            if use.path or not use.step.shared or use.step.contraction or self._is_straight(node, uses):
+            if not self._can_host(use, node) or self._is_straight(node, uses):
                 return None
-            use.step.contraction = node
+            use.step.contraction = use.step.promised = node
         elif not is_by_element(node) and (node.op != "reduce" or use.step.straight or _size(node.result) <= 16):
             return None
         use.step.nodes += 1
@@ -144,7 +154,7 @@ class _Planner:
             return use.step in steps and not use.path
 
         every_use = uses.union(*(self._uses(root.result) for root in roots))
-        contractions = [step.contraction for step in steps if step.contraction]
+        contractions = list(dict.fromkeys(step.promised for step in steps if step.promised))
         too_large = len(roots) >= _MOST_ROOTS or sum(step.nodes for step in steps) >= _MOST_NODES
         if (
             too_large
@@ -153,9 +163,10 @@ class _Planner:
         ):
             return None
         last.roots = roots + [node] * any(not is_inside(use) for use in uses)
-        last.nodes, last.contraction = 1 + sum(step.nodes for step in steps), next(iter(contractions), None)
+        last.nodes, last.promised = 1 + sum(step.nodes for step in steps), next(iter(contractions), None)
+        last.contraction = next((step.contraction for step in steps if step.contraction), None)
         for step in steps[:-1]:
-            step.merged_into = last
+            step.merged_into, last.is_costly = last, last.is_costly or step.is_costly
         return {Use(last)}
 
     def _pass_on(self, node: Node, uses: set[Use]) -> None:
@@ -178,19 +189,18 @@ class _Planner:
             return affine.high(node.result.size) > affine.high(node.operands[0].size)
         return operand >= len(node.operands)
 
-    def _cuts(self) -> set[Node]:
-        """Where the results of two contractions meet, one must be stored: at its narrowest type on the way."""
-        cuts, origins = set(), dict[Value, tuple[Node, Node]]()  # a value's contraction, and the narrowest node since
-        order = {node: i for i, node in enumerate(self.region.nodes)}
+    def _narrowings(self) -> dict[Node, Node]:
+        """The conversions to a narrower type that follow from a contraction, each with that contraction."""
+        origins: dict[Value, Node] = {}
         for node in self.region.nodes:
             if node.op == "contract" and not self._is_straight(node, set()):
-                origins[node.result] = node, node
+                origins[node.result] = node
             elif node.is_elementwise or node.op == "view" and keeps_order(node):
-                found = sorted((origins[x] for x in node.operands if x in origins), key=lambda pair: order[pair[0]])
-                if not found:
-                    continue
-                contraction, narrowest = found[-1]
-                cuts |= {cut for other, cut in found if other is not contraction and cut is not other}
-                narrower = node.result.dtype.itemsize < narrowest.result.dtype.itemsize and node.op == "convert"
-                origins[node.result] = contraction, node if narrower else narrowest
-        return cuts
+                origins.update({node.result: origins[x] for x in node.operands if x in origins})
+        converts = [value.node for value in origins if value.node and value.op == "convert"]
+        return {x: origins[x.result] for x in converts if x.result.dtype.itemsize < origins[x.result].result.dtype.itemsize}
+
+    def _can_host(self, use: Use, contraction: Node) -> bool:
+        step = use.step
+        is_cheap = not (step.is_costly and self.tuning.kernels)
+        return step.shared and not use.path and is_cheap and (step.promised or contraction) is contraction

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from barejax import dtypes
-from barejax.dtypes import I32, U32
+from barejax.dtypes import I32, I64, U32
 from barejax.lower import ir
 from barejax.lower.scalar import Scalar
 
@@ -50,19 +50,50 @@ def add_lane_products(total: Scalar, a: Scalar, b: Scalar) -> Scalar:
     return _call("arm.mve.vmldava", [*signed_plain_sum, total, a, b])
 
 
-def rounding_doubling_high_multiply(a: Scalar, b: Scalar) -> Scalar:
-    a, b = a.builder.same_lanes(a, b)
-    return _call("arm.mve.vqrdmulh", [a, b], lanes=a.lanes)
+def high_multiply(x: Scalar, multiplier: Scalar, normalized: bool) -> Scalar:
+    """(x * multiplier + 2**30) >> 31. The multiplier is not negative and, if normalized, at least 2**30."""
+    builder = x.builder
+    if max(x.lanes, multiplier.lanes) > 1:
+        return _call("arm.mve.vqrdmulh", builder.same_lanes(x, multiplier), lanes=max(x.lanes, multiplier.lanes))
+    if not normalized:
+        return (x.astype(I64) * multiplier.astype(I64) + (1 << 30) >> 31).astype(I32)
+    # Twice the multiplier wraps to 2**32 less, and adding x makes up for that.
+    doubled = multiplier << 1
+    if builder.target.kernel in ("dsp", "helium"):
+        # LLVM finds SMMLAR if it sees both factors extended here, and cannot move the addend into the product.
+        factor = builder.shared(("pinned", doubled), lambda: pinned(doubled)).astype(I64)
+        addend = x.astype(U32).astype(I64) << 32
+        return (x.astype(I64) * factor + addend + (1 << 31) >> 32).astype(I32)
+    high = (x.astype(I64) * doubled.astype(I64) >> 32).astype(I32)
+    return high + x - (x * doubled >> 31)
+
+
+def _register_class(value: Scalar) -> str | None:
+    target = value.builder.target
+    if target.architecture not in ("arm", "riscv") or value.constant is not None or value.dtype.itemsize != 4:
+        return None
+    in_fpu = value.lanes > 1 or value.dtype.kind == "f" and target.fpu != "none"
+    return {"arm": "w" if value.lanes > 1 else "t", "riscv": "f"}[target.architecture] if in_fpu else "r"
 
 
 def pinned(value: Scalar) -> Scalar:
     """The value, computed here. LLVM would otherwise reorder an unrolled tile until it spills."""
-    builder = value.builder
-    if builder.target.architecture not in ("arm", "riscv") or value.constant is not None or value.dtype.itemsize != 4:
+    register = _register_class(value)
+    if register is None:
         return value
-    in_fpu = value.lanes > 1 or value.dtype.kind == "f" and builder.target.fpu != "none"
-    register = {"arm": "w" if value.lanes > 1 else "t", "riscv": "f"}[builder.target.architecture] if in_fpu else "r"
-    result = Scalar(builder, value.dtype, value.lanes)
+    result = Scalar(value.builder, value.dtype, value.lanes)
     template = f'llvm.inline_asm has_side_effects "", "={register},0" {{0}} : ({{0.type}}) -> {{0.type}}'
-    builder.block.append(ir.Op(result, template, (value,), builder.location))
+    value.builder.block.append(ir.Op(result, template, (value,), value.builder.location))
     return result
+
+
+def load_now(values: Sequence[Scalar]) -> None:
+    """Have these floats loaded here, in one run: on a Cortex-M, a load that follows a load takes a cycle less."""
+    for value in values:
+        if _register_class(value) == "t" and value.builder.target.kernel != "helium":
+            value.builder.shared(("loaded", value), lambda value=value: _use(value))
+
+
+def _use(value: Scalar) -> None:
+    template = 'llvm.inline_asm has_side_effects "", "t" {0} : ({0.type}) -> ()'
+    value.builder.block.append(ir.Op(None, template, (value,), value.builder.location))

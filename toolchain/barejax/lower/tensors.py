@@ -96,8 +96,11 @@ class Constant(Tensor):
         if not isinstance(index, affine.Affine):
             return self.builder.constant(self._distinct.flat[index], self.dtype)
         table = self._table = self._table or self.builder.table(self._distinct.astype(self._storage_type()))
-        element = self.builder.shared((table, index), lambda: self.builder.load(table, index, within=self._range))
-        return element.astype(self.dtype)
+
+        def load() -> Scalar:
+            return self.builder.shared((table, index), lambda: self.builder.load(table, index, within=self._range))
+
+        return (self.builder.hoisted(index, load) if self.builder.tuning.kernels else load()).astype(self.dtype)
 
     def _storage_type(self) -> np.dtype:
         for dtype in (dtypes.I8, dtypes.U8, dtypes.I16, dtypes.U16, dtypes.I32) if self._range else ():

@@ -98,7 +98,7 @@ def _convolution(op: Op) -> list[Parts]:
             rhs[numbers.kernel_spatial_dimensions[i]] = window[i] - 1 - taps[i] if reverse else taps[i]
         factors = [Factor(x, tuple(index[d] for d in sorted(index))) for x, index in ((image, lhs), (kernel, rhs))]
         padded = any(affine.high(amount) > 0 for amount in padding)
-        total = contract(graph, factors[0], factors[1], shape, [*window, inputs], dtypes.real_part(op.dtype), padded)
-        return graph.reshape(total, merged)
+        dtype = dtypes.real_part(op.dtype)
+        return contract(graph, factors[0], factors[1], shape, [*window, inputs], dtype, padded, merged)
 
     return _bilinear(op, product)

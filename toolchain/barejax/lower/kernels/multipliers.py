@@ -28,7 +28,7 @@ class Multiplier:
 
     depth = 1
     lanes = 1  # columns in each sum
-    terms_in_loop = 32  # about how many multiplications make the loop's own cost small
+    terms_in_loop = 64  # about how many multiplications make the loop's own cost small
 
     def __init__(self, problem: Contraction, vectors: bool) -> None:
         self.problem, self.builder = problem, problem.builder
@@ -80,6 +80,7 @@ class Multiplier:
         room = accumulator_registers(problem) - len(rows) * len(columns) > len(rows) + len(columns)
         a = [left(i) for i in range(len(rows))]
         b = [right(j) for j in range(len(columns))] if room else []
+        intrinsics.load_now(a + b)
         for j in range(len(columns)):
             factor = b[j] if room else right(j)
             for i, row in enumerate(sums):

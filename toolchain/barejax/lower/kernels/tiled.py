@@ -83,7 +83,7 @@ def _tile(
     variables = [[builder.variable(zero) for _ in columns] for _ in rows]
 
     steps = multiplier.length // multiplier.depth
-    for trip in nests.tiles(builder, steps, _unrolling(multiplier, steps, len(rows) * len(columns))):
+    for trip in nests.tiles(builder, steps, _unrolling(multiplier, steps, len(rows), len(columns))):
         sums = [[variable.get() for variable in row] for row in variables]
         for step in trip:
             multiplier.step(sums, tile, step * multiplier.depth)
@@ -100,11 +100,12 @@ def _tile(
             finish(problem.position({**point, **column}), totals[j])
 
 
-def _unrolling(multiplier: Multiplier, steps: int, sums: int) -> int:
+def _unrolling(multiplier: Multiplier, steps: int, rows: int, columns: int) -> int:
     """Steps in one trip of the loop. A number that leaves no remainder is preferred."""
     if multiplier.builder.tuning.unroll == 1 or not multipliers.accumulator_registers(multiplier.problem):
         return 1
-    wanted = max(min(multiplier.terms_in_loop // (sums * multiplier.depth), 8), 1)
+    terms = multiplier.terms_in_loop // (2 if rows == 1 and multiplier.depth == 1 else 1)  # each has a load of its own
+    wanted = max(min(terms // (rows * columns * multiplier.depth), 8), 1)
     if steps <= wanted + 1:
         return steps
     return next((n for n in (wanted, wanted + 1, wanted - 1) if n > 1 and steps % n == 0), wanted)

@@ -1,7 +1,9 @@
 """The kernel for filters and depthwise convolutions, where neighbouring results share most of their inputs."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+
+import numpy as np
 
 from barejax import affine, dtypes
 from barejax.affine import Index
@@ -11,7 +13,7 @@ from barejax.lower.kernels.contraction import Axes, Contraction, Finish, Point
 from barejax.lower.kernels.multipliers import accumulator_registers, takes_bytes
 from barejax.lower.kernels.planes import Plane, only
 from barejax.lower.scalar import Scalar
-from barejax.lower.tensors import Stored
+from barejax.lower.tensors import Position, Stored
 
 _MOST_UNROLLED_TAPS = 25
 
@@ -31,6 +33,7 @@ def applies(problem: Contraction) -> bool:
 class _Kernel:
     problem: Contraction
     plane: Plane | None
+    folded: bool = False  # the weights are symmetric, so two inputs are added and then multiplied once
     outer: Point = field(default_factory=dict)
 
     def input(self, point: Point) -> Scalar:
@@ -46,14 +49,15 @@ class _Kernel:
     def add_terms(self, sums: list[Scalar], results: Sequence[Point], taps: Sequence[Point]) -> None:
         """Each input is loaded once, and used for every sum that it is part of."""
         for tap in taps:
-            weight, inputs = self.weight(tap), [self.input({**result, **tap}) for result in results]
-            for i, element in enumerate(inputs):
-                sums[i] = intrinsics.pinned(sums[i] + self.problem.product(element, weight))
+            sides = [tap, self._mirrored(tap)] if self.folded else [tap]
+            weight, inputs = self.weight(tap), [[self.input({**at, **side}) for side in sides] for at in results]
+            intrinsics.load_now([weight, *(element for pair in inputs for element in pair)])
+            for i, (element, *mirrored) in enumerate(inputs):
+                sums[i] = intrinsics.pinned(sums[i] + self.problem.product(sum(mirrored, element), weight))
 
-    def hoist_weights(self, taps: Sequence[Point]) -> None:
-        if len(taps) + 6 <= accumulator_registers(self.problem):
-            for tap in taps:
-                self.weight(tap).astype(self.problem.dtype)
+    def _mirrored(self, tap: Point) -> Point:
+        last = self.problem.depth.symbols[-1]
+        return {**tap, last: last.high - tap[last]}
 
 
 class _PairKernel(_Kernel):
@@ -66,11 +70,6 @@ class _PairKernel(_Kernel):
     def _rows(self, taps: Sequence[Point]) -> list[Sequence[Point]]:
         length = self.problem.depth.extents[-1]
         return [taps[start : start + length] for start in range(0, len(taps), length)]
-
-    def hoist_weights(self, taps: Sequence[Point]) -> None:
-        for row in self._rows(taps):
-            for first in range(len(row) - 1):
-                self._pair(row, first)
 
     def add_terms(self, sums: list[Scalar], results: Sequence[Point], taps: Sequence[Point]) -> None:
         builder, plane = self.problem.builder, self.plane
@@ -115,8 +114,8 @@ def generate(problem: Contraction, finish: Finish, vectors: bool) -> None:
     staged = pairs or problem.lhs.filler is not None
     plane = Plane(problem, sliding.symbols + depth.symbols, channel_lanes, pairs) if staged else None
     lanes = lanes if channel_lanes == 1 and plane is None and problem.lhs.stride(across) == 1 else 1
-    kernel = (_PairKernel if pairs else _Kernel)(problem, plane)
-    width, unrolled = (2, depth.size) if pairs else _tile_shape(problem, max(lanes, channel_lanes))
+    kernel = (_PairKernel if pairs else _Kernel)(problem, plane, _is_symmetric(problem))
+    width, unrolled = (2, depth.size) if pairs else _tile_shape(kernel, max(lanes, channel_lanes))
 
     with nests.step(builder, affine.size(problem.shape) * depth.size):
         if plane and problem.lhs.filler is not None:
@@ -126,8 +125,6 @@ def generate(problem: Contraction, finish: Finish, vectors: bool) -> None:
             kernel.outer = dict(zip(others.symbols, (*rest, channel)))
             if plane:
                 plane.fill(kernel.outer)
-            if unrolled == depth.size and channel_lanes == 1:
-                kernel.hoist_weights([depth.point(k) for k in range(depth.size)])
             with nests.loops(builder, sliding[:-1].extents) as line:
                 for tile in nests.vector_tiles(builder, across.size, width, lanes):
                     results = [dict(zip(sliding.symbols, (*line, index))) for index in tile]
@@ -136,14 +133,25 @@ def generate(problem: Contraction, finish: Finish, vectors: bool) -> None:
                         finish(problem.position({**kernel.outer, **result}), total)
 
 
-def _tile_shape(problem: Contraction, lanes: int) -> tuple[int, int]:
+def _is_symmetric(problem: Contraction) -> bool:
+    """As those of a linear-phase filter are. It pays for long ones, on a core that cannot fuse the multiplication."""
+    builder, depth = problem.builder, problem.depth
+    if builder.strict or builder.target.fused_multiply_add or problem.dtype.kind != "f" or not problem.has_weights:
+        return False
+    weights = problem.rhs.values(problem.batch, problem.columns, depth[:-1], depth[-1:])
+    return depth.size > _MOST_UNROLLED_TAPS and np.array_equal(weights, weights[..., ::-1])
+
+
+def _tile_shape(kernel: _Kernel, lanes: int) -> tuple[int, int]:
     """How many neighbouring results are summed at once, and how many taps make one trip of the loop."""
+    problem = kernel.problem
     taps, registers = problem.depth.size, accumulator_registers(problem)
     if problem.builder.tuning.unroll == 1 or not registers:
         return 1, 1
     if taps <= _MOST_UNROLLED_TAPS:
         return 2 if lanes > 1 or taps > 9 else min(max((registers - taps) // 3, 1), 4), taps
-    return (4, 2) if lanes > 1 else (max(registers // 4, 1), max(registers // 4, 2))
+    width = max(registers // 4 if kernel.folded else (registers - 2) * 2 // 5, 1)
+    return (4, 2) if lanes > 1 else (width, min(max(registers // 2, 2), taps // 2))
 
 
 def _sums(kernel: _Kernel, results: Sequence[Point], zero: Scalar, unrolled: int) -> list[Scalar]:
@@ -153,10 +161,16 @@ def _sums(kernel: _Kernel, results: Sequence[Point], zero: Scalar, unrolled: int
         kernel.add_terms(sums, results, [depth.point(k) for k in range(depth.size)])
         return sums
     variables = [builder.variable(zero) for _ in results]
+
+    def advance(kernel: _Kernel, outer: Position, tile: Sequence[Index]) -> None:
+        sums = [variable.get() for variable in variables]
+        kernel.add_terms(sums, results, [dict(zip(depth.symbols, (*outer, k))) for k in tile])
+        for variable, total in zip(variables, sums):
+            variable.set(total)
+
     with nests.loops(builder, depth[:-1].extents) as outer:
-        for tile in nests.tiles(builder, depth.extents[-1], unrolled):
-            sums = [variable.get() for variable in variables]
-            kernel.add_terms(sums, results, [dict(zip(depth.symbols, (*outer, k))) for k in tile])
-            for variable, total in zip(variables, sums):
-                variable.set(total)
+        for tile in nests.tiles(builder, depth.extents[-1] >> kernel.folded, unrolled):
+            advance(kernel, outer, tile)
+        if kernel.folded and depth.extents[-1] % 2:
+            advance(replace(kernel, folded=False), outer, [depth.extents[-1] // 2])
     return [variable.get() for variable in variables]
