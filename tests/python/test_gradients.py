@@ -68,7 +68,7 @@ def counted(x):
 def elementary(x):
     y = x / 2
     parts = [jnp.exp(x), jnp.expm1(x), jnp.log(x), jnp.log1p(x), jnp.tan(y), jnp.cos(x), jnp.sqrt(x), jnp.cbrt(x)]
-    parts += [jax.lax.rsqrt(x), jax.lax.logistic(x * -60), jax.lax.logistic(x - x[0]), jax.lax.erf(x), x ** x[::-1]]
+    parts += [jax.lax.rsqrt(x), jnp.arctan(x), jnp.tanh(x * 60), jax.lax.erf(x), x ** x[::-1]]
     parts += [jnp.arctan2(x, y[::-1]), jnp.floor(x * 3) * x, jnp.round(x) * x, jnp.fmod(x * 5, y), abs(x - 1), x**3]
     return jnp.stack(parts)
 
@@ -168,6 +168,12 @@ def test_linear_solve_in_a_while(catalyst):
 
     program = barejax.compile(catalyst.grad(root), X + 2, target="rv32imac")
     np.testing.assert_allclose(program(X + 2), forward_mode(root, X + 2), rtol=1e-4)
+
+
+def test_saturated_logistic(catalyst):
+    """JAX computes it as 1 / (1 + exp(-x)), whose derivative as code is NaN here."""
+    program = barejax.compile(catalyst.grad(jax.lax.logistic), np.float32(0))
+    assert (program(np.float32(0)), program(np.float32(-100))) == (0.25, 0)
 
 
 def test_while_with_bounds(catalyst):

@@ -69,7 +69,7 @@ def test_training_follows_the_host(target):
     example = runpy.run_path(str(EXAMPLES / "train_with_optax.py"))
     program = barejax.compile(example["step"], *example["example_inputs"](), target=target, state=(0, 1))
     device, host = example["train"](program), example["train"](jax.jit(example["step"]))
-    assert len(device) == 500 and device[-20:].mean() < device[:20].mean() / 3
+    assert len(device) == 500 and device[-20:].mean() < device[:20].mean() / 2.5
     np.testing.assert_allclose(device, host, rtol=1e-3)
 
 

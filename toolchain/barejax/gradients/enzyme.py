@@ -23,8 +23,15 @@ _log = logging.getLogger(__name__)
 _TIMEOUT_SECONDS = 120
 _TYPES = {np.dtype(np.float32): "float", np.dtype(np.float64): "double"}
 
-# Enzyme would differentiate what these compute, and not follow the rule that they carry.
-_OWN_RULES = re.compile(r"custom_|stop_gradient|linear_call|c_function|ffi_call|pull_back|callback")
+# The primitives whose derivative is that of the code that computes them. Others carry a rule of their own, as
+# `custom_vjp` and `stop_gradient` do, or are computed in a way that differentiates badly, as `logistic` and `eigh` are.
+_DIFFERENTIABLE_AS_CODE = re.compile(
+    r"abs|add|add_any|clamp|convert_element_type|copy|div|integer_pow|max|min|mul|neg|rem|select_n|sign|square|sub"
+    r"|atan|atan2|cbrt|ceil|cos|erf|exp|expm1|floor|log|log1p|pow|round|rsqrt|sin|sqrt|tan|tanh"
+    r"|broadcast_in_dim|concatenate|dynamic_(update_)?slice|gather|iota|pad|reshape|rev|scatter(-add)?|slice|sort|split"
+    r"|squeeze|transpose|conv_general_dilated|cum(sum|prod)|dot_general|reduce_(window_)?(sum|prod|max|min)"
+    r"|closed_call|cond|jit|scan|while"
+)
 
 
 def differentiate(jaxpr: ClosedJaxpr, moving: Sequence[int]) -> Callable[..., Any] | None:
@@ -49,16 +56,20 @@ def differentiate(jaxpr: ClosedJaxpr, moving: Sequence[int]) -> Callable[..., An
 
 
 def _is_plain(jaxpr: ClosedJaxpr) -> bool:
-    """Whether every shape is fixed, every float is real and of 32 or 64 bits, and no operation has its own rule."""
+    """Whether every shape is fixed, every float is real and of 32 or 64 bits, and Enzyme can follow every step."""
     equations = list(jaxprs.equations(jaxpr.jaxpr))
-    edges = [*jaxpr.in_avals, *jaxpr.out_avals]
+    edges: list[Any] = [*jaxpr.in_avals, *jaxpr.out_avals]
     kinds = [*edges, *(variable.aval for equation in equations for variable in equation.outvars)]
     return (
-        not any(_OWN_RULES.search(equation.primitive.name) for equation in equations)
+        all(_DIFFERENTIABLE_AS_CODE.fullmatch(e.primitive.name) or _gives_no_float(e) for e in equations)
         and all(isinstance(size, int) for kind in kinds for size in kind.shape)
         and all(kind.dtype in _TYPES or getattr(kind.dtype, "kind", "") in ("b", "i", "u") for kind in kinds)
         and all(kind.size for kind in edges)
     )
+
+
+def _gives_no_float(equation: Any) -> bool:
+    return not any(variable.aval.dtype in _TYPES for variable in equation.outvars)
 
 
 def _request(jaxpr: ClosedJaxpr, moving: Sequence[int], name: str) -> str:

@@ -49,13 +49,6 @@ def _libm_call(name: str) -> Callable[..., Scalar]:
     return call
 
 
-def _logistic(x: Scalar) -> Scalar:
-    """exp(-x) would overflow, and make the derivative NaN."""
-    select = x.builder.select
-    small = _libm_call("exp")(select(x < 0, x, -x))
-    return select(x < 0, small, 1) / (1 + small)
-
-
 def _cosh(x: Scalar) -> Scalar:
     large = mathlib.FUNCTIONS["exponential"](abs(x))
     return 0.5 * large + 0.5 / large
@@ -63,7 +56,6 @@ def _cosh(x: Scalar) -> Scalar:
 
 _FOR_ENZYME = {
     **{ours: _libm_call(name) for name, ours in _LIBM.items()},
-    "logistic": _logistic,
     "rsqrt": lambda x: 1 / _libm_call("sqrt")(x),
 }
 _AFTER_ENZYME = {**{name: mathlib.FUNCTIONS[ours] for name, ours in _LIBM.items()}, "cosh": _cosh}
@@ -86,6 +78,8 @@ def differentiable_ir(jaxpr: ClosedJaxpr, name: str, target: Target) -> str:
     builder = Builder(replace(target, kernel="scalar", architecture="neutral"), tuning=tuning.PLAIN)
     builder.math.update(_FOR_ENZYME)
     module = translate([StableHlo(text, {})], Signature(name, inputs, outputs), builder, one_workspace=False).llvm_ir
+    if builder.module.external_functions.keys() - {name + suffix for name in _LIBM for suffix in ("", "f")}:
+        raise Unfit("the function calls C")
     if re.search(r"bitcast i\d+ \S+ to (float|double)", module):
         raise Unfit("a float is made from bits")
 
