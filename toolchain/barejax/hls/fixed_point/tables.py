@@ -28,13 +28,17 @@ from barejax.hls.fixed_point.arithmetic import (
 
 Function = Callable[[np.ndarray], np.ndarray]
 
-MOST_SEGMENTS = 1024
-_SAMPLES = 1 << 15
-_LONGEST_MANTISSA = 24  # a table of MOST_SEGMENTS is no more accurate than this
+_SAMPLES = 1 << 16
+_LONGEST_MANTISSA = 24  # the largest table is no more accurate than this
+
+
+def _most_segments(bits: int) -> int:
+    """1,024 entries of 18 bits fill one block RAM."""
+    return 1024 if bits <= 18 else 8192
 
 
 def look_up(function: Function, x: Fixed, fraction: int, bits: int) -> Fixed:
-    """`function(x)` to within about one unit, if MOST_SEGMENTS allow. It may pass the limits of a word of `bits`."""
+    """`function(x)` to within about one unit, if the table's size allows. It may pass the limits of a word."""
     limit = float(1 << bits - 1)
 
     def exact(points: np.ndarray) -> np.ndarray:
@@ -56,7 +60,7 @@ def look_up(function: Function, x: Fixed, fraction: int, bits: int) -> Fixed:
         nodes = first + (np.arange(((last - first) >> shift) + 2) << shift).astype(np.float64)
         values = exact(nodes)
         values = np.rint(np.where(np.isnan(values), np.nan_to_num(exact(np.array([float(last)]))), values))
-        if len(nodes) > MOST_SEGMENTS // 2 + 1 or np.abs(np.interp(points, nodes, values) - exact(points)).max() <= 1:
+        if len(nodes) > _most_segments(bits) // 2 + 1 or np.abs(np.interp(points, nodes, values) - exact(points)).max() <= 1:
             break
     return _interpolate(values.astype(np.int64), clip(x, first, last), first, shift, fraction)
 
