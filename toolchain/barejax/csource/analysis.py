@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from barejax.csource.addresses import Address, Addresses
 from barejax.csource.flow import Counter, Flow, Loop
 from barejax.csource.ir import Block, Function, Module, Value
-from barejax.csource.normalize import normalize
+from barejax.csource.normalize import normalize, users
 from barejax.csource.ranges import Ranges
 
 MEMORY_INTRINSICS = ("memcpy", "memmove", "memset")
@@ -31,7 +31,7 @@ class Analysis:
         self._resolver = Addresses(function)
         self.flow = Flow(function)
         self.ranges = Ranges(self.flow)
-        self._users = collections.Counter(x for value in function.instructions() for x in value.operands)
+        self.users = users(function)
         self._addresses: dict[Value, Address] = {}
         self.for_counters = {loop: found for loop in self.flow.loops.values() if (found := self._for_counter(loop))}
         self._stepped = {counter.phi: counter for counter in self.for_counters.values()}
@@ -61,13 +61,24 @@ class Analysis:
     def is_stepped_by_for(self, phi: Value) -> bool:
         return phi in self._stepped
 
+    def follows_counters(self, value: Value) -> bool:
+        """Whether unrolling every loop makes this value a constant."""
+        waiting, seen = [value], set()
+        while waiting:
+            if (value := waiting.pop()) not in seen and not self.is_stepped_by_for(value):
+                if value.opcode in ("phi", "load", "call", "argument"):
+                    return False
+                seen.add(value)
+                waiting += value.operands
+        return True
+
     def _for_counter(self, loop: Loop) -> Counter | None:
         """The counter, where the loop's header does nothing but test it."""
         count, header = self.ranges.counts.get(loop), loop.header
         if not count or header.body[:-1] != [count.counter.test] or header.terminator.operands != header.body[:-1]:
             return None
         stays_in_parent = not loop.parent or all(successor in loop.parent.blocks for successor in header.successors)
-        return count.counter if stays_in_parent and self._users[count.counter.test] == 1 else None
+        return count.counter if stays_in_parent and len(self.users[count.counter.test]) == 1 else None
 
     def _find_uses(self) -> None:
         waiting: list[Value] = []

@@ -5,13 +5,14 @@ Afterwards, only unconditional branches lead to phis, each way out has its own `
 
 from collections import defaultdict
 
-from barejax.csource.ir import Block, Function, Value, unsupported
+from barejax.csource.ir import Block, Function, Value, bits, unsupported
 
 
 def normalize(function: Function) -> None:
     _split_edges(function)
     _copy_returns(function)
     _split_overflow_pairs(function)
+    _restore_signed_forms(function)
     copies = {
         v: v.operands[0] for v in function.instructions() if v.opcode in ("phi", "freeze") and len(v.operands) == 1
     }
@@ -27,6 +28,32 @@ def predecessors(blocks: list[Block]) -> dict[Block, list[Block]]:
         for successor in block.successors:
             found[successor].append(block)
     return found
+
+
+def users(function: Function) -> dict[Value, list[Value]]:
+    found = defaultdict(list)
+    for value in function.instructions():
+        for operand in value.operands:
+            found[operand].append(value)
+    return found
+
+
+def _restore_signed_forms(function: Function) -> None:
+    """Undo two of LLVM's canonical forms, which hide from range analysis, and from readers, that a value is signed."""
+    readers = users(function)
+    for value in list(function.instructions()):
+        if value.opcode not in ("lshr", "ashr") or not value.operands[1].is_constant:
+            continue
+        source, kept = value.operands[0], bits(value.type) - value.operands[1].number
+        if value.opcode == "lshr" and all(
+            user.opcode == "trunc" and bits(user.type) <= kept for user in readers[value]
+        ):
+            value.opcode = "ashr"
+        elif value.opcode == "ashr" and source.opcode == "shl" and kept in (8, 16, 32) and value.parent:
+            amount = source.operands[1]
+            if amount.is_constant and amount.number == value.operands[1].number > 0:
+                narrow = Value("trunc", f"i{kept}", source.operands[:1], location=value.location)
+                value.opcode, value.operands = "sext", [value.parent.add(narrow, value.parent.body.index(value))]
 
 
 def _split_edges(function: Function) -> None:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 
 from barejax.csource.ir import Block, Function, Module, Value, constant, unsupported
 from barejax.csource.tokens import ZERO_WORDS, Tokens, scalar_number, unescape
@@ -17,10 +18,10 @@ _ATTACHMENTS = re.compile(r"(, ![\w.]+ !\d+)+$")
 _LABEL = re.compile(r'("[^"]*"|[-\w.$]+):')
 
 
-def parse(text: str) -> Module:
+def parse(text: str, source_files: Sequence[str] = ()) -> Module:
     lines = text.split("\n")
     named_types = dict(re.findall(r"^(%\S+) = type (.*)$", text, re.MULTILINE))
-    locations = _Locations(text)
+    locations = _Locations(text, source_files)
     module = Module()
     for line in lines:
         if line.startswith("@") and not line.startswith("@llvm."):
@@ -50,7 +51,10 @@ def _global(tokens: Tokens) -> Value:
 class _Locations:
     """Resolves `!dbg` attachments to lines of the user's source."""
 
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, source_files: Sequence[str]) -> None:
+        # The line tables have only a file's name. Where two files share one, neither can be quoted.
+        names = [Path(path).name for path in source_files]
+        self._paths = {name: path if names.count(name) == 1 else f"?/{name}" for name, path in zip(names, source_files)}
         self._nodes = dict(re.findall(r"^(!\d+) = (.*)$", text, re.MULTILINE))
         self._known: dict[str, Location | None] = {}
 
@@ -60,12 +64,10 @@ class _Locations:
 
     def _resolve(self, node: str) -> Location | None:
         file = self._field(self._field(node, "scope"), "file")
-        folder, name = (
-            unescape(self._field(file, key)[1:-1]).decode(errors="replace") for key in ("directory", "filename")
-        )
+        name = unescape(self._field(file, "filename")[1:-1]).decode(errors="replace")
         line = int(self._field(node, "line") or 0)
-        if line and name.strip("-") and not name.startswith("<"):
-            return Location(f"{folder}/{name}" if folder and not name.startswith("/") else name, line)
+        if line and name in self._paths:
+            return Location(self._paths[name], line)
         caller = self._field(node, "inlinedAt")
         return self._resolve(caller) if caller else None
 

@@ -21,7 +21,7 @@ def to_c(lowered: Lowered) -> str:
     signature, name = lowered.signature, lowered.signature.name
     leaves = [Array.of_leaf(leaf) for leaf in signature.inputs + signature.outputs]
     dimensions = c_dimension_names(signature)
-    unit = Unit(lowered.llvm_ir, name, [*dimensions, *(leaf.name for leaf in leaves), "workspace", "qpu"])
+    unit = Unit(lowered, [*dimensions, *(leaf.name for leaf in leaves), "workspace", "qpu"])
     workspace = Workspace(unit.names.like("ws"), "i8", "int8_t", lowered.workspace_bytes)
     qpu = [] if signature.qubits is None else [Array("qpu", "i8", "int8_t", 0)]
 

@@ -10,8 +10,10 @@ import operator
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import numpy as np
+
 from barejax.csource.flow import Counter, Flow, Loop
-from barejax.csource.ir import Value, bits, is_integer
+from barejax.csource.ir import Value, bits, is_integer, size_of
 
 Range = tuple[int, int]
 _PASSES = 3  # each carries what is known once more round the loops
@@ -89,6 +91,8 @@ class Ranges:
             return _union(*(self[operand] for operand in value.operands))
         if opcode in ("add", "sub", "mul", "shl"):
             return self._exact(value)
+        if opcode == "load":
+            return _table_range(value)
         if opcode in ("ctpop", "ctlz", "cttz"):
             return 0, bits(value.type)
         if not value.operands or not all(is_integer(operand.type) for operand in value.operands):
@@ -156,6 +160,16 @@ class Ranges:
             if found := self._excess(left, base, depth + 1):
                 return _corners(_EXACT[value.opcode], found, self[right])
         return None
+
+
+def _table_range(load: Value) -> Range | None:
+    table, size = load.operands[0], size_of(load.type)
+    while table.opcode == "getelementptr":
+        table = table.operands[0]
+    if table.opcode != "global" or table.element != load.type or load.alignment < size or size not in (1, 2, 4, 8):
+        return None
+    entries = np.frombuffer(table.data, f"<i{size}", len(table.data) // size)
+    return (int(entries.min()), int(entries.max())) if entries.size else None
 
 
 def _binary(opcode: str, left: Range, right: Range, width: int) -> Range | None:

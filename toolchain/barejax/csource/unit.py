@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
+from barejax.artifacts import Lowered
 from barejax.csource import expressions as c
 from barejax.csource.analysis import Analysis
 from barejax.csource.arrays import Array
@@ -70,15 +71,26 @@ def _origin(array: Array) -> str:
     return f" /* {comment_text(str(array.location))} */" if array.location else ""
 
 
+def _role(access: Value, analysis: Analysis) -> str:
+    """A name for a constant array, from how it is used."""
+    if access.opcode != "load":
+        return "table"
+    if not all(map(analysis.follows_counters, analysis.inputs(access))):
+        return "lookup"
+    user = analysis.users[access][0]
+    user = analysis.users[user][0] if user.opcode in ("sext", "zext") else user
+    return {"mul": "weights", "add": "bias"}.get(user.opcode.removeprefix("f"), "table")
+
+
 def heading(start: str, parameters: Sequence[str]) -> str:
     line = f"{start}({', '.join(parameters) or 'void'})"
     return line if len(line) <= 100 else f"{start}(\n    " + ",\n    ".join(parameters) + ")"
 
 
 class Unit:
-    def __init__(self, llvm_ir: str, program: str, reserved: Iterable[str]) -> None:
-        self.module = parse(llvm_ir)
-        self._program = program
+    def __init__(self, lowered: Lowered, reserved: Iterable[str]) -> None:
+        self.module = parse(lowered.llvm_ir, lowered.source_files)
+        self._program = lowered.signature.name
         self.names = Names([*reserved, *self.module.functions])
         self.tables: dict[Value, Array] = {}
         self.subroutines: list[Definition] = []  # each after those that it calls
@@ -113,11 +125,13 @@ class Unit:
             for root in address.roots.values():
                 if root.opcode != "argument":
                     users[root].append(access)
-        found = {root: self.tables.get(root) or self._array(root, accesses) for root, accesses in users.items()}
+        found = {
+            root: self.tables.get(root) or self._array(root, accesses, analysis) for root, accesses in users.items()
+        }
         self.tables |= {root: array for root, array in found.items() if root.opcode == "global"}
         return found
 
-    def _array(self, root: Value, accesses: list[Value]) -> Array:
+    def _array(self, root: Value, accesses: list[Value], analysis: Analysis) -> Array:
         used = [v.type if v.opcode == "load" else v.operands[1].type for v in accesses if v.opcode in ("load", "store")]
         candidates = [root.element] * (root.element in used or not used) + [
             t for t, _ in collections.Counter(used).most_common()
@@ -125,7 +139,7 @@ class Unit:
         type_ = next((t for t in candidates if t in _ELEMENT_TYPES), "i8")
         location = next((access.location for access in accesses if access.location), None)
         if root.opcode == "global":
-            name = self.names.numbered(f"{self._program}_table")
+            name = self.names.numbered(f"{self._program}_{_role(accesses[0], analysis)}")
         else:
             assigned = _ASSIGNED_NAME.match(location.text) if location else None
             name = self.names.numbered(c_names([assigned[1] if assigned else "buffer"])[0] + "_")

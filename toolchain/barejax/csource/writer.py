@@ -16,7 +16,7 @@ from barejax.csource.ir import Block, Value
 from barejax.csource.statements import If, Line, Statement, assignment, declare, identifiers
 from barejax.csource.structure import Structurer
 
-_LONGEST_INLINED = 64
+_LONGEST_INLINED = 80
 _COUNTER_NAMES = "ijklmn"
 _RELATIONS = {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "ne": "!="}
 
@@ -140,7 +140,7 @@ class FunctionWriter:
                 self._assign(value, expression)
         elif uses == [value.parent] and len(expression.text) <= _LONGEST_INLINED:
             self._pending[value] = expression
-        elif value.opcode in ("sext", "zext") and expression.text.isidentifier() and set(uses) == {value.parent}:
+        elif expression.text.isidentifier() and expression.text not in self._counter_names.values():
             self._named[value] = expression
         else:
             self._assign(value, expression)

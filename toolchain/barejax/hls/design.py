@@ -44,7 +44,7 @@ class Design:
             for leaf, data in zip(signature.states, initial_state)
         }
         self.states = list(states.values())
-        self._unit = unit = Unit(lowered.llvm_ir, name, [*ports.names, *(state.name for state in self.states)])
+        self._unit = unit = Unit(lowered, [*ports.names, *(state.name for state in self.states)])
         function = unit.module.functions[f"{name}_run"]
         _check_synthesisable(function, unit)
 

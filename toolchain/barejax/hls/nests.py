@@ -62,17 +62,10 @@ class Nest:
         for child in self.children:
             yield from child.walk()
 
-    def follows_counters(self, value: Value) -> bool:
-        """Whether unrolling every loop makes this value a constant."""
-        if value.is_constant or self.analysis.is_stepped_by_for(value):
-            return True
-        return value.opcode not in ("phi", "load", "call", "argument") and all(
-            map(self.follows_counters, value.operands)
-        )
-
     def variable_loops(self) -> list[Location | None]:
         """Where the loops are whose counts depend on the data."""
-        is_static = self.counter and all(map(self.follows_counters, (self.counter.start, self.counter.limit)))
+        counter, follows = self.counter, self.analysis.follows_counters
+        is_static = counter and follows(counter.start) and follows(counter.limit)
         found = [self.loop.location] if self.loop and not is_static else []
         found += [call.location for call, callee in self.calls.items() if callee.variable_loops()]
         return found + [location for child in self.children for location in child.variable_loops()]

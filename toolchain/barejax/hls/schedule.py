@@ -69,7 +69,7 @@ class Schedule:
     def _look_ups(self, nest: Nest) -> collections.Counter[Array]:
         reads: collections.Counter[Array] = collections.Counter()
         for access in nest.accesses():
-            if access.root.opcode == "global" and not all(map(nest.follows_counters, access.offset.terms)):
+            if access.root.opcode == "global" and not all(map(nest.analysis.follows_counters, access.offset.terms)):
                 reads[nest.definition.arrays[access.root]] += access.copies
         for inner in nest.walk():
             for callee in inner.calls.values():

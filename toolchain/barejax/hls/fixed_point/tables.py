@@ -60,7 +60,10 @@ def look_up(function: Function, x: Fixed, fraction: int, bits: int) -> Fixed:
         nodes = first + (np.arange(((last - first) >> shift) + 2) << shift).astype(np.float64)
         values = exact(nodes)
         values = np.rint(np.where(np.isnan(values), np.nan_to_num(exact(np.array([float(last)]))), values))
-        if len(nodes) > _most_segments(bits) // 2 + 1 or np.abs(np.interp(points, nodes, values) - exact(points)).max() <= 1:
+        if (
+            len(nodes) > _most_segments(bits) // 2 + 1
+            or np.abs(np.interp(points, nodes, values) - exact(points)).max() <= 1
+        ):
             break
     return _interpolate(values.astype(np.int64), clip(x, first, last), first, shift, fraction)
 
