@@ -243,3 +243,17 @@ def test_calibration_values_reach_each_qpu():
     program = barejax.compile(function, target="rv32imac")
     for qpu in (Recorder(), Recorder("stim"), PennyLaneQpu(), fifo()):
         assert_close(call_with(program, qpu), [1, 1, 2, np.array([0, 20])])
+
+
+def test_portable_c_makes_every_call(tmp_path):
+    circuit = RandomCircuit(9, wires=3, length=6)
+
+    def function(angles, wire):
+        set_calibration("amplitude", wire, 1.0)
+        sampled = qnode(lambda: qml.X(wire) and qml.counts(), 2, 5)()[1], qnode(qml.counts, 1, 5)()[1]
+        return qnode(circuit.exact, 3)(angles), sampled, get_calibration("amplitude", 0)
+
+    program = barejax.compile(function, circuit.angles, 1, target="c")
+    expected = reference(circuit.exact, circuit.angles), (np.array([0, 5, 0, 0]), np.array([5, 0])), 1
+    assert_close(program(circuit.angles, 1), expected)
+    assert not program.library.lowered.external_functions

@@ -72,24 +72,28 @@ static volatile uint32_t registers[BAREJAX_FIFO_REGISTERS] = {
 int main(void) {
     static feedback_workspace_t workspace;
     barejax_qpu_t qpu;
-    uint8_t outcome = 0;
+    static uint64_t results[8];
     float angle = 0.5f;
     if (barejax_fifo_init(&qpu, registers, 1000)) return 1;
-    return feedback_run(&angle, (void *)&outcome, &workspace, &qpu) || !outcome;
+    return feedback_run(&angle, (void *)results, &workspace, &qpu);
 }
 """
 
 
 @pytest.mark.skipif(not shutil.which("arm-none-eabi-objdump"), reason="needs the GNU tools for Arm")
-@pytest.mark.parametrize("shots", [None, 1])
-@pytest.mark.parametrize("gate", [lambda _: qml.X(1), lambda angle: qml.RZ(angle, 1)], ids=["X", "RZ"])
-def test_a_result_leads_to_its_gate_within_40_instructions(gate, shots, tmp_path):
+@pytest.mark.parametrize(("gate", "trips", "shots"), [("X", 6, None), ("RZ", 1, None), ("RZ", 6, 5)])
+def test_a_result_leads_to_its_gate_within_40_instructions(gate, trips, shots, tmp_path):
     """From the load of the RESULT register to the store to COMMAND, both included, in QEMU's trace."""
 
     def feedback(angle):
-        outcome = qml.measure(0)
-        qml.cond(outcome, lambda: gate(angle) and None)()
-        return outcome
+        @qml.for_loop(trips)
+        def correct(_, ones):
+            outcome = qml.measure(0)
+            qml.cond(outcome, lambda: qml.X(1) if gate == "X" else qml.RZ(angle, 1))()
+            return ones + outcome
+
+        ones = correct(np.int32(0))
+        return qml.expval(qml.Z(0) + qml.X(0)) if shots else ones
 
     target = find_target("cortex-m4f")
     program = barejax.compile(lazy_qjit(qnode(feedback, 2, shots)), np.float32(0), target=target.name, name="feedback")
@@ -101,7 +105,9 @@ def test_a_result_leads_to_its_gate_within_40_instructions(gate, shots, tmp_path
     code = {int(address, 16): text for address, text in re.findall(r"^ +(\w+):\t(.*)$", listing, re.MULTILINE)}
     steps = re.findall(r"^Trace.*?\[\w+/(\w+)/.*\] (\w*)", log.read_text(), re.MULTILINE)
     ran = [f"{function} {code[int(address, 16)]}" for address, function in steps]
-    first = next(i for i, text in enumerate(ran) if re.match(r"fifo_read ldr\S*\s+\w+, \[r\d+, #24\]", text))
-    last = next(i for i, text in enumerate(ran) if re.match(r"fifo_gate str\S*\s+\w+, \[r\d+, #16\]", text))
-    print(last - first + 1, *ran[first : last + 1], sep="\n")
-    assert 0 < last - first + 1 <= 40
+    reads = [i for i, text in enumerate(ran) if re.match(r"fifo_read ldr\S*\s+\w+, \[r\d+, #24\]", text)]
+    writes = [i for i, text in enumerate(ran) if re.match(r"fifo_\w+ str\S*\s+\w+, \[r\d+, #16\]", text)]
+    next_writes = {read: next(write for write in writes if write > read) for read in reads}
+    latencies = [write - read + 1 for read, write in next_writes.items() if ran[write].startswith("fifo_gate")]
+    print(max(latencies), "instructions")
+    assert len(latencies) == trips * (2 * shots if shots else 1) and max(latencies) <= 40

@@ -4,6 +4,7 @@ They are linked in before optimisation and inlined, so the archive names no driv
 """
 
 from barejax.errors import Status
+from barejax.resources import data_folder
 
 PREFIX = "barejax_qpu_call_"
 
@@ -43,6 +44,12 @@ def _forward(slot: str, arguments: str = "", if_absent: int | None = None) -> st
 
 def _optional(slot: str, parameters: str) -> str:
     return _function(slot, parameters, _forward(slot, parameters, Status.QPU_UNSUPPORTED))
+
+
+def dispatchers_c() -> str:
+    """The same functions for the C back end, where only the C compiler knows how wide the table's pointers are."""
+    folder = data_folder("runtime_c") / "qpu"
+    return "\n".join((folder / name).read_text() for name in ("barejax_qpu.h", "barejax_qpu_calls.h")).rstrip()
 
 
 def dispatchers_ir(pointer_bits: int | None = None) -> str:
