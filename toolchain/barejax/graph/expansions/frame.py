@@ -100,7 +100,7 @@ Matrix = Variable | Transposed
 
 
 class Frame:
-    """The variables in scope. `loop`, `repeat_while` and `when` are decorators that run the body that they are given."""
+    """The variables in scope. `loop`, `repeat_while` and `when` are decorators that run their body at once."""
 
     def __init__(self, unrolled: bool = False) -> None:
         self.unrolled = unrolled

@@ -21,7 +21,7 @@ def _column_norm(frame: Frame, a: Matrix, row: Scalar, column: Scalar) -> jax.Ar
 
 
 def _eliminate(frame: Frame, a: Matrix, row: Scalar, column: Scalar) -> jax.Array:
-    """Reflect a column so that it is real at `row` and zero below, apply that to the columns after it, and return tau."""
+    """Reflect a column to be real at `row` and zero below, do the same to the later columns, and return tau."""
     head = a[row, column]
     needed = frame.fold(row + 1, a.shape[0], head.imag != 0, lambda found, i: found | (a[i, column] != 0))
     beta = choose(needed, -with_sign_of(_column_norm(frame, a, row, column), head.real), head.real)

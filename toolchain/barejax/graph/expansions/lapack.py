@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 
 from barejax.graph.expansions import elimination, householder
+from barejax.graph.expansions.eig import eig, schur_form
 from barejax.graph.expansions.eigh import eigh
 from barejax.graph.expansions.frame import batched
 from barejax.graph.expansions.operation import Expansion, Operation, Rule
@@ -37,6 +38,21 @@ def _trsm(attributes: Attributes, a: jax.Array, b: jax.Array, alpha: jax.Array |
 def _gesdd(attributes: Attributes, a: jax.Array) -> list[Any]:
     values, vectors, info = svd(a, vectors=not _is(attributes, "mode", "N"), full=_is(attributes, "mode", "A"))
     return [None, values, *(vectors or [None, None]), info]
+
+
+def _parts(values: jax.Array, like: jax.Array) -> list[jax.Array]:
+    """Eigenvalues as LAPACK returns them: for a real matrix, in two real arrays."""
+    return [values] if jnp.iscomplexobj(like) else [values.real, values.imag]
+
+
+def _geev(attributes: Attributes, a: jax.Array) -> list[Any]:
+    values, *rest = eig(a, left=_is(attributes, "compute_left", "V"), right=_is(attributes, "compute_right", "V"))
+    return [*_parts(values, a), *rest]
+
+
+def _gees(attributes: Attributes, a: jax.Array) -> list[Any]:
+    triangle, vectors, values, info = schur_form(a)
+    return [triangle, vectors, *_parts(values, a), None, info]
 
 
 def _ormqr(attributes: Attributes, a: jax.Array, taus: jax.Array, other: jax.Array) -> list[jax.Array]:
@@ -80,6 +96,8 @@ _ROUTINES: dict[str, Routine] = {
     "sytrd hetrd": lambda attributes, a: [*householder.tridiagonal(a, _is(attributes, "uplo", "L")), None],
     "syevd heevd": lambda attributes, a: eigh(a, _is(attributes, "uplo", "L")),
     "gesdd gesvd": _gesdd,
+    "geev": _geev,
+    "gees": _gees,
 }
 
 
