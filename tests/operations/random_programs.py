@@ -56,7 +56,9 @@ class Writer:
 
     def data(self, shape, dtype):
         generator = np.random.default_rng(self.between(0, 2**30))
-        real, imag = generator.integers(-SMALL, SMALL + 1, (2, *shape)) * (generator.random(shape) < self.pick([0.3, 1]))
+        real, imag = generator.integers(-SMALL, SMALL + 1, (2, *shape)) * (
+            generator.random(shape) < self.pick([0.3, 1])
+        )
         return np.asarray(real + 1j * imag if dtype == np.complex64 else real).astype(dtype)
 
     def value(self):

@@ -34,7 +34,9 @@ def gradient(function):
 
 
 def collatz(n):
-    return lax.while_loop(lambda c: c[0] != 1, lambda c: (jnp.where(c[0] % 2, 3 * c[0] + 1, c[0] // 2), c[1] + 1), (n, 0))
+    return lax.while_loop(
+        lambda c: c[0] != 1, lambda c: (jnp.where(c[0] % 2, 3 * c[0] + 1, c[0] // 2), c[1] + 1), (n, 0)
+    )
 
 
 def recurrence(weights, xs):
@@ -101,7 +103,9 @@ WINDOWS = {
     "sum_pool_gradient": Case(gradient(partial(pool, operation=lax.add, start=0.0)), IMAGE),
     "convolution": Case(convolve, IMAGE, FILTERS),
     "strided": Case(partial(convolve, strides=(2, 3), padding=[(-1, 4), (2, 0)]), IMAGE, FILTERS),
-    "dilated": Case(partial(convolve, padding=[(1, 1), (0, 2)], lhs_dilation=(2, 1), rhs_dilation=(2, 3)), IMAGE, FILTERS),
+    "dilated": Case(
+        partial(convolve, padding=[(1, 1), (0, 2)], lhs_dilation=(2, 1), rhs_dilation=(2, 3)), IMAGE, FILTERS
+    ),
     "grouped": Case(partial(convolve, feature_group_count=2), IMAGE, FILTERS[:, :2]),
     "batch_grouped": Case(partial(convolve, batch_group_count=2), IMAGE, FILTERS),
     "channels_last": Case(partial(convolve, dimension_numbers=("NHWC", "OHWI", "WNCH")), IMAGE, normal(5, 3, 3, 6)),

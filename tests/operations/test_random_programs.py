@@ -25,7 +25,10 @@ def check(seed, target):
 
 @pytest.mark.parametrize(
     ("seed", "target"),
-    [pytest.param(seed, TARGETS[seed % len(TARGETS)], marks=[pytest.mark.sweep] * (seed >= QUICK)) for seed in range(700)],
+    [
+        pytest.param(seed, TARGETS[seed % len(TARGETS)], marks=[pytest.mark.sweep] * (seed >= QUICK))
+        for seed in range(700)
+    ],
 )
 def test_agrees_with_jit(seed, target):
     check(seed, target)

@@ -146,11 +146,6 @@ def _atan2(y: jax.Array, x: jax.Array) -> jax.Array:
     return _over_i(_log(_divide(x + _times_i(y), _sqrt(x * x + y * y))))
 
 
-def _precedes(a: jax.Array, b: jax.Array, or_equal: bool) -> jax.Array:
-    """The lexicographic order."""
-    return choose(a.real == b.real, a.imag <= b.imag if or_equal else a.imag < b.imag, a.real < b.real)
-
-
 _FUNCTIONS: dict[str, Callable[..., jax.Array]] = {
     "abs": _abs,
     "atan2": _atan2,
@@ -162,8 +157,6 @@ _FUNCTIONS: dict[str, Callable[..., jax.Array]] = {
     "log": _log,
     "log_plus_one": _log1p,
     "logistic": lambda z: _divide(jnp.ones_like(z), 1 + _exp(-z)),
-    "maximum": lambda a, b: choose(_precedes(b, a, or_equal=True), a, b),
-    "minimum": lambda a, b: choose(_precedes(a, b, or_equal=True), a, b),
     "power": _power,
     "rsqrt": _rsqrt,
     "sign": _sign,
@@ -173,28 +166,10 @@ _FUNCTIONS: dict[str, Callable[..., jax.Array]] = {
     "tanh": _tanh,
 }
 
-_ORDERS: dict[str, Callable[..., jax.Array]] = {
-    "LT": lambda a, b: _precedes(a, b, or_equal=False),
-    "LE": lambda a, b: _precedes(a, b, or_equal=True),
-    "GT": lambda a, b: _precedes(b, a, or_equal=False),
-    "GE": lambda a, b: _precedes(b, a, or_equal=True),
-}
-
-
-def _clamp(low: jax.Array, z: jax.Array, high: jax.Array) -> jax.Array:
-    low, high = jnp.broadcast_to(low, z.shape), jnp.broadcast_to(high, z.shape)
-    return _FUNCTIONS["minimum"](_FUNCTIONS["maximum"](z, low), high)
-
 
 def _expand(operation: Operation) -> Expansion | None:
-    if operation.operands[0].dtype.kind != "c":
-        return None
-    name = operation.name.removeprefix("stablehlo.")
-    if name == "compare":
-        function = _ORDERS.get(operation.attributes["comparison_direction"])
-    else:
-        function = _clamp if name == "clamp" else _FUNCTIONS[name]
-    return function and (lambda *operands: [function(*operands)])
+    function = _FUNCTIONS[operation.name.removeprefix("stablehlo.")]
+    return (lambda *operands: [function(*operands)]) if operation.operands[0].dtype.kind == "c" else None
 
 
-RULES: dict[str, Rule] = {f"stablehlo.{name}": _expand for name in [*_FUNCTIONS, "clamp", "compare"]}
+RULES: dict[str, Rule] = {f"stablehlo.{name}": _expand for name in _FUNCTIONS}

@@ -79,9 +79,9 @@ class _Pass:
         table = jnp.asarray(np.stack([np.cos(angles), np.sin(angles)], -1), jnp.result_type(points[0].real))
         return points[:1] + [p.times(load(table, k, j, 0), load(table, k, j, 1)) for j, p in enumerate(points[1:])]
 
-    def run(self, size: int, dtype: np.dtype, butterfly: Callable[[Variable, Scalar, Scalar], None]) -> jax.Array:
+    def run(self, shape: tuple[int, int], like: jax.Array, butterfly: Callable[..., None]) -> jax.Array:
         frame = Frame()
-        result = frame.variable(jnp.zeros(size, dtype))
+        result = frame.variable(jnp.zeros(shape, jnp.finfo(like.dtype).dtype))
 
         @frame.loop(0, self.groups)
         def _(group: Scalar) -> None:
@@ -104,9 +104,13 @@ def _read(array: jax.Array, place: Scalar, mirrored: bool = False) -> Point:
 
 
 def _write(array: Variable, place: Scalar, point: Point) -> None:
-    zero = jnp.finfo(array.dtype).dtype.type(0)
-    real, imag = (zero if part is None else part for part in (point.real, point.imag))
-    array[place] = lax.complex(real, imag) if array.dtype.kind == "c" else real
+    for i, part in enumerate((point.real, point.imag)[: array.shape[1]]):
+        array[place, i] = 0 if part is None else part
+
+
+def _as_complex(pairs: jax.Array) -> jax.Array:
+    """The passes write real and imaginary parts side by side, which is how a program's results are laid out."""
+    return lax.complex(pairs[:, 0], pairs[:, 1])
 
 
 def _merge(short: jax.Array, step: _Pass, sign: int, scale: float) -> jax.Array:
@@ -120,7 +124,12 @@ def _merge(short: jax.Array, step: _Pass, sign: int, scale: float) -> jax.Array:
                 point = point if scale == 1 else point.scaled(scale)
                 _write(long, place, point.conjugate() if mirrored else point)
 
-    return step.run(step.long_size, jnp.result_type(short, 1j), butterfly)
+    pairs = step.run((step.long_size, 2), short, butterfly)
+    if step.halved and step.groups == 1:
+        # These are zero already, but perhaps with the wrong sign, which would show in their angle.
+        for place in _real_places(step.radix * step.length):
+            pairs = store(pairs, 0, place, 1)
+    return _as_complex(pairs)
 
 
 def _split(long: jax.Array, step: _Pass, scale: float) -> jax.Array:
@@ -131,7 +140,9 @@ def _split(long: jax.Array, step: _Pass, scale: float) -> jax.Array:
         for point, place in zip(step.twiddle(transform(points, 1), k, 1), step.short_places(group, k)):
             _write(short, place, point if scale == 1 else point.scaled(scale))
 
-    return step.run(step.short_size, jnp.finfo(long.dtype).dtype if step.length == 1 else long.dtype, butterfly)
+    if step.length == 1:
+        return step.run((step.short_size, 1), long, butterfly)[:, 0]
+    return _as_complex(step.run((step.short_size, 2), long, butterfly))
 
 
 def _complex_fft(signal: jax.Array, sign: int, scale: float = 1) -> jax.Array:
@@ -159,9 +170,13 @@ def _bluestein(signal: jax.Array, sign: int, scale: float) -> jax.Array:
     return lax.fori_loop(np.int32(0), np.int32(2), transform_once, start)[:size] * chirp.astype(dtype)
 
 
+def _real_places(size: int) -> tuple[int, ...]:
+    """Where the spectrum of a real signal has no imaginary part."""
+    return (0, size // 2) if size % 2 == 0 else (0,)
+
+
 def _real_ends(spectrum: jax.Array, size: int) -> jax.Array:
-    """Clear the imaginary parts that a real signal's spectrum cannot have."""
-    for place in (0, size // 2) if size % 2 == 0 else (0,):
+    for place in _real_places(size):
         spectrum = store(spectrum, load(spectrum, place).real, place)
     return spectrum
 
@@ -173,11 +188,11 @@ def _real_fft(signal: jax.Array) -> jax.Array:
         return _real_ends(_bluestein(signal, -1, 1)[: size // 2 + 1], size)
     for step in _passes(radices, halved=True):
         signal = _merge(signal, step, -1, 1)
-    return _real_ends(signal.astype(jnp.result_type(signal, 1j)), size)
+    return signal.astype(jnp.result_type(signal, 1j))
 
 
 def _inverse_real_fft(spectrum: jax.Array, size: int) -> jax.Array:
-    spectrum = _real_ends(spectrum, size)
+    """Imaginary parts at the real places only reach the imaginary part of the result, which is never computed."""
     radices = _radices(size, 2 * LARGEST_RADIX)
     if radices is None:
         return _bluestein(jnp.concatenate([spectrum, spectrum[(size - 1) // 2 : 0 : -1].conj()]), 1, 1 / size).real
