@@ -7,9 +7,9 @@ import jax
 import numpy as np
 import pytest
 from jax import lax
-from operations.cases import edge_pairs, edges
 
 import barejax
+from operations.cases import edge_pairs, edges
 
 SAMPLES = 6000
 

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax import lax
+
 from operations.cases import Case, Table, edges, integers, normal
 
 LINE, MATRIX, CUBE = normal(23), normal(7, 13), normal(4, 5, 6)

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from jax import lax
 from jax.scipy import special
+
 from operations.cases import Case, Table, edge_pairs, edges, normal
 
 INTEGERS = [np.int8, np.uint8, np.int16, np.uint16, np.int32, np.uint32, np.int64, np.uint64]

@@ -13,9 +13,9 @@ from flax import nnx
 from jax import lax, random
 from jax.scipy import fft, ndimage, optimize, signal, sparse, stats
 from jax.scipy.spatial.transform import Rotation
-from operations.cases import Case, Table, assert_same, normal, positive_definite, reference
 
 import barejax
+from operations.cases import Case, Table, assert_same, normal, positive_definite, reference
 
 SEED = np.uint32(7)
 KEY = random.key(0)

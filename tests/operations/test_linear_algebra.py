@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 from jax import lax
 from jax.scipy import linalg
-from operations.cases import Case, Table, normal, positive_definite
 
 import barejax
+from operations.cases import Case, Table, normal, positive_definite
 
 C64 = np.complex64
 SINGULAR = np.float32([[1, 2, 3], [4, 5, 7], [1, 2, 3]])

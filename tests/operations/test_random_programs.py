@@ -7,10 +7,10 @@ bad memory plan shows here too.
 import jax
 import numpy as np
 import pytest
-from operations.cases import reference
-from operations.random_programs import random_program
 
 import barejax
+from operations.cases import reference
+from operations.random_programs import random_program
 
 TARGETS = ["host", "cortex-m0plus", "cortex-m4f", "cortex-m55", "rv32imac", "c", "fpga-hls"]
 QUICK = 28

@@ -72,7 +72,7 @@ class _Registers(Variable):
         return lax.concatenate([part.reshape(1) for part in self.parts], 0).reshape(self.shape)
 
     def _split(self, value: jax.Array) -> list[jax.Array]:
-        return [lax.slice(value, at, np.add(at, 1)).reshape(()) for at in np.ndindex(self.shape)]
+        return [lax.slice(value, at, [i + 1 for i in at]).reshape(()) for at in np.ndindex(self.shape)]
 
     def __getitem__(self, index: Scalar) -> jax.Array:
         return self.parts[np.ravel_multi_index(_as_tuple(index), self.shape)]

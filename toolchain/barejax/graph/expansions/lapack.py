@@ -6,6 +6,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
+from barejax.errors import CompileError
 from barejax.graph.expansions import elimination, householder
 from barejax.graph.expansions.eig import eig, schur_form
 from barejax.graph.expansions.eigh import eigh
@@ -37,7 +38,7 @@ def _trsm(attributes: Attributes, a: jax.Array, b: jax.Array, alpha: jax.Array |
 
 def _gesdd(attributes: Attributes, a: jax.Array) -> list[Any]:
     values, vectors, info = svd(a, vectors=not _is(attributes, "mode", "N"), full=_is(attributes, "mode", "A"))
-    return [None, values, *(vectors or [None, None]), info]
+    return [None, values, *vectors, info] if vectors else [None, values, None, None, info]
 
 
 def _parts(values: jax.Array, like: jax.Array) -> list[jax.Array]:
@@ -112,7 +113,18 @@ def _rule(routine: Routine) -> Rule:
             results = [None] * len(shapes) if empty else routine(operation.attributes, *operands)
             return [jnp.zeros(*shape) if x is None else x for x, shape in zip(results, shapes, strict=True)]
 
-        return lambda *operands: batched(single, batch)(*(x if x.ndim else jnp.full(batch, x) for x in operands))
+        def checked(*operands: jax.Array) -> list[jax.Array]:
+            # MLIR verifies nothing about a custom call, so this is the first that looks at its signature.
+            problem = CompileError(f"{operation.name} has operands, results or attributes that do not fit that routine")
+            try:
+                results = batched(single, batch)(*(x if x.ndim else jnp.full(batch, x) for x in operands))
+            except (IndexError, KeyError, TypeError, ValueError) as error:
+                raise problem from error
+            if [(x.shape, x.dtype) for x in results] != [(x.shape, x.dtype) for x in operation.results]:
+                raise problem
+            return results
+
+        return checked
 
     return expand
 

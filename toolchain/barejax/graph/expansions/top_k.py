@@ -22,7 +22,7 @@ def _rank(values: jax.Array) -> jax.Array:
 
 def _top_of_row(row: jax.Array, k: int) -> tuple[jax.Array, jax.Array]:
     if k > LONGEST_LIST or k == 0:
-        _, values, places = lax.sort((~_rank(row), row, lax.iota(np.int32, len(row))), num_keys=1)
+        values, places = lax.sort((~_rank(row), row, lax.iota(np.int32, len(row))), num_keys=1)[1:]
         return values[:k], places[:k]
     frame = Frame()
     best, best_places = frame.variable(row[:k]), frame.index(np.zeros(k))
