@@ -51,7 +51,7 @@ def up_to_phase(a):
 
 
 def triangular_solves(a, b):
-    flags = [dict(lower=True), dict(transpose_a=True, unit_diagonal=True), dict(transpose_a=True, conjugate_a=True)]
+    flags = [{"lower": True}, {"transpose_a": True, "unit_diagonal": True}, {"transpose_a": True, "conjugate_a": True}]
     return [lax.linalg.triangular_solve(a, b if side else b.T, left_side=side, **f) for f in flags for side in (0, 1)]
 
 
