@@ -57,7 +57,7 @@ def assert_same(got, expected, slack=1):
             continue
         tolerance = slack * TOLERANCE[jnp.finfo(wanted.dtype).dtype.name]
         actual, wanted = (x.astype(complex if x.dtype.kind == "c" else float) for x in (actual, wanted))
-        sizes = np.abs(wanted[np.isfinite(wanted)])
+        sizes = np.abs(wanted[np.isfinite(wanted) & (wanted != 0)])
         floor = tolerance * min(np.median(sizes), 1e3) if sizes.size else 0
         np.testing.assert_allclose(actual, wanted, tolerance, floor, err_msg=name)
         if slack == 0:

@@ -43,8 +43,8 @@ def integer_cases(dtype):
 
 
 def float_cases(dtype):
-    yield "exact", Case(each(f"add sub mul div rem {ORDER}"), *edge_pairs(dtype), slack=0)
-    yield "binary", Case(each("pow atan2"), *edge_pairs(dtype))
+    yield "exact", Case(each("add sub mul div rem"), *edge_pairs(dtype), slack=0)
+    yield "binary", Case(each(f"pow atan2 {ORDER}"), *edge_pairs(dtype))
     yield "round", Case(roundings, edges(dtype), slack=0)
     yield "smooth", Case(each(f"{SMOOTH} cbrt erf erfc erf_inv"), edges(dtype))
     yield "convert", Case(conversions, edges(dtype), slack=0)

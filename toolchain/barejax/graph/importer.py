@@ -116,7 +116,7 @@ class _Importer:
             name = "@" + attributes["name"]
         types = [mlir.tensor_type(result.type, self.graph.location) for result in source.results]
         op = Op(self.graph, name, attributes, operands, types, regions, source)
-        if not regions and (expanded := self._expand(op)) is not None:
+        if not source.regions and (expanded := self._expand(op)) is not None:
             return expanded
         if name in RULES:
             return RULES[name](op)
