@@ -30,7 +30,7 @@ UNARY = {
     "floor": (lax.floor, np.floor, 0, 0),
     "ceil": (lax.ceil, np.ceil, 0, 0),
     "rint": (lambda x: lax.round(x, lax.RoundingMethod.TO_NEAREST_EVEN), np.rint, 0, 0),
-    "round": (lax.round, lambda x: np.copysign(np.trunc(x) + (abs(x - np.trunc(x)) >= 0.5), x), 0, 0),
+    "round": (lax.round, lambda x: np.copysign(abs(np.trunc(x)) + (abs(x - np.trunc(x)) >= 0.5), x), 0, 0),
 }
 BINARY = {
     "pow": (lax.pow, np.power, 3, 3),

@@ -15,6 +15,7 @@
 | sort | xs... | dimension | a stable sort by the region |
 | while | initials... | | regions: condition, body |
 | case | number | | the results of that region, or of the last |
+| uninitialized | | tag | anything: every element is written before it is read |
 | call | arguments... | see `rules.calls` | what a C function writes |
 """
 
@@ -33,7 +34,7 @@ from barejax.errors import Location
 
 STRUCTURAL = frozenset(
     ["index", "view", "gather", "pad", "concatenate", "contract", "scatter", "reduce", "cumulate", "sort"]
-    + ["while", "case", "call"]
+    + ["while", "case", "call", "uninitialized"]
 )
 
 

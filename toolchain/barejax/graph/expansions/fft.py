@@ -17,7 +17,7 @@ import numpy as np
 from jax import lax
 
 from barejax.graph.expansions.butterflies import Point, transform
-from barejax.graph.expansions.frame import Frame, Scalar, Variable, batched, load, store
+from barejax.graph.expansions.frame import Frame, Scalar, Variable, batched, load, store, uninitialized
 from barejax.graph.expansions.operation import Expansion, Operation, Rule
 
 # 16 complex points, or 32 real ones, fill the 32 registers of an FPU.
@@ -81,7 +81,7 @@ class _Pass:
 
     def run(self, shape: tuple[int, int], like: jax.Array, butterfly: Callable[..., None]) -> jax.Array:
         frame = Frame()
-        result = frame.variable(jnp.zeros(shape, jnp.finfo(like.dtype).dtype))
+        result = frame.variable(uninitialized(shape, jnp.finfo(like.dtype).dtype))
 
         @frame.loop(0, self.groups)
         def _(group: Scalar) -> None:

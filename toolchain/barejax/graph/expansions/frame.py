@@ -18,7 +18,7 @@ Scalar = Any
 
 
 def load(array: jax.Array, *index: Scalar) -> jax.Array:
-    """One element. Unlike `array[index]`, it spends no instructions on negative indices."""
+    """One element. Unlike `array[index]`, it clamps a negative index, which costs nothing in a loop."""
     return lax.dynamic_slice(array, _starts(index), (1,) * len(index), allow_negative_indices=False).reshape(())
 
 
@@ -28,8 +28,13 @@ def store(array: jax.Array, value: Scalar, *index: Scalar) -> jax.Array:
     return lax.dynamic_update_slice(array, element, _starts(index), allow_negative_indices=False)
 
 
+def uninitialized(shape: tuple[int, ...], dtype: np.dtype) -> jax.Array:
+    """A real array of which every element will be stored before it is loaded."""
+    return lax.composite(lambda: jnp.zeros(shape, dtype), name="barejax.uninitialized")()
+
+
 def _starts(index: tuple[Scalar, ...]) -> list[Scalar]:
-    return [np.int32(i) if isinstance(i, int) else i for i in index]
+    return [np.int32(max(i, 0)) if isinstance(i, int) else i for i in index]
 
 
 def _as_tuple(index: Scalar) -> tuple[Scalar, ...]:

@@ -20,6 +20,12 @@ def _constant(op: Op) -> list[Parts]:
     return [tuple(map(op.graph.constant, (array.real, array.imag) if array.dtype.kind == "c" else (array,)))]
 
 
+@rule("@barejax.uninitialized")
+def _uninitialized(op: Op) -> list[Parts]:
+    """The tag keeps two of them from being taken for one."""
+    return [op.graph.node("uninitialized", (), op.types, tag=object())]
+
+
 @rule("iota", "dynamic_iota")
 def _iota(op: Op) -> list[Parts]:
     shape, dtype = _result_shape(op, tuple(op.values)), dtypes.real_part(op.dtype)

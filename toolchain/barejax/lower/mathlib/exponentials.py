@@ -135,7 +135,7 @@ def _long_log(x: Scalar) -> tuple[Scalar, Scalar]:
     s_high, divisor_high = upper_half(f * inverse), upper_half(m + 1)
     s_low = (f - s_high * divisor_high - s_high * (m - (divisor_high - 1))) * inverse
     s = s_high + s_low
-    whole, rest = k * ln2_high, s * _log_series(s, form.pick(3, 7))
+    whole, rest = k * ln2_high, s * _log_series(s, form.pick(3, 8))
     high = upper_half(whole + (s * 2 + rest))
     return high, whole - high + s_high * 2 + rest + (s_low * 2 + k * ln2_low)
 
