@@ -17,8 +17,6 @@ from barejax.lower import ir
 from barejax.lower.scalar import Scalar
 from barejax.memory import WORKSPACE_ALIGNMENT, MemoryPlan
 
-# An unwinder is not linked. A loop that copies or fills stays a loop: a small C library's memcpy moves single bytes.
-_ATTRIBUTES = 'passthrough = ["nounwind", "no-builtins"]'
 _INTERNAL = "llvm.linkage = #llvm.linkage<internal>"
 _NOWHERE = ' loc("barejax":0:0)'  # LLVM wants a location on every call, and line 0 stands for none
 _WORD = 4
@@ -41,6 +39,12 @@ class _Name:
 
     def __str__(self) -> str:
         return self.text
+
+
+def _attributes(inline: bool | None = None) -> str:
+    """An unwinder is not linked. A loop that copies stays a loop: a small C library's memcpy moves single bytes."""
+    inlining = {True: ', "alwaysinline"', False: ', "noinline"', None: ""}[inline]
+    return f'passthrough = ["nounwind", "no-builtins"{inlining}]'
 
 
 def _memref(buffer: ir.Buffer) -> str:
@@ -96,7 +100,7 @@ class _ModulePrinter:
         return max(buffer.dtype.itemsize, _WORD if self.storage(buffer).space in ("workspace", "table") else 1)
 
     def declare(self, symbol: str, signature: str, location: Location | None) -> None:
-        declaration = f"func.func private @{symbol}{signature} attributes {{{_ATTRIBUTES}}}"
+        declaration = f"func.func private @{symbol}{signature} attributes {{{_attributes()}}}"
         if self.declarations.setdefault(symbol, declaration) != declaration:
             raise CompileError(f"the C function {symbol} is called with different types", location)
 
@@ -109,15 +113,14 @@ class _ModulePrinter:
             workspace = f"%$workspace: memref<{self.plan.workspace_bytes}xi8> {attributes}"
             parameters.insert(len(parameters) - handles, workspace)
         body.block(function.body)
-        inlining = {True: "always_inline", False: "no_inline", None: None}[function.inline]
-        flags = [flag for flag in (_ATTRIBUTES, _INTERNAL if private else None, inlining) if flag]
+        flags = [_attributes(function.inline), *[_INTERNAL] * private]
         return f"func.func {'private ' * private}@{function.name}" + body.text(parameters, flags, function.result)
 
     def kernel(self, group: ir.Group) -> tuple[str, list[Scalar | ir.Buffer]]:
         """The function for an outlined group, and the values to call it with. Equal groups share one."""
         body = _FunctionPrinter(self, captures=True)
         body.block(group.body)
-        text = body.text(body.captured_parameters, [_ATTRIBUTES, _INTERNAL, "no_inline"], None)
+        text = body.text(body.captured_parameters, [_attributes(inline=False), _INTERNAL], None)
         key = "\n".join(line.partition(" loc(")[0] for line in text.splitlines())
         if key not in self._kernels:
             self._kernels[key] = f"kernel{len(self._kernels)}"
@@ -209,6 +212,9 @@ class _FunctionPrinter:
                     self._define(result, template.format(*map(self.name, operands)), location)
                 case ir.Access():
                     self._access(statement)
+                case ir.AddressOf(result, buffer, location):
+                    pointer = f"memref.extract_aligned_pointer_as_index {self.name(buffer)} : {self.name(buffer).type} -> index"
+                    self._define(result, f"arith.index_cast {self._temporary('index', pointer, location)} : index to i32", location)
                 case ir.Call(result, callee, arguments, _, location):
                     self._call(result, callee, arguments, location)
                 case ir.Define(buffer) if buffer.space == "stack":
@@ -256,23 +262,32 @@ class _FunctionPrinter:
         layout = "to offset: [0], sizes: [1], strides: [1]"
         return self._temporary(one, f"memref.reinterpret_cast {buffer} {layout} : {buffer.type} to {one}", location)
 
+    def _access_through(self, access: ir.Access, base: Scalar, offset: int, options: str) -> None:
+        value, location = access.value, access.location
+        pointer = self._temporary("!llvm.ptr", f"llvm.inttoptr {self.name(base)} : i32 to !llvm.ptr", location)
+        pointer = self._temporary("!llvm.ptr", f"llvm.getelementptr {pointer}[{offset}] : (!llvm.ptr) -> !llvm.ptr, i8", location)
+        if access.is_store:
+            self._line(f"llvm.store {self.name(value)}, {pointer}{options} : {value.type}, !llvm.ptr", location)
+        else:
+            self._define(value, f"llvm.load {pointer}{options} : !llvm.ptr -> {value.type}", location)
+
     def _access(self, access: ir.Access) -> None:
         value, buffer, location = access.value, self.name(access.buffer), access.location
+        itemsize, at = access.buffer.dtype.itemsize, access.index
+        steps = [at] if isinstance(at, int) else [at.constant, *at.terms.values()]
+        alignment = math.gcd(self.module.alignment(access.buffer), *(step * itemsize for step in steps))
+        options = f" {{alignment = {alignment}}}" if access.nbytes > itemsize else ""
+        if access.through:
+            return self._access_through(access, *access.through, options)
         if access.address.constant is not None:
             index = self.index(int(access.address.constant))
         else:
             index = self._temporary("index", f"arith.index_cast {self.name(access.address)} : i32 to index", location)
-        itemsize, options, at = access.buffer.dtype.itemsize, "", access.index
-        if access.nbytes > itemsize:
-            steps = [at] if isinstance(at, int) else [at.constant, *at.terms.values()]
-            alignment = math.gcd(self.module.alignment(access.buffer), *(step * itemsize for step in steps))
-            options = f" {{alignment = {alignment}}}"
         if value.dtype.itemsize > itemsize:
             word = f"memref<1x{value.type}>"
             buffer = self._temporary(word, f"memref.view {buffer}[{index}][] : {buffer.type} to {word}", location)
             index = self.index(0)
         dialect, types = ("memref", buffer.type) if value.lanes == 1 else ("vector", f"{buffer.type}, {value.type}")
         if access.is_store:
-            self._line(f"{dialect}.store {self.name(value)}, {buffer}[{index}]{options} : {types}", location)
-        else:
-            self._define(value, f"{dialect}.load {buffer}[{index}]{options} : {types}", location)
+            return self._line(f"{dialect}.store {self.name(value)}, {buffer}[{index}]{options} : {types}", location)
+        return self._define(value, f"{dialect}.load {buffer}[{index}]{options} : {types}", location)

@@ -60,6 +60,7 @@ class Builder:
         self.location: Location | None = None
         self._scopes: list[dict[Hashable, Any]] = [{}]
         self._loops: tuple[_OpenLoop, ...] = ()  # those that directly enclose this point, outermost first
+        self.streams: Any = None  # in a hot loop, it chooses the pointer for each access
         self._constants: dict[Hashable, Scalar] = {}
 
     # Values
@@ -205,7 +206,7 @@ class Builder:
         if buffer.data is not None and lanes == 1 and not isinstance(index, Affine):
             return self.constant(buffer.data[index], buffer.dtype)
         value = Scalar(self, dtypes.U8 if buffer.dtype == dtypes.BOOL else buffer.dtype, lanes, within=within)
-        self.block.append(ir.Access(False, value, buffer, index, self.scalar(index), self.location))
+        self._access(False, value, buffer, index)
         return value.ne(0) if buffer.dtype == dtypes.BOOL else value
 
     def store(self, buffer: ir.Buffer, index: Index | Scalar, value: Scalar) -> None:
@@ -223,11 +224,17 @@ class Builder:
     def load_as(self, dtype: np.dtype, buffer: ir.Buffer, index: Index) -> Scalar:
         """A wider number from a buffer of bytes, at any alignment."""
         value = Scalar(self, dtype)
-        self.block.append(ir.Access(False, value, buffer, index, self.scalar(index), self.location))
+        self._access(False, value, buffer, index)
         return value
 
     def store_as(self, buffer: ir.Buffer, index: Index, value: Scalar) -> None:
-        self.block.append(ir.Access(True, value, buffer, index, self.scalar(index), self.location))
+        self._access(True, value, buffer, index)
+
+    def _access(self, is_store: bool, value: Scalar, buffer: ir.Buffer, index: Index) -> None:
+        access = ir.Access(is_store, value, buffer, index, self.scalar(index), self.location)
+        if self.streams:
+            self.streams.route(access)
+        self.block.append(access)
 
     # Control flow
 
@@ -245,8 +252,10 @@ class Builder:
         """Compute something that depends on `index` alone ahead of the loops that do not change it."""
         newest = max((symbol.serial for symbol in affine.symbols(index) if not isinstance(symbol, Lane)), default=-1)
         loop = next((loop for loop in self._loops if loop.counter.serial > newest), None)
-        if loop is None:
-            return compute()
+        return compute() if loop is None else self.before_loop(compute, loop)
+
+    def before_loop(self, compute: Callable[[], Any], loop: _OpenLoop | None = None) -> Any:
+        loop = loop or self._loops[-1]
         statements: ir.Block = []
         with self.inside(statements):
             self._scopes = loop.scopes

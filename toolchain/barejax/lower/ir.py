@@ -65,10 +65,18 @@ class Access:
     index: Index
     address: Scalar  # `index`, computed
     location: Location | None
+    through: tuple[Scalar, int] | None = None  # a 32-bit pointer and an offset in bytes that reach the same place
 
     @property
     def nbytes(self) -> int:
         return self.value.dtype.itemsize * self.value.lanes
+
+
+@dataclass(eq=False, slots=True)
+class AddressOf:
+    result: Scalar
+    buffer: Buffer
+    location: Location | None
 
 
 @dataclass(eq=False, slots=True)
@@ -127,7 +135,7 @@ class Group:
     copy: tuple[Buffer, Buffer] | None = None  # the body copies all of the second buffer to the first
 
 
-Statement: TypeAlias = Op | Access | Call | Define | For | While | If | Group
+Statement: TypeAlias = Op | Access | AddressOf | Call | Define | For | While | If | Group
 Block: TypeAlias = list[Statement]
 
 

@@ -84,6 +84,8 @@ class Multiplier:
         for j in range(len(columns)):
             factor = b[j] if room else right(j)
             for i, row in enumerate(sums):
+                if problem.dtype == dtypes.I32:  # or all the products are computed first, and spilled
+                    factor = intrinsics.pinned(factor.astype(problem.dtype))
                 row[j] = intrinsics.pinned(row[j] + problem.product(a[i], factor))
 
     def _bytes(self, tile: Tile, i: int, k: Index) -> tuple[Buffer, Index]:

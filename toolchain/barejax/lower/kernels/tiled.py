@@ -12,6 +12,7 @@ from barejax.lower.ir import Buffer
 from barejax.lower.kernels import multipliers
 from barejax.lower.kernels.contraction import Contraction, Finish, Point
 from barejax.lower.kernels.multipliers import LaneMultiplier, Multiplier, Tile
+from barejax.lower.kernels.streams import streamed_tiles
 
 
 def _pieces(count: int, width: int) -> list[tuple[int, int]]:
@@ -83,10 +84,12 @@ def _tile(
     variables = [[builder.variable(zero) for _ in columns] for _ in rows]
 
     steps = multiplier.length // multiplier.depth
-    for trip in nests.tiles(builder, steps, _unrolling(multiplier, steps, len(rows), len(columns))):
+    for trip in streamed_tiles(builder, steps, _unrolling(multiplier, steps, len(rows), len(columns))):
         sums = [[variable.get() for variable in row] for row in variables]
         for step in trip:
             multiplier.step(sums, tile, step * multiplier.depth)
+            if builder.streams:
+                builder.streams.fence()
         for row, totals in zip(variables, sums):
             for variable, total in zip(row, totals):
                 variable.set(total)
@@ -106,6 +109,6 @@ def _unrolling(multiplier: Multiplier, steps: int, rows: int, columns: int) -> i
         return 1
     terms = multiplier.terms_in_loop // (2 if rows == 1 and multiplier.depth == 1 else 1)  # each has a load of its own
     wanted = max(min(terms // (rows * columns * multiplier.depth), 8), 1)
-    if steps <= wanted + 1:
+    if steps <= wanted + 1 or multiplier.depth > 4 and steps <= 9:
         return steps
     return next((n for n in (wanted, wanted + 1, wanted - 1) if n > 1 and steps % n == 0), wanted)

@@ -12,6 +12,7 @@ from barejax.lower.builder import Lane, lane_of
 from barejax.lower.kernels.contraction import Axes, Contraction, Finish, Point
 from barejax.lower.kernels.multipliers import accumulator_registers, takes_bytes
 from barejax.lower.kernels.planes import Plane, only
+from barejax.lower.kernels.streams import streamed_tiles
 from barejax.lower.scalar import Scalar
 from barejax.lower.tensors import Position, Stored
 
@@ -115,7 +116,7 @@ def generate(problem: Contraction, finish: Finish, vectors: bool) -> None:
     plane = Plane(problem, sliding.symbols + depth.symbols, channel_lanes, pairs) if staged else None
     lanes = lanes if channel_lanes == 1 and plane is None and problem.lhs.stride(across) == 1 else 1
     kernel = (_PairKernel if pairs else _Kernel)(problem, plane, _is_symmetric(problem))
-    width, unrolled = (2, depth.size) if pairs else _tile_shape(kernel, max(lanes, channel_lanes))
+    width, unrolled = (across.size if across.size <= 6 else 4 - 2 * bool(across.size % 4), depth.size) if pairs else _tile_shape(kernel, max(lanes, channel_lanes))
 
     with nests.step(builder, affine.size(problem.shape) * depth.size):
         if plane and problem.lhs.filler is not None:
@@ -126,7 +127,8 @@ def generate(problem: Contraction, finish: Finish, vectors: bool) -> None:
             if plane:
                 plane.fill(kernel.outer)
             with nests.loops(builder, sliding[:-1].extents) as line:
-                for tile in nests.vector_tiles(builder, across.size, width, lanes):
+                innermost = lanes == 1 and unrolled == depth.size
+                for tile in (streamed_tiles(builder, across.size, width) if innermost else nests.vector_tiles(builder, across.size, width, lanes)):
                     results = [dict(zip(sliding.symbols, (*line, index))) for index in tile]
                     zero = builder.constant(0, problem.dtype, lanes if lane_of(tile[0]) else channel_lanes)
                     for result, total in zip(results, _sums(kernel, results, zero, unrolled)):
@@ -169,7 +171,7 @@ def _sums(kernel: _Kernel, results: Sequence[Point], zero: Scalar, unrolled: int
             variable.set(total)
 
     with nests.loops(builder, depth[:-1].extents) as outer:
-        for tile in nests.tiles(builder, depth.extents[-1] >> kernel.folded, unrolled):
+        for tile in streamed_tiles(builder, depth.extents[-1] >> kernel.folded, unrolled):
             advance(kernel, outer, tile)
         if kernel.folded and depth.extents[-1] % 2:
             advance(replace(kernel, folded=False), outer, [depth.extents[-1] // 2])
