@@ -10,7 +10,7 @@ import barejax
 from barejax.quantization import quantize_multiplier, requantize
 from barejax.quantization.affine import Affine
 from barejax.quantization.fixed_point import rescale_wide
-from barejax.quantization.layers import ALL_INT8, WeightedSum
+from barejax.quantization.layers import ALL_INT8, WeightedSum, mean_rounded
 
 
 def defined(x, multiplier, shift):
@@ -83,3 +83,11 @@ def test_a_weighted_sum_stands_in_only_where_every_pair_agrees():
     assert np.array_equal(estimate.matching(table)(ALL_INT8[:, None], ALL_INT8).clip(-128, 127), table)
     table[200, 200] += 1
     assert estimate.matching(table) is None
+
+
+@pytest.mark.parametrize("largest", [255, 400])
+def test_the_mean_of_every_int8_sum(largest):
+    counts = np.arange(1, largest + 1)[:, None]
+    totals = np.arange(-128 * largest, 127 * largest + 1, 1 if largest == 255 else 7).clip(-128 * counts, 127 * counts)
+    means = jax.jit(lambda totals: mean_rounded(totals, counts, np.dtype(np.int8)))(totals.astype(np.int32))
+    assert np.array_equal(means, np.sign(totals) * ((abs(totals) + counts // 2) // counts))

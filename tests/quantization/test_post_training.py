@@ -156,6 +156,12 @@ def test_inputs_beyond_the_calibrated_range_saturate():
     np.testing.assert_allclose(quantized(np.float32([np.inf, -1e30])), [1, 0], atol=0.01)
 
 
+def test_a_symbolic_shape_is_refused():
+    rows = jax.ShapeDtypeStruct(jax.export.symbolic_shape("n, 6"), np.float32)
+    with pytest.raises(CompileError, match="needs fixed shapes"):
+        jax.eval_shape(quantize(lambda x: x @ W, [normal(2, 6)]), rows)
+
+
 def test_a_ruined_result_is_warned_of():
     with pytest.warns(BarejaxWarning, match="signal-to-noise ratio of only"):
         quantize(lambda x: x @ np.float32([[0], [1]]), list(normal(20, 2) * np.float32([1e4, 1])))

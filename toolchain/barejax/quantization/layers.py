@@ -66,10 +66,16 @@ class WeightedSum:
         return (total + np.int32(self.offset)) >> self.shift
 
 
-def divide_rounded(total: jax.Array, count: np.ndarray) -> jax.Array:
-    """total / count, with ties away from zero."""
+def mean_rounded(total: jax.Array, count: np.ndarray, dtype: np.dtype) -> jax.Array:
+    """total / count with ties away from zero, for a sum of `count` values of `dtype`."""
     count = count.astype(np.int32)
-    return lax.div(total + jnp.where(total > 0, count // 2, -(count // 2)), jnp.broadcast_to(count, total.shape))
+    magnitude = abs(total) + count // 2
+    if dtype == np.int8 and count.max() <= 255:
+        # Exact while magnitude * count < 2**23. Unlike a division, it is quick on every core and has a vector form.
+        quotient = (magnitude * -(-(1 << 23) // count)) >> 23
+    else:
+        quotient = lax.div(magnitude, jnp.broadcast_to(count, total.shape))
+    return jnp.where(total < 0, -quotient, quotient)
 
 
 @dataclass(frozen=True)

@@ -43,10 +43,14 @@ class QuantizedFunction:
         self.report = self._measure(samples)
 
     def __call__(self, *arguments: Any) -> Any:
-        return self._compiled(*arguments)
+        # Within a trace there is nothing to gain from a call, and it would hide the layers' lines from profiles.
+        is_traced = any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(arguments))
+        return (self._run if is_traced else self._compiled)(*arguments)
 
     def _plan(self, arguments: Arguments) -> Plan:
         leaves, tree = jax.tree.flatten(arguments)
+        if not all(isinstance(length, int) for leaf in leaves for length in jax.typeof(leaf).shape):
+            raise CompileError("a quantised function needs fixed shapes\n  try: variants= in place of bounds=")
         key = tree, tuple(map(jax.typeof, leaves)), jax.dtypes.canonicalize_dtype(float)
         if key not in self._plans:
             plan = plan_layers(Trace(self._function, arguments))

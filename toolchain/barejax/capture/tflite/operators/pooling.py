@@ -11,7 +11,7 @@ from numpy.lib.array_utils import normalize_axis_index
 from barejax.capture.tflite.layer import BOOL, FLOAT, INT8, INT16, INT32, Layer, Rule, require
 from barejax.quantization.affine import clamp
 from barejax.quantization.fixed_point import Array, quantize_multiplier, requantize
-from barejax.quantization.layers import Window, divide_rounded
+from barejax.quantization.layers import Window, mean_rounded
 
 
 def _window(layer: Layer) -> Window:
@@ -27,7 +27,7 @@ def _average_pool(layer: Layer) -> Array:
     x, window = layer.value(0), _window(layer)
     if not layer.is_quantized:
         return clamp(window.sum(x) / window.counts(x.shape).astype(np.float32), layer.bounds)
-    mean = divide_rounded(window.sum(x.astype(np.int32)), window.counts(x.shape))
+    mean = mean_rounded(window.sum(x.astype(np.int32)), window.counts(x.shape), x.dtype)
     return layer.output_affine.saturate(mean, layer.bounds)
 
 
