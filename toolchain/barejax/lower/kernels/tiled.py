@@ -109,6 +109,6 @@ def _unrolling(multiplier: Multiplier, steps: int, rows: int, columns: int) -> i
         return 1
     terms = multiplier.terms_in_loop // (2 if rows == 1 and multiplier.depth == 1 else 1)  # each has a load of its own
     wanted = max(min(terms // (rows * columns * multiplier.depth), 8), 1)
-    if steps <= wanted + 1 or multiplier.depth > 4 and steps <= 9:
+    if steps <= wanted + 1:
         return steps
     return next((n for n in (wanted, wanted + 1, wanted - 1) if n > 1 and steps % n == 0), wanted)
