@@ -10,6 +10,7 @@ from barejax.artifacts import Library, Placement
 from barejax.errors import Location
 from barejax.library import Report
 from barejax.library.c_header import c_type, leaf_role, leaf_type
+from barejax.reporting.descriptions import describer
 from barejax.reporting.profile import Profile
 
 _COLOURS = ("#3b7dd8", "#e08a1e", "#2a9d74", "#c65b9c", "#7a68c9", "#c9503c", "#4fb0cf", "#a3a029")
@@ -50,9 +51,11 @@ def _memory(name: str, parts: dict[str, int], size: int | None) -> str:
 
 
 def _buffer_chart(placements: Sequence[Placement], workspace: int, colours: dict[Location | None, str]) -> str:
-    first, last = min(p.first for p in placements), max(p.last for p in placements)
+    # Steps in which no buffer starts or ends would only stretch the picture.
+    events = sorted({step for p in placements for step in (p.first, p.last + 1)})
+    column = {step: number for number, step in enumerate(events)}
     floor = _HEIGHT - _BOTTOM
-    step, byte = (_WIDTH - _LEFT) / (last - first + 1), (floor - _TOP) / workspace
+    step, byte = (_WIDTH - _LEFT) / (len(events) - 1), (floor - _TOP) / workspace
     shapes = []
     for offset in sorted({workspace * quarter // 4 for quarter in range(5)}):
         y = floor - offset * byte
@@ -60,8 +63,8 @@ def _buffer_chart(placements: Sequence[Placement], workspace: int, colours: dict
         shapes.append(f'<text x="{_LEFT - 8}" y="{y + 4:.1f}" text-anchor="end">{offset:,}</text>')
     for p in sorted(placements, key=lambda p: -p.nbytes)[:_MOST_BUFFERS]:
         shapes.append(
-            f'<rect x="{_LEFT + (p.first - first) * step:.1f}" y="{floor - (p.offset + p.nbytes) * byte:.1f}" '
-            f'width="{(p.last - p.first + 1) * step:.1f}" height="{max(p.nbytes * byte, 1.5):.1f}" '
+            f'<rect x="{_LEFT + column[p.first] * step:.1f}" y="{floor - (p.offset + p.nbytes) * byte:.1f}" '
+            f'width="{(column[p.last + 1] - column[p.first]) * step:.1f}" height="{max(p.nbytes * byte, 1.5):.1f}" '
             f'fill="{colours.get(p.location, _OTHER_COLOUR)}" fill-opacity=".85">'
             f"<title>{p.nbytes:,} bytes at offset {p.offset:,}, {_where(p.location)}</title></rect>"
         )
@@ -79,15 +82,16 @@ def _buffers(library: Library) -> str:
     sizes: dict[Location | None, list[int]] = defaultdict(list)
     for placement in placements:
         sizes[placement.location].append(placement.nbytes)
+    describe = describer()
     colours = dict(zip(sorted(sizes, key=lambda location: -max(sizes[location])), _COLOURS))
     rows = [
         f"<td>{_key(colour)}{_where(location)}</td>{_number(max(sizes[location]))}"
-        f"{_number(len(sizes[location]))}<td><code>{escape(location.text if location else '')}</code></td>"
+        f"{_number(len(sizes[location]))}<td><code>{escape(describe(location))}</code></td>"
         for location, colour in colours.items()
     ]
     return (
         '<h2>Buffers over time</h2><p class="quiet">Each block is a buffer: its place in the workspace in bytes, '
-        "and the steps of the program during which it is live.</p>"
+        "and the steps during which it is live. Blocks overlap where a result replaces its input as it goes.</p>"
         + _buffer_chart(placements, library.workspace_bytes, colours)
         + _table(["Where", "Largest", "Buffers", "Source"], ["Largest", "Buffers"], rows)
     )

@@ -7,16 +7,16 @@ import itertools
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import capstone
 
 from barejax.artifacts import Library
-from barejax.errors import CompileError, Location
+from barejax.errors import Location
 from barejax.library.elf import Elf
 from barejax.library.machine_code import THUMB
 from barejax.reporting.cycles import MODELLED_CPU, TAKEN_BRANCH, block_cycles
+from barejax.reporting.descriptions import describer
 from barejax.reporting.line_table import LineTable
 
 # How often a block, given as the addresses of its instructions, was followed by the block at another address.
@@ -116,20 +116,6 @@ def _split(total: int, weights: Mapping[Location | str, int]) -> dict[Location |
     return {owner: end - start for owner, start, end in zip(weights, edges, edges[1:])}
 
 
-def _operator_names(file: str) -> dict[int, str]:
-    """By layer. The file may have gone since it was compiled."""
-    from barejax.capture.tflite.reader import read_subgraphs
-
-    try:
-        return {layer: operator.name for layer, operator in enumerate(read_subgraphs(Path(file))[0].operators, 1)}
-    except CompileError:
-        return {}
-
-
-def _description(owner: Location | str, operators: Mapping[str, Mapping[int, str]]) -> str:
-    return "" if isinstance(owner, str) else operators.get(owner.file, {}).get(owner.line, owner.text)
-
-
 def profile(library: Library, image: bytes, edges: Edges) -> Profile:
     """Attribute the trace of one call in `image`, the ELF file that ran, to the user's source."""
     elf = Elf(image)
@@ -145,11 +131,7 @@ def profile(library: Library, image: bytes, edges: Edges) -> Profile:
         owners = callers.get(table.function(address).start) or {table.owner(address): 1}
         instructions.update(_split(count, owners))
         cycles.update(_split(modelled[address], owners))
-    models = {owner.file for owner in instructions if isinstance(owner, Location) and owner.file.endswith(".tflite")}
-    operators = {file: _operator_names(file) for file in models}
-    rows = [
-        Row(str(owner), _description(owner, operators), count, cycles[owner] or None)
-        for owner, count in instructions.items()
-    ]
+    describe = describer()
+    rows = [Row(str(owner), describe(owner), count, cycles[owner] or None) for owner, count in instructions.items()]
     rows.sort(key=lambda row: (-(row.cycles or row.instructions), row.where))
     return Profile(tuple(rows), library.board.clock_hz if library.board else None)
