@@ -67,7 +67,7 @@ def compile(
         versions = [replace(v, text=extend.run_passes("stablehlo", v.text, passes)) for v in versions]
     driver = quantum.choose_driver(settings.qpu, settings.seed, usage, machine, chosen_board)
 
-    dispatchers = [quantum.dispatchers_ir(64 if machine.architecture == "host" else 32)] if usage.qubits else []
+    dispatchers = [quantum.dispatchers_ir()] if usage.qubits and machine.backend == "object" else []
     job = Job(
         tuple(versions),
         signature,
@@ -111,6 +111,8 @@ def _capture(source: Any, examples: Sequence[Any], options: Options) -> Captured
 
 def _tuning(target: Target, options: Options) -> tuning.Tuning:
     chosen = tuning.PLAIN if target.backend == "hls" else {"speed": tuning.SPEED, "size": tuning.SIZE}[options.optimize]
+    if target.backend == "c":  # its compiler shapes the loops; with sanitizers, Clang 14 takes minutes over a tiled one
+        chosen = replace(chosen, unroll=1, kernels=False)
     return replace(chosen, one_packing=bool(options.variants))
 
 

@@ -16,6 +16,7 @@ from barejax.extend.passes import Passes
 from barejax.lower.builder import Builder
 from barejax.lower.tuning import Tuning
 from barejax.pipeline import StableHlo, translate
+from barejax.quantum import dispatchers
 from barejax.registry import Target
 from barejax.signature import Signature
 
@@ -58,7 +59,8 @@ def _generate(job: Job, passes: Passes) -> Generated:
     )
     linked = llvm.link(translation.llvm_ir, job.modules, target, [function.name for function in builder.module.entries])
     optimized = (llvm.optimize if target.backend == "object" else csource.optimize)(linked, target)
-    memory, external = translation.memory, tuple(llvm.undefined_functions(optimized))
+    memory = translation.memory
+    external = tuple(name for name in llvm.undefined_functions(optimized) if not name.startswith(dispatchers.PREFIX))
     lowered = Lowered(
         job.signature, target, optimized, memory.workspace_bytes, memory.placements, external, translation.source_files
     )
