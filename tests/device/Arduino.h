@@ -1,4 +1,6 @@
 /* As much of the Arduino API as packages use. With MOCK_MAIN it also runs, on the UART of QEMU's MPS2 boards. */
+#pragma once
+
 #include <stddef.h>
 #include <stdint.h>
 

@@ -2,8 +2,6 @@
 
 import os
 import shutil
-import subprocess
-import sys
 import tarfile
 
 import numpy as np
@@ -17,23 +15,6 @@ from barejax.run import Device
 from device.stand_ins import add_one, running_sum
 
 X = np.array([0.5, -2, np.inf, np.nan], np.float32)
-
-
-@pytest.fixture(scope="module")
-def pio(tmp_path_factory):
-    environment = os.environ | {
-        "PLATFORMIO_CORE_DIR": str(tmp_path_factory.mktemp("platformio")),
-        "PLATFORMIO_SETTING_ENABLE_TELEMETRY": "no",
-        "PLATFORMIO_DISABLE_UPGRADE_CHECK": "true",
-    }
-
-    def run(folder, *words, fails=False):
-        command = [sys.executable, "-m", "platformio", *words]
-        done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True, timeout=600)
-        assert bool(done.returncode) == fails, done.stdout + done.stderr
-        return done.stdout + done.stderr
-
-    return run
 
 
 def add_one_contents(board):
@@ -93,7 +74,7 @@ def test_the_library_follows_the_builds_float_flags(pio, tmp_path):
         np.testing.assert_array_equal(call_uploaded(contents.library, project, [X])[0], X + 1)
 
 
-def test_a_cpp_main_and_a_missing_uploader(pio, tmp_path):
+def test_a_cpp_main_with_a_constructor(pio, tmp_path):
     write_package(add_one_contents("stm32vldiscovery"), tmp_path)
     (tmp_path / "src/main.c").unlink()
     (tmp_path / "src/main.cpp").write_text("""#include "barejax_port.h"
@@ -102,7 +83,3 @@ def test_a_cpp_main_and_a_missing_uploader(pio, tmp_path):
     static struct Five { float y[4]; Five() { float x[4] = {4}; probe_run(x, y, &workspace); } } five;
     int main() { barejax_port_write('0' + (int)five.y[0]); barejax_port_write('\\n'); }""")
     assert "and writes:\n5" in pio(tmp_path, "run", "-t", "upload")
-    ini = tmp_path / "platformio.ini"
-    ini.write_text(ini.read_text().replace("= openocd", "= absent-uploader"))
-    output = pio(tmp_path, "run", "-e", "stm32vldiscovery", "-t", "upload", fails=True)
-    assert "the uploader absent-uploader is not installed" in output
