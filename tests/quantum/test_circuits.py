@@ -272,3 +272,11 @@ def test_extra_rules_keep_the_global_phase(kind):
     (rule,) = EXTRA_RULES[kind]
     matrix = qml.matrix(lambda: rule(*operator.data, wires=operator.wires), wire_order=operator.wires)()
     assert_close(matrix, operator.matrix(), 1e-12)
+
+
+def test_a_constant_loop_unrolls_where_wires_cannot_be_computed():
+    def function(x):
+        qml.for_loop(8)(lambda i: qml.RX(x * i, i % 3) and None)()
+        return qml.probs()
+
+    assert_close(run(qml.qjit(qnode(function, None)), 0.3), reference(function, 0.3))

@@ -96,3 +96,10 @@ def loop_until_success(x):
 def test_what_parameter_shift_would_get_wrong_is_refused(function, transform, words):
     with pytest.raises(CompileError, match=words):
         run(qml.qjit(lambda x: transform(qnode(function, 2, 10))(x)), 0.3)
+
+
+def test_finite_differences_do_not_drown_in_float32(catalyst):
+    """Catalyst's default step is 1e-7, which is the size of the rounding in a QPU's angles."""
+    node = qnode(lambda x: qml.RX(x, 0) and qml.expval(qml.Z(0)), 1)
+    both = qml.qjit(lambda x: [catalyst.grad(node, method="fd", h=h)(x) for h in (None, 0.5)])
+    assert_close(run(both, 1.0), [-np.sin(1), (np.cos(1.5) - np.cos(1)) / 0.5])

@@ -14,6 +14,7 @@ from pennylane.decomposition import DecompositionGraph, resource_rep
 from pennylane.decomposition.reconstruct import get_decomp_kwargs
 from pennylane.exceptions import DecompositionError, DecompositionUndefinedError
 
+from barejax.capture.autograph.session import refusal
 from barejax.errors import CompileError
 from barejax.quantum.gates import IDLE_GATES
 from barejax.quantum.tracing.extra_rules import EXTRA_RULES
@@ -50,7 +51,7 @@ def decompose(operator: Any, gates: frozenset[str]) -> list[Any]:
             f"to the native gates {', '.join(sorted(gates))}"
         ) from None
     except jax.errors.JAXTypeError:
-        raise CompileError(f"PennyLane cannot decompose {operator.name} unless its arguments are constants") from None
+        raise refusal(f"PennyLane cannot decompose {operator.name} unless its arguments are constants") from None
     finally:
         if not was_enabled:
             qml.decomposition.disable_graph()

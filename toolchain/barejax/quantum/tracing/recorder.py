@@ -18,7 +18,7 @@ from jax._src import core
 from pennylane.ops.op_math.adjoint import create_adjoint_op
 from pennylane.ops.op_math.controlled import create_controlled_op
 
-from barejax.capture.autograph.session import here
+from barejax.capture.autograph.session import Refusal, here
 from barejax.errors import CompileError
 from barejax.quantum.circuit import Origin, gate_p, is_traced, measure_p, trace
 from barejax.quantum.gates import NATIVE_GATES
@@ -63,9 +63,14 @@ class Recorder:
 
     def record(self, body: Body, *arguments: Any) -> Any:
         """Call `body`, and trace its gates here."""
-        with qml.QueuingManager.stop_recording(), _Queue():
-            result = body(*arguments)
-            self.flush()
+        before = len(self.origins)
+        try:
+            with qml.QueuingManager.stop_recording(), _Queue():
+                result = body(*arguments)
+                self.flush()
+        except BaseException:
+            del self.origins[before:]  # a loop may be tried again, unrolled
+            raise
         return result
 
     def raise_errors(self) -> None:
@@ -104,6 +109,8 @@ class Recorder:
                 try:
                     if not origin.error:
                         self._apply(operator, origin)
+                except Refusal as refusal:
+                    raise Refusal(str(refusal).partition("\n")[0], origin.location) from None
                 except CompileError as error:
                     origin.error = error if error.location else CompileError(str(error), origin.location)
 
@@ -117,7 +124,7 @@ class Recorder:
         try:
             return self._measure(wires[0], reset, postselect, Origin(here()))
         except CompileError as error:
-            raise CompileError(str(error), here()) from None
+            raise error if error.location else CompileError(str(error), here()) from None
 
     def adjoint(self, body: Body) -> None:
         self.flush()

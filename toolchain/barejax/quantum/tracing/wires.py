@@ -6,6 +6,7 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
+from barejax.capture.autograph.session import refusal
 from barejax.errors import CompileError
 from barejax.quantum.circuit import is_traced
 from barejax.quantum.session import MAX_QUBITS
@@ -63,7 +64,8 @@ class Register:
 
     def _traced(self, label: Any) -> Any:
         if not self._is_numbered:
-            raise CompileError("a wire that is computed at run time needs a device with `wires=N`")
+            # A loop with a constant range answers a refusal by unrolling.
+            raise refusal("a wire that is computed at run time needs a device with `wires=N`")
         if label.size != 1 or label.dtype.kind not in "iub":
             raise CompileError(f"a wire must be one integer, not {label.aval.str_short()}")
         if label.dtype.itemsize > 4:  # narrowing must not bring a wrong wire into range
