@@ -19,16 +19,16 @@ from benchmarks.works import MAIN_TARGET, ROOT
 Case = tuple[Callable[..., Any], np.ndarray]
 
 
-def _network(layers: int, inputs: int, width: int) -> Case:
+def _network(layers: int, width: int) -> Case:
     generator = np.random.default_rng(0)
-    weights = [generator.standard_normal((width if layer else inputs, width), np.float32) for layer in range(layers)]
+    weights = [generator.standard_normal((width, width), np.float32) for _ in range(layers)]
 
     def network(x: Any) -> Any:
         for matrix in weights:
             x = jnp.tanh(x @ matrix)
         return x
 
-    return network, np.zeros(inputs, np.float32)
+    return network, np.zeros(width, np.float32)
 
 
 def _scan(steps: int) -> Case:
@@ -39,10 +39,10 @@ def _scan(steps: int) -> Case:
 
 
 CASES: dict[str, Callable[[], Case]] = {
-    "10 layers of 64 x 64": lambda: _network(10, 64, 64),
-    "100 layers of 64 x 64": lambda: _network(100, 64, 64),
-    "4 layers, 0.26 million weights": lambda: _network(4, 256, 256),
-    "4 layers, 2.6 million weights": lambda: _network(4, 808, 808),
+    "10 layers of 64 x 64": lambda: _network(10, 64),
+    "100 layers of 64 x 64": lambda: _network(100, 64),
+    "4 layers, 50,176 weights": lambda: _network(4, 112),
+    "4 layers, 501,264 weights": lambda: _network(4, 354),
     "scan of 10 steps": lambda: _scan(10),
     "scan of 1,000,000 steps": lambda: _scan(1_000_000),
 }

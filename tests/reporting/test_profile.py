@@ -7,6 +7,7 @@ import pytest
 
 import barejax
 from barejax.reporting.page import page
+from barejax.run import Runner
 from benchmarks.measure import measure, missing_tools
 
 pytestmark = pytest.mark.skipif(
@@ -87,3 +88,15 @@ def test_a_model_is_profiled_by_layer(shared_data):
     program = barejax.compile(shared_data / "mlperf-tiny" / "ad.tflite", target="cortex-m4f")
     rows = program.profile(np.zeros((1, 640), np.int8)).rows
     assert {(row.where, row.text) for row in rows[:2]} == {(f"ad.tflite:{n}", "FULLY_CONNECTED") for n in (1, 10)}
+
+
+@pytest.mark.parametrize("target", ["cortex-m0plus", "cortex-m55", "rv32imafc"])
+def test_the_trace_counts_what_the_emulators_clock_counts(target):
+    weights = (LARGE * 30).astype(np.int8)
+
+    def mixed(x, small):
+        return layers(x), jnp.dot(small, weights, preferred_element_type=np.int32)
+
+    inputs = [X, np.ones((3, 64), np.int8)]
+    program = barejax.compile(mixed, *inputs, target=target)
+    assert abs(program.profile(*inputs).instructions - Runner(program.library).call(inputs).instructions) <= 12

@@ -85,6 +85,19 @@ class Profile:
         return f"<pre>{html.escape(str(self))}</pre>"
 
 
+def _thumb_edges(elf: Elf, edges: Edges) -> Edges:
+    """QEMU's log lists an instruction that its disassembler does not know, as Helium's are, as two."""
+    whole: Counter[tuple[tuple[int, ...], int]] = Counter()
+    for (block, following), count in edges.items():
+        addresses, address = [], block[0]
+        offset = next(elf.file.address_offsets(address)) - address
+        while address <= block[-1]:
+            addresses.append(address)
+            address += THUMB.length(elf.content[offset + address : offset + address + 2])
+        whole[tuple(addresses), following] += count
+    return whole
+
+
 def _cycles_by_address(elf: Elf, edges: Edges) -> Counter[int]:
     decoder = capstone.Cs(*THUMB.decoder)
     cycles: Counter[int] = Counter()
@@ -119,6 +132,7 @@ def _split(total: int, weights: Mapping[Location | str, int]) -> dict[Location |
 def profile(library: Library, image: bytes, edges: Edges) -> Profile:
     """Attribute the trace of one call in `image`, the ELF file that ran, to the user's source."""
     elf = Elf(image)
+    edges = _thumb_edges(elf, edges) if elf.machine == "EM_ARM" else edges
     executed: Counter[int] = Counter()
     for (block, _), count in edges.items():
         executed.update(dict.fromkeys(block, count))
