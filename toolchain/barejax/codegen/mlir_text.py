@@ -214,7 +214,11 @@ class _FunctionPrinter:
                     self._access(statement)
                 case ir.AddressOf(result, buffer, location):
                     pointer = f"memref.extract_aligned_pointer_as_index {self.name(buffer)} : {self.name(buffer).type} -> index"
-                    self._define(result, f"arith.index_cast {self._temporary('index', pointer, location)} : index to i32", location)
+                    self._define(
+                        result,
+                        f"arith.index_cast {self._temporary('index', pointer, location)} : index to i32",
+                        location,
+                    )
                 case ir.Call(result, callee, arguments, _, location):
                     self._call(result, callee, arguments, location)
                 case ir.Define(buffer) if buffer.space == "stack":
@@ -265,7 +269,9 @@ class _FunctionPrinter:
     def _access_through(self, access: ir.Access, base: Scalar, offset: int, options: str) -> None:
         value, location = access.value, access.location
         pointer = self._temporary("!llvm.ptr", f"llvm.inttoptr {self.name(base)} : i32 to !llvm.ptr", location)
-        pointer = self._temporary("!llvm.ptr", f"llvm.getelementptr {pointer}[{offset}] : (!llvm.ptr) -> !llvm.ptr, i8", location)
+        pointer = self._temporary(
+            "!llvm.ptr", f"llvm.getelementptr {pointer}[{offset}] : (!llvm.ptr) -> !llvm.ptr, i8", location
+        )
         if access.is_store:
             self._line(f"llvm.store {self.name(value)}, {pointer}{options} : {value.type}, !llvm.ptr", location)
         else:

@@ -20,7 +20,9 @@ _OWN_LOOPS: dict[str, Callable[[Context, Node, bool], Sequence[Tensor]]] = {
     "while": control.loop,
     "case": control.case,
     "call": calls.call,
-    "uninitialized": lambda context, node, _: [nests.allocate(Tensor(context.builder, node.result.dtype, node.result.shape))],
+    "uninitialized": lambda context, node, _: [
+        nests.allocate(Tensor(context.builder, node.result.dtype, node.result.shape))
+    ],
 }
 
 
@@ -61,6 +63,8 @@ class Emitter:
             saved, self.builder.location = self.builder.location, value.node.location
             if value.op == "reduce":
                 self._fused[value] = reductions.by_element(self, value.node)
+            elif value.op == "contract":
+                self._fused[value] = Contraction.of(value.node, self.operands(value.node)).by_element()
             else:
                 self._fused[value] = elements.by_element(self.builder, value.node, self.operands(value.node))
             self.builder.location = saved
@@ -76,14 +80,14 @@ class Emitter:
         if root.op in _OWN_LOOPS:
             return _OWN_LOOPS[root.op](self, root, step.straight)
         tensors = [self.tensor(node.result) for node in step.roots]
-        if step.straight or all(map(nests.is_straight, tensors)):
+        if step.straight or not step.kept and all(map(nests.is_straight, tensors)):
             return [Registers.of(tensor) for tensor in tensors]
         places = [nests.allocate(tensor) for tensor in tensors]
         with nests.step(self.builder, places[0].size):
             if root.op in ("concatenate", "pad"):
                 scatter.write_pieces(root, places[0], self.operands(root))
             else:
-                nests.write(_in_shape(places[0].shape, places, tensors))
+                nests.write(_in_shape(places[0].shape, places, tensors), all(map(nests.is_straight, tensors)))
         return places
 
     def _contraction(self, step: fusion.Step, node: Node) -> Sequence[Tensor]:
@@ -91,7 +95,7 @@ class Emitter:
         builder, shape = self.builder, node.result.shape
         contraction = Contraction.of(node, self.operands(node))
         if step.straight:
-            return [Registers.of(Computed(builder, node.result.dtype, shape, contraction.unrolled_sum))]
+            return [contraction.unrolled()]
         sums: dict[affine.Index, Scalar] = {}
         self._fused[node.result] = Computed(builder, node.result.dtype, shape, lambda p: sums[affine.flatten(p, shape)])
         tensors = [self.tensor(root.result) for root in step.roots]

@@ -27,6 +27,7 @@ class Step:
     shared: bool = False  # a loop over elements, which other roots and one contraction can join
     contraction: Node | None = None
     promised: Node | None = None  # the contraction that may join
+    kept: bool = False  # it computes a result of the region, which ends up in memory
     nodes: int = 1
     is_costly: bool = False  # it calls the math library, which is too much code to repeat for each sum of a tile
     merged_into: Step | None = None
@@ -79,6 +80,7 @@ class _Planner:
                 straight = self._is_straight(node, uses)
                 shared = not straight and (node.is_elementwise or node.op == "gather")
                 steps.append(Step(position, [node], straight, shared, node if node.op == "contract" else None))
+                steps[-1].kept = any(use.kept for use in uses)
                 inherited = {Use(steps[-1])}
             for use in inherited if node.op in mathlib.FUNCTIONS else ():
                 use.step.is_costly = True
@@ -128,7 +130,10 @@ class _Planner:
         ):
             return None
         if node.op == "contract":
-            if not self._can_host(use, node) or self._is_straight(node, uses):
+            if self._is_straight(node, uses):
+                hosted = use.step.kept and self._can_host(use, node)
+                return {Use(Step(use.step.position, [node], straight=True))} if hosted else None
+            if not self._can_host(use, node):
                 return None
             use.step.contraction = use.step.promised = node
         elif not is_by_element(node) and (node.op != "reduce" or use.step.straight or _size(node.result) <= 16):
@@ -198,7 +203,9 @@ class _Planner:
             elif node.is_elementwise or node.op == "view" and keeps_order(node):
                 origins.update({node.result: origins[x] for x in node.operands if x in origins})
         converts = [value.node for value in origins if value.node and value.op == "convert"]
-        return {x: origins[x.result] for x in converts if x.result.dtype.itemsize < origins[x.result].result.dtype.itemsize}
+        return {
+            x: origins[x.result] for x in converts if x.result.dtype.itemsize < origins[x.result].result.dtype.itemsize
+        }
 
     def _can_host(self, use: Use, contraction: Node) -> bool:
         step = use.step

@@ -15,7 +15,7 @@ from barejax.affine import Index, Shape, Symbol
 from barejax.graph.ir import Node, axis_symbols
 from barejax.lower.builder import Builder
 from barejax.lower.scalar import Scalar
-from barejax.lower.tensors import Constant, Position, Stored, Tensor, assume_inside, at_or
+from barejax.lower.tensors import Computed, Constant, Position, Registers, Stored, Tensor, assume_inside, at_or
 
 Point: TypeAlias = "Mapping[Symbol, Index]"  # a value for some of the axes
 Finish: TypeAlias = "Callable[[Position, Scalar], None]"  # takes each sum, and stores what follows from it
@@ -139,6 +139,27 @@ class Contraction:
         point = dict(zip(self.symbols, position))
         return self.product(self.lhs.at(point), self.rhs.at(point))
 
+    def unrolled(self) -> Tensor:
+        """Straight-line code. The operand with more values is passed through once, and the other stays in registers."""
+        by_columns = _count_values(self.rhs.tensor) > _count_values(self.lhs.tensor)
+        outer = (self.columns if by_columns else self.rows).symbols
+        positions = list(np.ndindex(affine.static(self.shape)))
+        order = sorted(positions, key=lambda at: [i for i, symbol in zip(at, self.symbols) if symbol in outer])
+        sums = {position: self.unrolled_sum(position) for position in order}
+        return Registers(self.builder, self.shape, [sums[position] for position in positions])
+
+    def by_element(self) -> Tensor:
+        """The same code, for a reader that stores each result as it comes."""
+        result = Computed(self.builder, self.dtype, self.shape, self.unrolled_sum)
+        result.in_registers, result.flat, result.has_vector_form = affine.high(result.size), False, False
+        return result
+
     def unrolled_sum(self, position: Position) -> Scalar:
         terms = [self.term((*position, *inner)) for inner in np.ndindex(affine.static(self.reduced))]
         return functools.reduce(Scalar.__add__, terms, self.builder.constant(0, self.dtype))
+
+
+def _count_values(tensor: Tensor) -> int:
+    with tensor.builder.inside([]):  # the code is thrown away
+        elements = {tensor.at(position) for position in np.ndindex(affine.static(tensor.shape))}
+    return sum(element.constant is None for element in elements)

@@ -39,7 +39,11 @@ class _Streams:
     def route(self, access: ir.Access) -> None:
         builder, itemsize = self.builder, access.buffer.dtype.itemsize
         step = affine.coefficient(access.index, self.counter)
-        if not step or builder.block is not self.block or max(x.serial for x in affine.symbols(access.index)) > self.counter.serial:
+        if (
+            not step
+            or builder.block is not self.block
+            or max(x.serial for x in affine.symbols(access.index)) > self.counter.serial
+        ):
             return
         for cursor in self.cursors:
             distance = access.index - cursor.index

@@ -116,7 +116,11 @@ def generate(problem: Contraction, finish: Finish, vectors: bool) -> None:
     plane = Plane(problem, sliding.symbols + depth.symbols, channel_lanes, pairs) if staged else None
     lanes = lanes if channel_lanes == 1 and plane is None and problem.lhs.stride(across) == 1 else 1
     kernel = (_PairKernel if pairs else _Kernel)(problem, plane, _is_symmetric(problem))
-    width, unrolled = (across.size if across.size <= 6 else 4 - 2 * bool(across.size % 4), depth.size) if pairs else _tile_shape(kernel, max(lanes, channel_lanes))
+    width, unrolled = (
+        (across.size if across.size <= 6 else 4 - 2 * bool(across.size % 4), depth.size)
+        if pairs
+        else _tile_shape(kernel, max(lanes, channel_lanes))
+    )
 
     with nests.step(builder, affine.size(problem.shape) * depth.size):
         if plane and problem.lhs.filler is not None:
@@ -128,7 +132,11 @@ def generate(problem: Contraction, finish: Finish, vectors: bool) -> None:
                 plane.fill(kernel.outer)
             with nests.loops(builder, sliding[:-1].extents) as line:
                 innermost = lanes == 1 and unrolled == depth.size
-                for tile in (streamed_tiles(builder, across.size, width) if innermost else nests.vector_tiles(builder, across.size, width, lanes)):
+                for tile in (
+                    streamed_tiles(builder, across.size, width)
+                    if innermost
+                    else nests.vector_tiles(builder, across.size, width, lanes)
+                ):
                     results = [dict(zip(sliding.symbols, (*line, index))) for index in tile]
                     zero = builder.constant(0, problem.dtype, lanes if lane_of(tile[0]) else channel_lanes)
                     for result, total in zip(results, _sums(kernel, results, zero, unrolled)):
