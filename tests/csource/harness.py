@@ -53,7 +53,9 @@ int main(void) {{
 def build(compiler, folder, *arguments):
     if not shutil.which(compiler):
         pytest.skip(f"{compiler} is not installed")
-    done = subprocess.run([compiler, *STRICT, *arguments, "-o", "main"], cwd=folder, capture_output=True, text=True)
+    done = subprocess.run(
+        [compiler, *STRICT, *arguments, "-o", "main"], cwd=folder, capture_output=True, text=True, timeout=120
+    )
     assert done.returncode == 0, done.stderr[:4000]
     return Path(folder) / "main"
 
