@@ -8,7 +8,7 @@ import pytest
 
 from barejax import CompileError
 from barejax.csource import to_c
-from csource.harness import COMPILERS, check_against_llvm, lower
+from csource.harness import COMPILERS, check_against_llvm, lower, run_sanitized
 
 SIZES = {"i8": 1, "i16": 2, "i24": 3, "i32": 4, "i64": 8, "float": 4, "double": 8}
 
@@ -72,6 +72,19 @@ def test_pointers_that_move_and_swap(compiler):
         "[[4 x i32] [i32 -2147483648, i32 2, i32 3, i32 4], [4 x i32] zeroinitializer]",
     )
     check_against_llvm(ir, lower(ir, ("int32", 8), ("int32", 16), 32), samples("int32", 32), compiler)
+
+
+def test_an_address_that_is_right_only_modulo_two_to_the_32():
+    lines = [
+        "%bits = load i32, ptr %x",
+        "%far = getelementptr i32, ptr %x, i32 %bits",
+        "%near = getelementptr i8, ptr %far, i32 -8",
+        "%value = load i32, ptr %near",
+        "store i32 %value, ptr %y",
+    ]
+    lowered = lower(function(lines), ("int32", 2), ("int32", 1), optimized=False)
+    ((_, (y,)),) = run_sanitized(to_c(lowered), lowered.signature, 16, [(np.int32([2**30 + 3, 77]),)])
+    assert y[0] == 77
 
 
 def test_constants_keep_every_bit():

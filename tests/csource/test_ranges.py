@@ -18,6 +18,7 @@ def random_operation(f, generator, pools):
     a, b = generator.choice(pool[-6:]), generator.choice([generator.choice(pool), number])
     other = generator.choice([w for w in WIDTHS if w != width])
     conversion = "trunc" if other > width else generator.choice(["sext", "zext"])
+    predicate = generator.choice(PREDICATES)
     choices = [
         lambda: f"{generator.choice(['add', 'sub', 'mul', 'and', 'or', 'xor'])} {t} {a}, {b}",
         lambda: f"{generator.choice(['shl', 'lshr', 'ashr'])} {t} {a}, {generator.randrange(width)}",
@@ -25,9 +26,7 @@ def random_operation(f, generator, pools):
         lambda: f"{generator.choice(['sdiv', 'udiv', 'srem', 'urem'])} {t} {a}, {abs(number)}",
         lambda: f.call(f"{generator.choice(['smin', 'smax', 'umin', 'umax'])}.{t}", t, f"{t} {a}", f"{t} {b}"),
         lambda: f.call(f"{generator.choice(['abs', 'ctlz'])}.{t}", t, f"{t} {a}", "i1 false"),
-        lambda: (
-            f"select i1 {f.add(f'icmp {generator.choice(PREDICATES)} {t} {a}, {b}')}, {t} {generator.choice(pool)}, {t} {b}"
-        ),
+        lambda: f"select i1 {f.add(f'icmp {predicate} {t} {a}, {b}')}, {t} {generator.choice(pool)}, {t} {b}",
         lambda: f"{conversion} i{other} {generator.choice(pools[other][-6:])} to {t}",
     ]
     (text,) = (choose() for choose in generator.choices(choices, [5, 2, 1, 1, 2, 1, 1, 3]))

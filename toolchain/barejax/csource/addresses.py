@@ -37,6 +37,7 @@ class Address:
     roots: dict[int, Value]
     selector: Value | None
     offset: Linear
+    wraps: bool  # the offset is right only modulo 2**32
 
     @property
     def inputs(self) -> list[Value]:
@@ -118,7 +119,11 @@ class Addresses:
             offset = offset.plus(Linear(constant=step.number))
             for index, stride in zip(step.operands[1:], step.strides):
                 offset = offset.plus(_expand(index, ranges, _DEEPEST), stride)
-        return Address(roots, selector if len(roots) > 1 else None, offset)
+        # LLVM splits x[t - c] into two steps, each of which may leave the array and overflow.
+        parts = [offset.constant, *(factor * end for term, factor in offset.terms.items() for end in ranges[term])]
+        is_exact = all(step.flags & {"inbounds", "nusw"} for step in steps) and not start
+        wraps = not is_exact and not within((min(parts), max(parts)), _SMALL)
+        return Address(roots, selector if len(roots) > 1 else None, offset, wraps)
 
 
 def _expand(value: Value, ranges: Ranges, depth: int) -> Linear:

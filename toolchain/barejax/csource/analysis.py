@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 from barejax.csource.addresses import Address, Addresses
 from barejax.csource.flow import Counter, Flow, Loop
+from barejax.csource.guards import mark_guarded_arguments
 from barejax.csource.ir import Block, Function, Module, Value
 from barejax.csource.normalize import normalize, users
 from barejax.csource.ranges import Ranges
@@ -27,6 +28,7 @@ def has_effect(value: Value, module: Module) -> bool:
 class Analysis:
     def __init__(self, function: Function, module: Module) -> None:
         normalize(function)
+        mark_guarded_arguments(function)
         self.function, self.module = function, module
         self._resolver = Addresses(function)
         self.flow = Flow(function)

@@ -91,9 +91,16 @@ class Offset:
     terms: tuple[tuple[Expression, int], ...]
     constant: int
     alignment: int
+    wraps: bool = False  # the sum is to be taken modulo 2**32
 
     def plus(self, count: int) -> Offset:
-        return Offset(self.terms, self.constant + count, min(self.alignment, count & -count or self.alignment))
+        alignment = min(self.alignment, count & -count or self.alignment)
+        return replace(self, constant=self.constant + count, alignment=alignment)
+
+    def _wrapped_bytes(self) -> Expression:
+        parts = [binary(c.unsigned_integer(factor, 32), "*", c.low_bits(term, "i32")) for term, factor in self.terms]
+        parts += [c.unsigned_integer(self.constant, 32)] * bool(self.constant)
+        return c.wrapped(functools.reduce(lambda a, b: binary(a, "+", b), parts), "i32")
 
     def _divides(self, size: int) -> bool:
         return not any(number % size for number in (self.constant, *(factor for _, factor in self.terms)))
@@ -104,8 +111,10 @@ class Offset:
     def index(self, size: int) -> Expression:
         """In elements of `size` bytes, rounded down."""
         if not self.terms:
-            return integer(self.constant // size)
-        if not self._divides(size):
+            return integer(self.constant % (1 << 32) // size)
+        if self.wraps and size == 1:
+            return self._wrapped_bytes()
+        if self.wraps or not self._divides(size):
             return binary(self.index(1), "/", integer(size))
         parts = [(term, factor // size) for term, factor in sorted(self.terms, key=lambda part: -part[1])]
         if self.constant:

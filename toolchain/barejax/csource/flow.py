@@ -99,7 +99,7 @@ class Flow:
         for block in ordered:
             staying = [successor in loop.blocks for successor in block.successors]
             if not all(staying) and all(self.dominates(block, latch) for latch in latches):
-                for test, holds in _requirements(block.terminator.operands[0], staying[0]):
+                for test, holds in requirements(block.terminator.operands[0], staying[0]):
                     loop.counters += _counters(loop, test, holds)
 
 
@@ -115,19 +115,19 @@ def _reverse_postorder(entry: Block) -> list[Block]:
     return finished[::-1]
 
 
-def _requirements(condition: Value, holds: bool) -> Iterator[tuple[Value, bool]]:
+def requirements(condition: Value, holds: bool) -> Iterator[tuple[Value, bool]]:
     """The comparisons whose outcome is fixed when `condition` equals `holds`."""
     operands = condition.operands
     if condition.opcode == "icmp":
         yield condition, holds
     elif condition.opcode == ("and" if holds else "or"):
         for operand in operands:
-            yield from _requirements(operand, holds)
+            yield from requirements(operand, holds)
     elif condition.opcode == "select":
         for fixed, other, taken in ((operands[2], operands[1], True), (operands[1], operands[2], False)):
             if fixed.is_constant and bool(fixed.number) != holds:
-                yield from _requirements(operands[0], taken)
-                yield from _requirements(other, holds)
+                yield from requirements(operands[0], taken)
+                yield from requirements(other, holds)
 
 
 def _counters(loop: Loop, test: Value, holds: bool) -> Iterator[Counter]:

@@ -266,7 +266,7 @@ _RULES: dict[str, Callable[[Operation], Expression]] = {
     "bitcast": lambda op: c.reinterpreted(op.operands[0], op.source, op.type),
     "abs": lambda op: wrapped(call(f"bj_abs_i{op.width}", f"uint{op.width}_t", op.operands[0]), op.type),
     "ctpop": lambda op: _bit_helper(op, "ctpop", op.unsigned(0)),
-    "expect": lambda op: op.operands[0],
+    **dict.fromkeys(("expect", "guarded"), lambda op: op.operands[0]),
     "fneg": lambda op: c.unary("-", op.operands[0]),
     "fmuladd": lambda op: binary(binary(op.operands[0], "*", op.operands[1]), "+", op.operands[2]),
     "is.fpclass": lambda op: _float_helper("is_class", op.source, *op.operands, result="bool"),

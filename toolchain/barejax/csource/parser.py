@@ -160,9 +160,7 @@ class _FunctionParser:
                 raise unsupported(f"the address of the function {_symbol(word)}")
             return self._module.constants[_symbol(word)]
         if word == "getelementptr":
-            while not tokens.accept("("):
-                tokens.take()
-            pointer = Value(word, "ptr")
+            pointer = Value(word, "ptr", flags=frozenset(iter(tokens.take, "(")))
             self._element_pointer(pointer, tokens)
             tokens.accept(")")
             return pointer

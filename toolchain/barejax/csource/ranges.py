@@ -98,6 +98,8 @@ class Ranges:
         if not value.operands or not all(is_integer(operand.type) for operand in value.operands):
             return None
         first, last = self[value.operands[0]], self[value.operands[-1]]
+        if opcode == "guarded":
+            return max(first[0], value.operands[1].number), min(first[1], last[1])
         if opcode == "select":
             return _union(self[value.operands[1]], last)
         if opcode == "sext" and value.operands[0].type == "i1":

@@ -167,7 +167,7 @@ class FunctionWriter:
 
     def _offset(self, address: Address, alignment: int) -> Offset:
         terms = tuple((self._operand(term), factor) for term, factor in address.offset.terms.items())
-        return Offset(terms, address.offset.constant, alignment)
+        return Offset(terms, address.offset.constant, alignment, address.wraps)
 
     def _choices(self, address: Address) -> list[tuple[Expression | None, Array]]:
         """The arrays that an address may be in, from the last resort on, each with the test for it."""

@@ -66,7 +66,7 @@ def warn_of_trouble(design: Design, device: Device, report: HardwareReport) -> N
     if capacity and report.bram_18k > capacity.bram_18k:
         messages.append(
             f"{name} needs an estimated {report.bram_18k:,} block RAMs, and the {device.part} has "
-            f"{capacity.bram_18k:,}\n  try: smaller arrays, a shorter fixed_point word, or a larger part (barejax boards)"
+            f"{capacity.bram_18k:,}\n  try: a shorter fixed_point word, or a larger part (barejax boards)"
         )
     if design.interval and (report.interval_cycles or 0) > design.interval:
         messages.append(
