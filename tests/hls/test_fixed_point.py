@@ -115,7 +115,7 @@ FUNCTIONS = {
 @pytest.mark.parametrize(
     ("name", "bits"),
     [(name, 16) for name in FUNCTIONS]
-    + [("arithmetic", 32), ("mantissas", 32), ("contractions", 32)]
+    + [("contractions", 30)]
     + [pytest.param(name, bits, marks=pytest.mark.sweep) for name in FUNCTIONS for bits in (12, 18, 24, 31, 32)],
 )
 def test_agrees_with_float(name, bits):
@@ -155,7 +155,7 @@ def test_loops_that_stop_on_a_tolerance_and_angles():
         np.testing.assert_allclose(got, expected, atol=0.02)
 
 
-@pytest.mark.parametrize("bits", [6, 12, 16, 32])
+@pytest.mark.parametrize("bits", [6, 32, *(pytest.param(bits, marks=pytest.mark.sweep) for bits in (12, 16))])
 def test_values_beyond_calibration_saturate_and_never_wrap(bits):
     def function(x):
         return x * x * x, x + x, jnp.exp(x), x.sum(), x @ np.abs(WEIGHTS), x / (x[0] * x[0] * 1e-3 + 1)
