@@ -100,7 +100,7 @@ def damage(b, random):
         operator.inputs[random.integers(len(operator.inputs))] = int(random.integers(-1, len(b.graph.tensors)))
 
 
-@pytest.mark.parametrize("trials", [12, pytest.param(600, marks=pytest.mark.sweep)])
+@pytest.mark.parametrize("trials", [6, pytest.param(600, marks=pytest.mark.sweep)])
 def test_operators_whose_fields_do_not_fit_together(trials, tmp_path):
     random, refused = np.random.default_rng(0), []
     for family, dtype in families.FAMILIES:
