@@ -171,6 +171,19 @@ def test_linear_solve_in_a_while(catalyst):
     np.testing.assert_allclose(program(X + 2), forward_mode(root, X + 2), rtol=1e-4)
 
 
+def test_inner_loop_that_never_runs(catalyst):
+    def step(x, count):
+        while x[0] > 0.1:
+            for _ in range(count):
+                x = jnp.sin(x * x[1])
+            x = x / 2
+        return x.sum()
+
+    program = barejax.compile(catalyst.grad(step), X, np.int32(0), target="cortex-m4f")
+    for count in np.int32([0, 2]):
+        np.testing.assert_allclose(program(X, count), forward_mode(step, X, count), rtol=1e-4)
+
+
 def test_saturated_logistic(catalyst):
     """JAX computes it as 1 / (1 + exp(-x)), whose derivative as code is NaN here."""
     program = barejax.compile(catalyst.grad(jax.lax.logistic), np.float32(0))

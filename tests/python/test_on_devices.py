@@ -14,6 +14,8 @@ from jaxlib.mlir import ir
 
 import barejax
 from barejax.errors import Status
+from barejax.firmware import link_firmware
+from barejax.run import run_to_end
 
 CORES = ["cortex-m4f", "rv32imac"]
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -65,13 +67,48 @@ def test_code_does_not_grow_with_the_count():
     assert flash(100_000) < flash(100) + 32
 
 
+TRAINING_LOOP = """#include "train.h"
+static const float points[500][32] = {%(points)s}, expected[500] = {%(losses)s};
+static const int32_t labels[500][16] = {%(labels)s};
+static train_workspace_t workspace;
+%(state)s
+int main(void) {
+    train_init(%(names)s);
+    for (int i = 0; i < 500; i++) {
+        float loss;
+        if (train_run(%(names)s, points[i], labels[i], &loss, &workspace)) return 1;
+        if (!(loss > expected[i] * 0.999f && loss < expected[i] * 1.001f)) return 2;
+    }
+    return 0;
+}"""
+
+
 @pytest.mark.parametrize("target", CORES)
-def test_training_follows_the_host(target):
+def test_training_in_place_follows_the_host(target):
+    """One firmware image takes all 500 steps, and its state never leaves the device."""
     example = runpy.run_path(str(EXAMPLES / "train_with_optax.py"))
-    program = barejax.compile(example["step"], *example["example_inputs"](), target=target, state=(0, 1))
-    device, host = example["train"](program), example["train"](jax.jit(example["step"]))
-    assert len(device) == 500 and device[-20:].mean() < device[:20].mean() / 2.5
-    np.testing.assert_allclose(device, host, rtol=1e-3)
+    library = barejax.compile(
+        example["step"], *example["example_inputs"](), target=target, name="train", state=(0, 1)
+    ).library
+    host, (points, labels), states = (
+        example["train"](jax.jit(example["step"])),
+        example["batches"](),
+        library.signature.states,
+    )
+    assert host[-20:].mean() < host[:20].mean() / 3
+
+    def listed(array):
+        return ", ".join(f"{{{listed(row)}}}" if np.ndim(row) else repr(row.item()) for row in array)
+
+    main = TRAINING_LOOP % {
+        "points": listed(points.reshape(500, -1)),
+        "labels": listed(labels),
+        "losses": listed(host),
+        "state": "".join(f"static {'float' if x.dtype.kind == 'f' else 'int32_t'} {x.name}[{x.size}];" for x in states),
+        "names": ", ".join(leaf.name for leaf in states),
+    }
+    elf = link_firmware({**library.files, "main.c": main}, library.target, stack_bytes=8192)
+    assert run_to_end(elf, library.target, timeout=300)[0] == 0
 
 
 def test_single_precision():

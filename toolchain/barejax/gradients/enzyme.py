@@ -26,7 +26,7 @@ _TYPES = {np.dtype(np.float32): "float", np.dtype(np.float64): "double"}
 # The primitives whose derivative is that of the code that computes them. Others carry a rule of their own, as
 # `custom_vjp` and `stop_gradient` do, or are computed in a way that differentiates badly, as `logistic` and `eigh` are.
 _DIFFERENTIABLE_AS_CODE = re.compile(
-    r"abs|add|add_any|clamp|convert_element_type|copy|div|integer_pow|max|min|mul|neg|rem|select_n|sign|square|sub"
+    r"abs|add|add_any|clamp|convert_element_type|copy|device_put|div|integer_pow|max|min|mul|neg|rem|select_n|sign|square|sub"
     r"|atan|atan2|cbrt|ceil|cos|erf|exp|expm1|floor|log|log1p|pow|round|rsqrt|sin|sqrt|tan|tanh"
     r"|broadcast_in_dim|concatenate|dynamic_(update_)?slice|gather|iota|pad|reshape|rev|scatter(-add)?|slice|sort|split"
     r"|squeeze|transpose|conv_general_dilated|cum(sum|prod)|dot_general|reduce_(window_)?(sum|prod|max|min)"

@@ -89,6 +89,7 @@ def place_on_tape(module: str, name: str, tape_bytes: int) -> Taped:
                 lines += [_clear(value, str(size))] if "@calloc(" in line else []
                 fixed += -(-size // _ALIGNMENT) * _ALIGNMENT
             elif allocation := _ALLOCATION.match(line):
+                _check_doubles(_operands(allocation[3])[-1], found[1])
                 last_labels[label] = f"tape.granted{next(serial)}"
                 lines += _growing_block(allocation[1], allocation[2], allocation[3], last_labels[label])
             elif not re.search(r"call void @(free|llvm\.lifetime\.\w+\.p0)\(", line):
@@ -156,6 +157,12 @@ def _fixed_block(line: str, in_loop: bool) -> tuple[str | None, int]:
     if not allocation or in_loop or not all(map(str.isdigit, operands := _operands(allocation[3]))):
         return None, 0
     return allocation[1], int(operands[0]) * int(operands[1] if allocation[2] == "calloc" else 1)
+
+
+def _check_doubles(size: str, body: str) -> None:
+    """Enzyme sizes some blocks from a loop's count less one, and asks for gigabytes if the loop then never runs."""
+    if not size.isdigit() and not re.search(rf"^  {re.escape(size)} = shl (nuw |nsw )*i64 \d+, ", body, re.M):
+        raise Unfit("a block's size comes from a count that may be zero")
 
 
 def _clear(pointer: str, size: str) -> str:

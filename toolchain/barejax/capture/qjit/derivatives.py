@@ -10,6 +10,9 @@ from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
 from barejax import gradients
 from barejax.capture.autograph import calls, is_converting, session
 from barejax.errors import CompileError
+from barejax.quantum.execution.primitive import QPU_EFFECT
+
+_SMALLEST_QUANTUM_STEP = 1e-3
 
 
 def make_jaxpr(function: Callable[..., Any], debug_info: Any = None) -> Callable[..., Any]:
@@ -27,7 +30,8 @@ def _split(operands: Sequence[Any], jaxpr: ClosedJaxpr) -> tuple[list[Any], list
 
 def _values_and_jacobians(operands: Sequence[Any], jaxpr: ClosedJaxpr, how: Any) -> tuple[list[Any], list[Any]]:
     arguments, _ = _split(operands, jaxpr)
-    if how.method != "fd":
+    # A QPU's angles and results are float32, whose rounding swamps a small step. Parameter shift gives its limit.
+    if how.method != "fd" or QPU_EFFECT in jaxpr.effects and how.h < _SMALLEST_QUANTUM_STEP:
         return gradients.jacobians(jaxpr, arguments, how.expanded_argnums)
     for position in how.expanded_argnums:
         if how.h < 16 * jnp.finfo(dtype := arguments[position].dtype).eps:
