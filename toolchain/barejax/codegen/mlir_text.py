@@ -20,6 +20,7 @@ from barejax.memory import WORKSPACE_ALIGNMENT, MemoryPlan
 _INTERNAL = "llvm.linkage = #llvm.linkage<internal>"
 _NOWHERE = ' loc("barejax":0:0)'  # LLVM wants a location on every call, and line 0 stands for none
 _WORD = 4
+_LARGE_TABLE = 1024
 
 
 def print_module(module: ir.Module, plan: MemoryPlan, one_workspace: bool) -> str:
@@ -27,7 +28,9 @@ def print_module(module: ir.Module, plan: MemoryPlan, one_workspace: bool) -> st
     printer = _ModulePrinter(module, plan, one_workspace)
     entries = [printer.function(f, takes_workspace=one_workspace and i == 0) for i, f in enumerate(module.entries)]
     helpers = [printer.function(function, private=True) for function in module.helpers.values()]
-    tables = [_table(table) for table in module.tables.values() if table in printer.used_tables]
+    tables = [
+        _table(table, printer.table_type(table)) for table in module.tables.values() if table in printer.used_tables
+    ]
     parts = [*tables, *printer.declarations.values(), *helpers, *printer.kernel_texts, *entries]
     return "module {\n" + "\n".join(parts) + "\n}\n"
 
@@ -51,10 +54,10 @@ def _memref(buffer: ir.Buffer) -> str:
     return f"memref<{buffer.capacity}x{'i8' if buffer.dtype == dtypes.BOOL else ir.register_type(buffer.dtype)}>"
 
 
-def _table(table: ir.Buffer) -> str:
+def _table(table: ir.Buffer, type_: str) -> str:
     assert table.data is not None
     contents = f'dense<"0x{table.data.tobytes().hex()}"> {{alignment = {max(table.dtype.itemsize, _WORD)}}}'
-    return f'memref.global "private" constant @{table.name} : {_memref(table)} = {contents}'
+    return f'memref.global "private" constant @{table.name} : {type_} = {contents}'
 
 
 def _literal(value: Scalar) -> str:
@@ -87,6 +90,7 @@ def _escaped(byte: re.Match[bytes]) -> bytes:
 class _ModulePrinter:
     def __init__(self, module: ir.Module, plan: MemoryPlan, one_workspace: bool) -> None:
         self.external_functions, self.plan, self.one_workspace = module.external_functions, plan, one_workspace
+        self._as_bytes = module.large_tables_as_bytes
         self.used_tables: set[ir.Buffer] = set()
         self.declarations: dict[str, str] = {}
         self.kernel_texts: list[str] = []
@@ -94,6 +98,9 @@ class _ModulePrinter:
 
     def storage(self, buffer: ir.Buffer) -> ir.Buffer:
         return self.plan.storage.get(buffer, buffer)
+
+    def table_type(self, table: ir.Buffer) -> str:
+        return f"memref<{table.nbytes}xi8>" if self._as_bytes and table.capacity > _LARGE_TABLE else _memref(table)
 
     def alignment(self, buffer: ir.Buffer) -> int:
         """The caller's arrays have only their element's."""
@@ -178,7 +185,12 @@ class _FunctionPrinter:
         type_, plan = _memref(value), self.module.plan
         if value.space == "table":
             self.module.used_tables.add(value)
-            return self._hoisted(value, type_, f"memref.get_global @{value.name} : {type_}")
+            stored = self.module.table_type(value)
+            table = self._hoisted(
+                value if stored == type_ else object(), stored, f"memref.get_global @{value.name} : {stored}"
+            )
+            view = f"memref.view {table}[{self.index(0)}][] : {stored} to {type_}"
+            return table if stored == type_ else self._hoisted(value, type_, view)
         if not self.module.one_workspace:
             return self._local(value)
         view = f"memref.view %$workspace[{self.index(plan.offsets[value])}][] : memref<{plan.workspace_bytes}xi8>"

@@ -55,7 +55,7 @@ class Builder:
         self.target, self.tuning = target, tuning
         self.math: dict[str, Callable[..., Scalar]] = {}  # functions to use in place of the math library's
         self.strict = strict  # neither fuse nor reorder float operations, nor drop a zero
-        self.module = ir.Module()
+        self.module = ir.Module(large_tables_as_bytes=target.backend == "object" and tuning.kernels)
         self.block: ir.Block = []
         self.location: Location | None = None
         self._scopes: list[dict[Hashable, Any]] = [{}]

@@ -170,4 +170,5 @@ class Module:
     entries: list[Function] = field(default_factory=list)
     helpers: dict[str, Function] = field(default_factory=dict)
     tables: dict[tuple[np.dtype, bytes], Buffer] = field(default_factory=dict)
+    large_tables_as_bytes: bool = False  # LLVM prints and parses a string far faster than a list of numbers
     external_functions: dict[str, None] = field(default_factory=dict)  # an ordered set

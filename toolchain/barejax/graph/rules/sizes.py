@@ -61,12 +61,12 @@ def _element(op: Op, value: Value, position: Shape) -> Index:
     if node and node.op in ("index", "view"):
         index = apply_map(node["index"], value.shape, position)
         return index[0] if node.op == "index" else _element(op, node.operands[0], index)
-    if node and node.op == "concatenate" and len(position) == 1:
-        (rest,) = affine.static(position)
+    if node and node.op == "concatenate":
+        inner, axis = list(affine.static(position)), node["dimension"]
         for piece in node.operands:
-            if rest < affine.high(piece.size):
-                return _element(op, piece, (rest,))
-            rest -= affine.high(piece.size)
+            if inner[axis] < affine.high(piece.shape[axis]):
+                return _element(op, piece, tuple(inner))
+            inner[axis] -= affine.high(piece.shape[axis])
     if node and node.op in _RULES and value.dtype.kind in ("b" if node.op in ("and", "or") else "iub"):
         return _RULES[node.op](*(_element(op, operand, position) for operand in node.operands))
     raise op.refuse("with a size that depends on the data")

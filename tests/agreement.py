@@ -1,0 +1,28 @@
+"""Compile a function, run it, and compare it with jax.jit."""
+
+import jax
+import numpy as np
+
+import barejax
+
+CORES = "cortex-m0plus cortex-m3 cortex-m4f cortex-m7 cortex-m33 cortex-m55 rv32imc rv32imac rv32imafc".split()
+
+
+def normal(*shape, seed=0):
+    return np.random.default_rng([seed, *shape]).standard_normal(shape, np.float32)
+
+
+def assert_agrees(program, function, *arguments, tolerance=2e-5):
+    """Floats may differ by `tolerance` times the largest magnitude in their array, and integers not at all."""
+    got, expected = program(*arguments), jax.jit(function)(*arguments)
+    assert jax.tree.structure(got) == jax.tree.structure(expected)
+    for (path, ours), theirs in zip(jax.tree.leaves_with_path(got), map(np.asarray, jax.tree.leaves(expected))):
+        assert (ours.shape, ours.dtype) == (theirs.shape, theirs.dtype), path
+        scale = np.abs(theirs[np.isfinite(theirs)]).max(initial=0) if theirs.dtype.kind in "fc" else 0
+        np.testing.assert_allclose(ours, theirs, rtol=0, atol=tolerance * scale, err_msg=str(path))
+
+
+def check(function, *arguments, target="host", **options):
+    program = barejax.compile(function, *arguments, target=target, **options)
+    assert_agrees(program, function, *arguments)
+    return program
