@@ -26,9 +26,9 @@ def barejax(capfd, tmp_path, monkeypatch):
     monkeypatch.setattr("sys.path", list(sys.path))
     monkeypatch.delenv("BAREJAX_DEBUG", raising=False)
 
-    def run(*words):
+    def run(line, *words):
         capfd.readouterr()
-        code = main([str(word) for word in words])
+        code = main([*line.split(), *map(str, words)])
         return Finished(code, *capfd.readouterr())
 
     return run

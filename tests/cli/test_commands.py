@@ -68,7 +68,7 @@ def test_every_command_answers_in_json(barejax, command):
 
 @needs_qemu
 def test_build_writes_checked_firmware_and_stages(barejax):
-    done = barejax(*"build total.py:total --board netduinoplus2 --state 0 --check --emit llvm --report --json".split())
+    done = barejax("build total.py:total --board netduinoplus2 --state 0 --check --emit llvm --report --json")
     assert (done.code, done.data["check"]["ran"], done.data["check"]["passed"]) == (0, "in QEMU", True)
     files = contents("build")
     assert set(files) == {Path(file).name for file in done.data["files"]}
@@ -79,30 +79,30 @@ def test_build_writes_checked_firmware_and_stages(barejax):
 
 def test_without_qemu_build_checks_on_the_host_and_run_says_so(barejax, monkeypatch):
     monkeypatch.setenv("PATH", "")
-    done = barejax(*"build total.py:total --target cortex-m4f --check --no-firmware".split())
+    done = barejax("build total.py:total --target cortex-m4f --check --no-firmware")
     assert done.code == 0 and "on the host, as qemu-system-arm is not installed: agrees with JAX" in done.out
-    done = barejax(*"run total.py:total --target cortex-m4f".split())
+    done = barejax("run total.py:total --target cortex-m4f")
     assert done.code == 1 and "qemu-system-arm" in done.err
 
 
 def test_the_host_gets_an_executable(barejax):
-    assert barejax(*"build total.py:total --target host".split()).code == 0
+    assert barejax("build total.py:total --target host").code == 0
     assert "10" in subprocess.check_output(["build/total"], env={}, text=True, timeout=30)
 
 
 def test_a_failed_build_leaves_the_earlier_output(barejax, monkeypatch):
-    command = "build total.py:total --target host --no-firmware".split()
-    assert barejax(*command).code == 0
+    command = "build total.py:total --target host --no-firmware"
+    assert barejax(command).code == 0
     earlier = contents("build")
     Path("total.py").write_text(MODULE.replace("* 2", "* 3"))
-    assert barejax(*command, "--emit", "nothing").code == 1
+    assert barejax(command, "--emit", "nothing").code == 1
     call = Program.__call__
     monkeypatch.setattr(Program, "__call__", lambda *arguments: [x + 1 for x in call(*arguments)])
-    done = barejax(*command, "--check")
+    done = barejax(command, "--check")
     assert done.code == 1 and "is 11.0, not 10.0" in done.out
     assert contents("build") == earlier
-    assert barejax("run", *command[1:4]).code == 1
-    assert barejax("run", *command[1:4], "--atol", "1.5").code == 0
+    assert barejax("run total.py:total --target host").code == 1
+    assert barejax("run total.py:total --target host", "--atol", "1.5").code == 0
 
 
 @pytest.mark.parametrize(
@@ -114,26 +114,26 @@ def test_many_samples_run_with_the_state_carried_along(barejax, inputs):
     np.save("rows.npy", rows)
     np.savez("named.npz", block=rows, state=np.float32(10))
     soundfile.write("stream.wav", rows.ravel(), 8000, "PCM_24")
-    done = barejax(*"run total.py:total --target host --state 0 --json --save out.npz --input".split(), *inputs)
+    done = barejax("run total.py:total --target host --state 0 --json --save out.npz --input", *inputs)
     assert done.data["check"]["samples"] == 2 and done.data["check"]["passed"]
     assert list(done.data["results"].values()) == [[10.875, 10.625], (2 * rows).tolist()]
     assert np.load("out.npz")["state"].tolist() == [10.875, 10.625]
 
 
 def test_types_stand_in_for_examples(barejax):
-    done = barejax(*"run plain.py:product --target host --json --input i8[2,3] --input i8[3]".split())
+    done = barejax("run plain.py:product --target host --json --input i8[2,3] --input i8[3]")
     assert done.data["check"]["passed"] and np.shape(*done.data["results"].values()) == (1, 2)
 
 
 @pytest.mark.parametrize("sizes, lengths", [("--variants n=2,5", [2, 5]), ("--bounds n=6", [1, 6])])
 def test_symbolic_sizes_are_each_run(barejax, sizes, lengths):
-    done = barejax(*f"run plain.py:scale --target host --json --input f32[n,2] {sizes}".split())
+    done = barejax(f"run plain.py:scale --target host --json --input f32[n,2] {sizes}")
     assert done.data["check"]["passed"] and list(map(len, *done.data["results"].values())) == lengths
 
 
 def test_json_stays_valid_with_nan(barejax):
     np.save("x.npy", [-1.0, 0.0, 1.0])
-    done = barejax(*"run plain.py:log --target host --json --input x.npy".split())
+    done = barejax("run plain.py:log --target host --json --input x.npy")
     assert list(done.data["results"].values()) == [[["nan", "-inf", 0.0]]] and done.data["check"]["passed"]
 
 
@@ -175,7 +175,7 @@ def test_a_model_is_compared_with_recorded_outputs(barejax, shared_data):
 def test_bad_input_gets_one_message(barejax, words, message):
     Path("broken.py").write_text("x = 1\nx / 0\n")
     Path("syntax.py").write_text("def f(:\n")
-    done = barejax("build", *words.split())
+    done = barejax(f"build {words}")
     assert done.code in (1, 2) and not done.out and not Path("build").exists()
     assert message in done.err and done.err.count("error:") == 1
     assert "Traceback" not in done.err and "a fault in barejax" not in done.err

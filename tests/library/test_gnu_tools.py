@@ -4,10 +4,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-
-import barejax
 from benchmarks.measure import MACHINES, emulate, link, measure, missing_tools, relative_error, run_tool
 from benchmarks.works import workload
+
+import barejax
 
 WORKLOADS = ["fir", "biquad", "matmul", "policy", "mpc", "jet_tagger"]
 
@@ -85,4 +85,7 @@ def test_two_programs_link_into_one_firmware_from_c_and_cpp(target, tmp_path):
     for main in (tmp_path / "main.c", tmp_path / "main.cpp"):
         main.write_text(MAIN)
         assert link(target, tmp_path / "main.elf", "-Wall", "-Wextra", "-fno-exceptions", main, *archives) == ""
-        assert abs(int(emulate(target, tmp_path / "main.elf")) - 10000 * squash(smooth(smooth(state, x), x))) < 2
+        assert (
+            abs(int(emulate(target, tmp_path / "main.elf").split()[-1]) - 10000 * squash(smooth(smooth(state, x), x)))
+            < 2
+        )

@@ -4,11 +4,11 @@ from html.parser import HTMLParser
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from benchmarks.measure import measure, missing_tools
 
 import barejax
 from barejax.reporting.page import page
 from barejax.run import Runner
-from benchmarks.measure import measure, missing_tools
 
 pytestmark = pytest.mark.skipif(
     missing_tools("cortex-m4f") + missing_tools("rv32imac") != [], reason="needs QEMU and GCC"
