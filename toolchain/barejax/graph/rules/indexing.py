@@ -29,10 +29,13 @@ def _offsets(graph: GraphBuilder, x: Value, shape: Shape, starts: Sequence[Value
     return {d: start if start.uniform is not None else graph.broadcast(start, shape) for d, start in enumerate(clamped)}
 
 
+def window_at(graph: GraphBuilder, x: Value, shape: Shape, starts: Sequence[Value]) -> Value:
+    return graph.gather(x, shape, axes(shape), _offsets(graph, x, shape, starts))
+
+
 @each_part("dynamic_slice")
 def _dynamic_slice(op: Op, x: Value, *starts: Value) -> Value:
-    shape = op["slice_sizes"]
-    return op.graph.gather(x, shape, axes(shape), _offsets(op.graph, x, shape, starts))
+    return window_at(op.graph, x, op["slice_sizes"], starts)
 
 
 @each_part("dynamic_update_slice")

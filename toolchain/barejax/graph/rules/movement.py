@@ -4,6 +4,7 @@ from barejax import affine, dtypes
 from barejax.affine import Shape
 from barejax.graph import mlir
 from barejax.graph.ir import Value, axes
+from barejax.graph.rules.indexing import window_at
 from barejax.graph.rules.sizes import sizes
 from barejax.graph.rules.table import Op, Parts, each_part, rule
 
@@ -61,9 +62,20 @@ def _reverse(op: Op, x: Value) -> Value:
     return op.graph.view(x, x.shape, index)
 
 
+def _extent_from(starts: Value, limits: Value) -> Value | None:
+    node = limits.node
+    if not node or node.op != "add" or not any(operand is starts for operand in node.operands):
+        return None
+    return node.operands[node.operands[0] is starts]
+
+
 @each_part("slice", "real_dynamic_slice")
 def _slice(op: Op, x: Value, *amounts: Value) -> Value:
     names = ("start_indices", "limit_indices", "strides")
+    if amounts and (extent := _extent_from(*amounts[:2])) and set(sizes(op, amounts[2])) == {1}:
+        # JAX's dynamic_slice, when a size is symbolic: the start may depend on the data, and the extent does not.
+        starts_at = [op.graph.view(amounts[0], (), [axis]) for axis in range(len(x.shape))]
+        return window_at(op.graph, x, sizes(op, extent), starts_at)
     starts, limits, strides = [sizes(op, value) for value in amounts] or [op[name] for name in names]
     shape = [
         affine.minimum(affine.maximum(limit - start + stride - 1, 0) // stride, affine.high(n))
