@@ -6,7 +6,7 @@ from pathlib import Path
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
+from jax import export, lax
 from jax.sharding import NamedSharding, PartitionSpec
 
 
@@ -35,7 +35,7 @@ def assorted(a, x):
         jnp.fft.rfft(x),
         jax.random.normal(key, (3,)),
         jax.nn.gelu(a, approximate=False),
-        jnp.arcsinh(x) + jnp.arccos(jnp.tanh(x)) + jnp.square(x) + jnp.sinh(x) + jnp.exp2(x),
+        jnp.arcsinh(x) + jnp.arccos(jnp.tanh(x)) + jnp.square(x) + jnp.sinh(x) + jnp.exp2(x) + lax.erf(x),
         *lax.scan(lambda c, row: (c + row, c @ row), x, a),
         jnp.cumsum(a.at[x.argsort()].add(x), 1),
     )
@@ -47,6 +47,6 @@ if __name__ == "__main__":
     generator = np.random.default_rng(0)
     inputs = generator.standard_normal((5, 5), np.float32), generator.standard_normal(5, np.float32)
     for name, function in PROGRAMS.items():
-        exported = jax.export.export(jax.jit(function))(*inputs)
+        exported = export.export(jax.jit(function))(*inputs)
         (Path(sys.argv[1]) / f"{name}.mlir").write_text(exported.mlir_module())
         np.savez(Path(sys.argv[1]) / name, *inputs, *jax.jit(function)(*inputs))

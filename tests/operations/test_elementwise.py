@@ -8,6 +8,8 @@ from jax.scipy import special
 
 from operations.cases import Case, Table, edge_pairs, edges, normal
 
+pytestmark = pytest.mark.filterwarnings("ignore:float64 arithmetic")
+
 INTEGERS = [np.int8, np.uint8, np.int16, np.uint16, np.int32, np.uint32, np.int64, np.uint64]
 FLOATS = [np.float16, jnp.bfloat16, np.float32, np.float64]
 COMPLEX = [np.complex64, np.complex128]

@@ -68,7 +68,7 @@ def test_agrees_with_jit(table, name, target):
 
 def check(function, *arguments, target):
     got = barejax.compile(function, *arguments, target=target)(*arguments)
-    assert_same(got, reference(function, *arguments), slack=5)
+    assert_same(got, reference(lambda *xs: function(*xs), *arguments), slack=5)
 
 
 class LinenModel(nn.Module):

@@ -50,6 +50,28 @@ def test_stablehlo_cholesky(tmp_path):
     assert_same(jax.tree.leaves(program(matrix)), [np.linalg.cholesky(matrix).T])
 
 
+def test_a_reduction_accumulates_in_the_type_of_its_region(tmp_path):
+    text = """func.func @main(%x: tensor<3xi8>, %zero: tensor<i8>) -> tensor<i32> {
+      %y = "stablehlo.reduce"(%x, %zero) ({
+        ^bb0(%a: tensor<i32>, %b: tensor<i32>):
+          %sum = stablehlo.add %a, %b : tensor<i32>
+          stablehlo.return %sum : tensor<i32>
+      }) {dimensions = array<i64: 0>} : (tensor<3xi8>, tensor<i8>) -> tensor<i32>
+      return %y : tensor<i32>
+    }"""
+    assert compile_text(tmp_path, text)(np.int8([100, 100, 100]), np.int8(0)) == 300
+
+
+def test_map(tmp_path):
+    region = """"stablehlo.map"(%x) ({
+        ^bb0(%a: tensor<f32>):
+          %two = stablehlo.constant dense<2.0> : tensor<f32>
+          %power = stablehlo.power %two, %a : tensor<f32>
+          stablehlo.return %power : tensor<f32>
+      }) {dimensions = array<i64: 0>}"""
+    assert compile_text(tmp_path, unary(region))(np.float32([0, 1, 2, 3])).tolist() == [1, 2, 4, 8]
+
+
 NEGATE = unary('"stablehlo.negate"(%x)')
 DAMAGED = {
     "empty": ("", "main"),
@@ -61,8 +83,8 @@ DAMAGED = {
     "recursive": (unary("func.call @main(%x)"), "recursive"),
     "float8": (NEGATE.replace("f32", "f8E5M2"), "f8E5M2"),
     "unranked": (NEGATE.replace("4x", "*x"), "model.mlir|not supported"),
-    "unknown_size": (NEGATE.replace("4x", "?x"), "size|dimension"),
-    "oversized": (NEGATE.replace("4x", "100000x100000x"), "bytes|large"),
+    "unknown_size": (NEGATE.replace("4x", "?x"), "static shapes"),
+    "oversized": (NEGATE.replace("4x", "100000x100000x"), "2 GiB"),
     "lapack_with_wrong_results": (unary("stablehlo.custom_call @lapack_sgetrf_ffi(%x)", "4x4xf32"), "sgetrf"),
 }
 

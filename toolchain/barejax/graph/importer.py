@@ -22,6 +22,8 @@ from barejax.graph.rules import RULES, Op, Parts, calls, elementwise
 
 # JAX's names for the bodies of loops and of other transformations, which it traces for each use.
 _WRAPPERS = re.compile(r"closed_call|checkpoint|remat|custom_|None|_?unnamed|main")
+# JAX's export writes these as custom calls.
+_EXPORTED_AS = {"mhlo.erf": "chlo.erf", "mhlo.tan": "stablehlo.tan", "mhlo.topk": "chlo.top_k"}
 _MLIR_NAMES = {dtype: name for name, dtype in dtypes.BY_MLIR_NAME.items()}
 
 
@@ -111,7 +113,7 @@ class _Importer:
         ]
         regions += [functools.partial(self.call, module, callee) for callee in callees if callee]
         if name == "stablehlo.custom_call":
-            name = "@" + attributes["call_target_name"]
+            name = _EXPORTED_AS.get(attributes["call_target_name"], "@" + attributes["call_target_name"])
         elif name == "stablehlo.composite" and f"@{attributes['name']}" in RULES:
             name = "@" + attributes["name"]
         types = [mlir.tensor_type(result.type, self.graph.location) for result in source.results]

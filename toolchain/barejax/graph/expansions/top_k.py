@@ -70,4 +70,4 @@ def _approximate(operation: Operation) -> Expansion | None:
     return top_k
 
 
-RULES: dict[str, Rule] = {"chlo.top_k": _exact, "mhlo.topk": _exact, "ApproxTopK": _approximate}
+RULES: dict[str, Rule] = {"chlo.top_k": _exact, "ApproxTopK": _approximate}

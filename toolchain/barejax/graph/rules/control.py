@@ -48,6 +48,16 @@ def _case(op: Op) -> list[Parts]:
     return regroup(graph.node("case", [number], [(x.dtype, x.shape) for x in flat(results)], regions), results)
 
 
+@rule("map")
+def _map(op: Op) -> list[Parts]:
+    """The region is written for scalars, and is applied to whole tensors."""
+    *operations, _ = op.source.regions[0].blocks[0].operations
+    if any(inner.regions or inner.operation.name == "func.call" for inner in operations):
+        raise op.refuse("with control flow in its region")
+    shape = op.operands[0][0].shape
+    return [tuple(op.graph.broadcast(x, shape) for x in parts) for parts in op.regions[0](op.operands)]
+
+
 @rule("func.call", "composite")
 def _inline(op: Op) -> list[Parts]:
     return op.regions[0](op.operands)

@@ -7,7 +7,7 @@ from barejax import affine, dtypes
 from barejax.affine import Index, Shape
 from barejax.graph.builder import GraphBuilder
 from barejax.graph.ir import Value, axes
-from barejax.graph.rules.reductions import scalar_region
+from barejax.graph.rules.reductions import promoted, scalar_region
 from barejax.graph.rules.sizes import sizes
 from barejax.graph.rules.table import Op, Parts, each_part, flat, regroup, rule
 
@@ -94,7 +94,8 @@ def _gather(op: Op, x: Value, indices: Value, *slice_sizes: Value) -> Value:
 def _scatter(op: Op) -> list[Parts]:
     """As in XLA, a window that does not lie wholly within the operand is skipped."""
     graph, count = op.graph, len(op.operands) // 2
-    targets, (indices,), updates = flat(op.operands[:count]), op.operands[count], flat(op.operands[count + 1 :])
+    like, (indices,) = promoted(op, op.operands), op.operands[count]
+    targets, updates = flat(like), flat(promoted(op, op.operands[count + 1 :]))
     names = "update_window_dims inserted_window_dims input_batching_dims scatter_indices_batching_dims"
     numbers = op["scatter_dimension_numbers"]
     windows = _Windows(graph, numbers, [*names.split(), "scattered_dims_to_operand_dims"], indices)
@@ -109,8 +110,8 @@ def _scatter(op: Op) -> list[Parts]:
         )
         valid = graph.apply("and", valid, inside)
         offsets[d] = windows.spread(graph.convert(start, dtypes.I32), shape)
-    combine = scalar_region(op, 0, op.operands[:count] * 2)
+    combine = scalar_region(op, 0, like * 2)
     replaces = combine.results == combine.arguments[len(targets) :]
     index, valid = windows.index(len(extents), shape), windows.spread(valid, shape)
     results = graph.scatter(targets, updates, index, offsets, valid, None if replaces else combine)
-    return regroup(results, op.operands[:count])
+    return regroup(results, like)

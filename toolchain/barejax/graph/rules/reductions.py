@@ -6,6 +6,7 @@ from barejax import affine, dtypes
 from barejax.affine import Index
 from barejax.graph.builder import GraphBuilder
 from barejax.graph.ir import Region, Value, axes
+from barejax.graph.rules.elementwise import convert_parts
 from barejax.graph.rules.sizes import sizes
 from barejax.graph.rules.table import Op, Parts, flat, regroup, rule
 
@@ -25,10 +26,14 @@ def reduce(
     return graph.node("reduce", [*xs, *initials], [(x.dtype, shape) for x in xs], [combine], count=count)
 
 
+def promoted(op: Op, operands: Sequence[Parts]) -> list[Parts]:
+    """An operand for each result, in its type: a region may accumulate in a wider one than it is given."""
+    return [convert_parts(op.graph, parts, dtype) for parts, (dtype, _) in zip(operands, op.types)]
+
+
 def _inputs(op: Op) -> tuple[list[Value], list[Value], Region]:
-    count = len(op.types)
-    combine = scalar_region(op, 0, op.operands[:count] * 2)
-    return flat(op.operands[:count]), flat(op.operands[count : 2 * count]), combine
+    xs, initials = promoted(op, op.operands), promoted(op, op.operands[len(op.types) :])
+    return flat(xs), flat(initials), scalar_region(op, 0, xs * 2)
 
 
 @rule("reduce")
@@ -90,6 +95,8 @@ def _is_identity(combine: Region, initials: Sequence[Value]) -> bool:
 @rule("select_and_scatter")
 def _select_and_scatter(op: Op) -> list[Parts]:
     graph, (x, source, initial) = op.graph, op.values
+    if x.dtype != op.dtype:
+        raise op.refuse("with a result of a wider type")
     rank, apply = len(x.shape), graph.apply
     low, high = zip(*op.get("padding", [(0, 0)] * rank)) if rank else ((), ())
     ones, nowhere = (1,) * rank, graph.constant(-1, dtypes.I32)
