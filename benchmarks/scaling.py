@@ -3,10 +3,10 @@
 import hashlib
 import json
 import os
-import resource
 import subprocess
 import sys
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import jax.numpy as jnp
@@ -14,7 +14,7 @@ import numpy as np
 from jax import lax
 
 import barejax
-from benchmarks.works import MAIN_TARGET, ROOT
+from benchmarks.works import MAIN_TARGET, ROOT, processor_seconds
 
 Case = tuple[Callable[..., Any], np.ndarray]
 
@@ -48,20 +48,19 @@ CASES: dict[str, Callable[[], Case]] = {
 }
 
 
-def _usage() -> tuple[float, int]:
-    """Processor seconds with those of child processes, and the peak memory of this one in KiB."""
-    both = [resource.getrusage(who) for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)]
-    return sum(usage.ru_utime + usage.ru_stime for usage in both), both[0].ru_maxrss
+def _peak_mib() -> int:
+    """Of this process. getrusage would give its parent's, if that were larger."""
+    return int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]) // 1024
 
 
 def _compile_here(name: str) -> dict[str, Any]:
     function, example = CASES[name]()
     barejax.compile(jnp.negative, example, target=MAIN_TARGET)  # pays for the imports
-    seconds_before, _ = _usage()
+    started = processor_seconds()
     files = barejax.compile(function, example, target=MAIN_TARGET).library.files
-    seconds, peak = _usage()
+    seconds = processor_seconds() - started
     digest = hashlib.sha256(b"".join(files[file] for file in sorted(files))).hexdigest()
-    return {"seconds": round(seconds - seconds_before, 1), "peak_mib": peak // 1024, "digest": digest}
+    return {"seconds": round(seconds, 1), "peak_mib": _peak_mib(), "digest": digest}
 
 
 def scaling_figures(name: str) -> dict[str, Any]:

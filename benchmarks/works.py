@@ -1,8 +1,8 @@
 """What is measured, and barejax's figures for it."""
 
+import os
 import runpy
 import tempfile
-import time
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -53,10 +53,15 @@ def model(name: str, folder: Path) -> Work:
     return Work(name, folder / f"{name}.tflite", (), [vectors["inputs"][0]], [vectors["outputs"][0]], {})
 
 
+def processor_seconds() -> float:
+    """With those of child processes. Unlike the clock, this does not depend on what else the machine is doing."""
+    return sum(os.times()[:4])
+
+
 def figures(work: Work, target: str) -> dict[str, float]:
-    started = time.perf_counter()
+    started = processor_seconds()
     program = barejax.compile(work.source, *work.examples, target=target, name=work.name)
-    seconds = time.perf_counter() - started
+    seconds = processor_seconds() - started
     with tempfile.TemporaryDirectory() as folder:
         program.save(folder)
         found = work.measured(Path(folder), target)
