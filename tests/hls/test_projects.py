@@ -143,6 +143,13 @@ def test_a_loop_waits_only_for_a_real_dependence():
     assert max(intervals(lambda i: jnp.zeros(100).at[i].add(1.0), np.arange(80, dtype=np.int32))) > 4
 
 
+def test_the_sections_of_a_filter_do_not_wait_for_each_other():
+    biquad = runpy.run_path(str(EXAMPLES / "workloads" / "biquad.py"))
+    program = fpga(biquad["step"], *biquad["example_inputs"](), state=(0,))
+    (interval,) = re.findall(r"PIPELINE II=(\d+)", source(program))
+    assert 12 <= int(interval) <= 18  # one section's multiplication and three additions, not all four sections'
+
+
 def test_short_inner_loops_are_unrolled_and_their_arrays_banked():
     program = fpga(lambda x: x.max(axis=1), np.arange(1200, dtype=np.int32).reshape(100, 12), interface="axi-lite")
     assert "variable=x_local type=cyclic factor=16" in source(program)

@@ -60,8 +60,8 @@ class Analysis:
         """The scalars that the C for this instruction mentions."""
         return [v for x in value.operands for v in (self.address(x).inputs if x.type == "ptr" else [x])]
 
-    def is_stepped_by_for(self, phi: Value) -> bool:
-        return phi in self._stepped
+    def is_stepped_by_for(self, phi: Value, step: int | None = None) -> bool:
+        return phi in self._stepped and step in (None, self._stepped[phi].step)
 
     def follows_counters(self, value: Value) -> bool:
         """Whether unrolling every loop makes this value a constant."""

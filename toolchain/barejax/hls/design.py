@@ -17,10 +17,10 @@ from barejax.csource.ir import Function, Value, size_of, unsupported
 from barejax.csource.statements import If, Line, Loop, Statement, blocks_of, walk
 from barejax.csource.unit import REQUIREMENTS, Definition, Unit
 from barejax.errors import CompileError
-from barejax.hls.nests import Nest
+from barejax.hls.nests import LONGEST_IN_REGISTERS, Nest
 from barejax.hls.options import Device, HlsOptions
 from barejax.hls.ports import Ports
-from barejax.hls.schedule import LONGEST_IN_REGISTERS, Partition, Schedule
+from barejax.hls.schedule import Partition, Schedule
 
 _QUIET = """\
 #if defined(__GNUC__) && !defined(__SYNTHESIS__)

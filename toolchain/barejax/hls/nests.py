@@ -11,11 +11,15 @@ from typing import Literal
 
 from barejax.csource.addresses import Linear
 from barejax.csource.flow import Loop
-from barejax.csource.ir import Value
+from barejax.csource.ir import Value, size_of
 from barejax.csource.unit import Definition
 from barejax.errors import Location
 from barejax.hls.operators import Operator, nanoseconds, operator
 
+Cell = tuple[Value, int]  # an array and an index
+Place = Value | Cell
+
+LONGEST_IN_REGISTERS = 64  # elements
 ASSUMED_TRIPS = 100  # for a loop that only the data bounds
 _LARGEST_USEFUL_BOUND = 1 << 20  # beyond this, the bound on a variable count is just that of its type
 _ASSOCIATIVE = ("add", "smax", "smin", "umax", "umin", "and", "or", "xor")  # unrolled, these become a tree
@@ -94,27 +98,47 @@ class Nest:
                 address = self.analysis.address(item.operands[0])
                 yield from (Access(item, root, address.offset, copies) for root in address.roots.values())
 
-    def _reads(self, value: Value) -> list[Value]:
-        """Its operands. An array counts as one value, which a store writes."""
-        arrays = self.analysis.address(value.operands[0]).roots.values() if value.opcode == "load" else ()
-        return [*self.analysis.inputs(value), *arrays]
+    def _cells(self, access: Value) -> list[Cell]:
+        """What a load or a store may touch: elements of a short array, or all of a long one."""
+        address, cells = self.analysis.address(access.operands[0]), []
+        spans = [
+            sorted(factor * end for end in self.inner_range(term)) for term, factor in address.offset.terms.items()
+        ]
+        low, high = (address.offset.constant + sum(span[side] for span in spans) for side in (0, 1))
+        for root in address.roots.values():
+            array = self.definition.arrays[root]
+            first, last = max(low // size_of(array.type), 0), min(high // size_of(array.type), array.length - 1)
+            is_short = array.length <= LONGEST_IN_REGISTERS and not address.wraps
+            cells += [(root, index) for index in (range(first, last + 1) if is_short else [0])]
+        return cells
 
-    def _writes(self, value: Value) -> list[Value]:
-        return list(self.analysis.address(value.operands[0]).roots.values()) if value.opcode == "store" else [value]
+    @functools.cached_property
+    def _traffic(self) -> list[tuple[Value | Nest, list[Place], list[Place]]]:
+        """Each item, with what it reads and what it writes."""
+        found = []
+        for item in self.items:
+            values = [item] if isinstance(item, Value) else [value for nest in item.walk() for value in nest.values]
+            reads: list[Place] = [x for value in values for x in self.analysis.inputs(value)]
+            reads += [cell for value in values if value.opcode == "load" for cell in self._cells(value)]
+            writes: list[Place] = [
+                x for value in values for x in (self._cells(value) if value.opcode == "store" else [value])
+            ]
+            found.append((item, reads, writes))
+        return found
 
-    def arrivals(self, cycle: float, start: Value | None = None) -> dict[Value, float]:
+    def arrivals(self, cycle: float, start: Place | None = None) -> dict[Place, float]:
         """When each value is ready, in ns from the start of a round; or from `start`, for those that depend on it."""
         ready = {start: 0.0} if start else {}
-        for item in self.items:
-            values = [item] if isinstance(item, Value) else [v for nest in item.walk() for v in nest.values]
-            waits = [ready[x] for value in values for x in self._reads(value) if x in ready]
+        for item, reads, writes in self._traffic:
+            waits = [ready[place] for place in reads if place in ready]
             if item is start or (start and not waits):
                 continue
             inner = self.calls.get(item) if isinstance(item, Value) else item
-            finish = max(waits, default=0.0) + (inner.duration(cycle) if inner else nanoseconds(values[0]))
+            own = nanoseconds(item) if isinstance(item, Value) else 0.0
+            finish = max(waits, default=0.0) + (inner.duration(cycle) if inner else own)
             if inner and inner.loop and inner.style != "unrolled" and not start:  # such loops run one at a time
                 finish = max(ready.values(), default=0.0) + inner.duration(cycle)
-            ready |= {x: max(finish, ready.get(x, 0.0)) for value in values for x in self._writes(value)}
+            ready |= {x: max(finish, ready.get(x, 0.0)) for x in writes}
         return ready
 
     def _carries_through(self, accesses: list[Access]) -> bool:
@@ -135,8 +159,7 @@ class Nest:
     def inner_range(self, value: Value) -> tuple[int, int]:
         """As in the body of a loop, where its counter has not yet reached the limit."""
         low, high = self.analysis.ranges[value]
-        counts_up = any(n.counter and n.counter.phi is value and n.counter.step == 1 for n in self.walk())
-        return low, high - counts_up
+        return low, high - self.analysis.is_stepped_by_for(value, step=1)
 
     def feedback(self, cycle: float, arrays: list[Value] | None = None, *, ordered: bool = False) -> float:
         """The longest delay from a value in one round to the same in the next, through a variable or an array.
@@ -153,7 +176,8 @@ class Nest:
             by_array[access.root].append(access)
         for root, accesses in by_array.items():
             if (arrays is None or root in arrays) and self._carries_through(accesses):
-                delays.append(self.arrivals(cycle, root)[root])
+                cells = {cell for access in accesses for cell in self._cells(access.instruction) if cell[0] is root}
+                delays += [self.arrivals(cycle, cell)[cell] for cell in cells]
         return max(delays)
 
     def duration(self, cycle: float) -> float:

@@ -10,10 +10,9 @@ from dataclasses import dataclass
 from barejax.csource.arrays import Array
 from barejax.csource.ir import Value, size_of
 from barejax.csource.unit import Definition
-from barejax.hls.nests import Access, Nest
+from barejax.hls.nests import LONGEST_IN_REGISTERS, Access, Nest
 from barejax.hls.operators import MULTIPLIERS, Operator, block_rams
 
-LONGEST_IN_REGISTERS = 64  # elements
 _MOST_COPIES = 16  # of an unrolled loop's body, and of each operator in it or in straight-line code
 _RAM_PORTS = 2
 
