@@ -14,7 +14,7 @@ import barejax
 from barejax.quantization import quantize_multiplier, requantize
 
 TARGETS = ["cortex-m4f", "cortex-m55", "rv32imac", "cortex-m0plus"]
-CHANNELS = [1, 2, 3, 4, 5, 7, 8, 9, 12, 15, 16, 17, 20, 31, 32, 33]
+CHANNELS = [1, 2, 3, 4, 5, 7, 8, 9, 12, 15, 16, 17, 20, 31, 32, 33, 64]
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,8 @@ class Layer:
     input_zero: int
     output_zero: int
     limits: tuple
+    is_channels_first: bool
+    epilogue: str
     seed: int
 
     def constants(self):
@@ -53,27 +55,37 @@ class Layer:
         if self.is_dense:
             total = jnp.einsum("nhwi,oi->nhwo", centred, jnp.asarray(weights[0, 0].T).astype(jnp.int32))
         else:
+            layout, order = ("NCHW", (0, 3, 1, 2)) if self.is_channels_first else ("NHWC", (0, 1, 2, 3))
             total = lax.conv_general_dilated(
-                centred, jnp.asarray(weights).astype(jnp.int32), self.strides, self.padding, None, self.dilation,
-                ("NHWC", "HWIO", "NHWC"), self.groups,
-            )  # fmt: skip
-        return jnp.clip(requantize(total + bias, multiplier, shift) + self.output_zero, *self.limits).astype(jnp.int8)
+                centred.transpose(order), jnp.asarray(weights).astype(jnp.int32), self.strides, self.padding, None,
+                self.dilation, (layout, "HWIO", layout), self.groups,
+            ).transpose(np.argsort(order))  # fmt: skip
+        y = jnp.clip(requantize(total + bias, multiplier, shift) + self.output_zero, *self.limits).astype(jnp.int8)
+        return self.finish(x, y)
+
+    def finish(self, x, y):
+        """What follows the layer, and may fuse into it. The same code serves NumPy and JAX."""
+        if self.epilogue == "residual" and x.shape == y.shape:
+            return ((3 * x.astype(np.int32) - 5 * y.astype(np.int32)) >> 2).clip(-128, 127).astype(np.int8)
+        if self.epilogue == "pool" and y.shape[1] % 2 == 0:
+            return y.reshape(len(y), -1, 2, *y.shape[2:]).max(2)
+        return y
 
     def expected(self, x):
         weights, bias, multiplier, shift = (values.astype(np.int64) for values in self.constants())
-        x = np.pad(x.astype(np.int64) - self.input_zero, ((0, 0), *self.padding, (0, 0)))
+        padded = np.pad(x.astype(np.int64) - self.input_zero, ((0, 0), *self.padding, (0, 0)))
         extents = [(size - 1) * dilation + 1 for size, dilation in zip(self.size, self.dilation)]
-        windows = np.lib.stride_tricks.sliding_window_view(x, extents, (1, 2))
+        windows = np.lib.stride_tricks.sliding_window_view(padded, extents, (1, 2))
         windows = windows[:, :: self.strides[0], :: self.strides[1], :, :: self.dilation[0], :: self.dilation[1]]
         windows = windows.reshape(*windows.shape[:3], self.groups, -1, *self.size)
         total = np.einsum("nhwgiyx,yxigo->nhwgo", windows, weights.reshape(*weights.shape[:3], self.groups, -1))
         total = total.reshape(*total.shape[:3], -1) + bias
         high, divisor = ((total << np.maximum(shift, 0)) * multiplier + 2**30) >> 31, 1 << np.maximum(-shift, 0)
         rounded = np.sign(high) * ((abs(high) + divisor // 2) // divisor)
-        return np.clip(rounded + self.output_zero, *self.limits).astype(np.int8)
+        return self.finish(x, np.clip(rounded + self.output_zero, *self.limits).astype(np.int8))
 
 
-def random_layer(random, shape=None):
+def random_layer(random, shape=None, keep_shape=False):
     def pick(*choices):
         return int(random.choice(choices))
 
@@ -81,19 +93,23 @@ def random_layer(random, shape=None):
     shape = shape or (pick(1, 1, 1, 2), pick(*range(1, 10)), pick(*range(1, 12)), pick(*CHANNELS))
     groups = {"depthwise": shape[3], "grouped": 2 - shape[3] % 2}.get(kind, 1)
     channels = groups * pick(1, 1, 1, 2, 3) if kind == "depthwise" else groups * pick(*CHANNELS[: 16 // groups])
+    channels = shape[3] if keep_shape else channels
     axes = []
     for length in shape[1:3]:
         size = 1 if kind in ("dense", "pointwise") else pick(1, 2, 3, 3, 3, 4, 5)
         stride, dilation = (1, 1) if kind == "dense" else (pick(1, 1, 1, 2, 2, 3), pick(1, 1, 1, 1, 2, 3))
+        stride = 1 if keep_shape else stride
         extent = (size - 1) * dilation + 1
         same = tuple(map(int, lax.padtype_to_pads([length], [extent], [stride], "SAME")[0]))
         padding = (
             (0, 0) if kind == "dense" else [same, same, (0, 0), (pick(0, 1, 2, 3), pick(0, 1, 2, 3))][pick(0, 1, 2, 3)]
         )
-        axes.append((size, stride, dilation, padding if length + sum(padding) >= extent else same))
+        axes.append((size, stride, dilation, padding if length + sum(padding) >= extent and not keep_shape else same))
     zeros = [pick(-128, -128, 127, 0, random.integers(-128, 128)) for _ in range(2)]
     limits = [(-128, 127), (-128, 127), (min(zeros[1], 50), 127), (-77, 93)][pick(0, 1, 2, 3)]
-    return Layer(shape, *zip(*axes), groups, channels, kind == "dense", *zeros, limits, pick(*range(10_000)))
+    layout = kind == "dense", *zeros, limits, random.random() < 0.1
+    epilogue = str(random.choice(["", "", "residual", "residual", "pool"]))
+    return Layer(shape, *zip(*axes), groups, channels, *layout, epilogue, pick(*range(10_000)))
 
 
 def random_chain(random):
@@ -104,6 +120,19 @@ def random_chain(random):
         result = expected_of(chain, np.zeros(chain[0].shape, np.int8))
         if result.size < 2000 and result.shape[3] < 70:
             chain.append(random_layer(random, result.shape))
+    return chain
+
+
+def random_network(random):
+    """Many layers over larger images, whose outputs can take the place of their dying inputs."""
+    x = np.zeros((1, *random.integers(8, 25, 2), random.choice([1, 3, 4, 8, 16, 24])), np.int8)
+    chain = []
+    while len(chain) < 7:
+        layer = random_layer(random, x.shape, keep_shape=random.random() < 0.5)
+        y = layer.expected(random.integers(-128, 128, x.shape).astype(np.int8))
+        # A layer that nearly always saturates would hide the faults of those before it.
+        if y.size < 12_000 and layer.channels <= 64 and np.mean((y > y.min()) & (y < y.max())) > 0.3:
+            chain, x = [*chain, layer], y
     return chain
 
 
@@ -135,5 +164,12 @@ def assert_exact(chains, random, **options):
 @pytest.mark.parametrize("target", TARGETS)
 def test_random_layers_are_exact(target, seed):
     random = np.random.default_rng([seed, TARGETS.index(target)])
-    chains = [random_chain(random) for _ in range(10)]
+    chains = [random_chain(random) for _ in range(8)]
     assert_exact(chains, random, target=target, optimize="size" if seed % 4 == 3 else "speed")
+
+
+@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.sweep) for seed in range(1, 13))])
+@pytest.mark.parametrize("target", TARGETS)
+def test_random_networks_are_exact(target, seed):
+    random = np.random.default_rng([seed, TARGETS.index(target), 1])
+    assert_exact([random_network(random)], random, target=target, optimize="size" if seed % 4 == 3 else "speed")

@@ -4,9 +4,17 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from flax import nnx
-from jax import lax
+from jax import export, lax
 
 from barejax import BarejaxWarning, CompileError, quantize
+
+
+@pytest.fixture(scope="module", autouse=True)
+def quick_xla():
+    """These tests compile far more than they run."""
+    jax.config.update("jax_disable_most_optimizations", True)
+    yield
+    jax.config.update("jax_disable_most_optimizations", False)
 
 
 def normal(*shape, seed=0):
@@ -157,7 +165,7 @@ def test_inputs_beyond_the_calibrated_range_saturate():
 
 
 def test_a_symbolic_shape_is_refused():
-    rows = jax.ShapeDtypeStruct(jax.export.symbolic_shape("n, 6"), np.float32)
+    rows = jax.ShapeDtypeStruct(export.symbolic_shape("n, 6"), np.float32)
     with pytest.raises(CompileError, match="needs fixed shapes"):
         jax.eval_shape(quantize(lambda x: x @ W, [normal(2, 6)]), rows)
 
