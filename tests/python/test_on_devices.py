@@ -54,6 +54,20 @@ def test_if_and_loops_with_bounds(target):
         np.testing.assert_allclose(program(X[:size]), step(X[:size].copy()), rtol=1e-6)
 
 
+def scaled_by_size(x):
+    """Plain JAX traces this without an error, and takes each test to be the same for every size."""
+    return x * (2 if x.shape[0] == 1 else 1) * (3 if x.shape[0] % 2 else 1) * (5 if x.shape != (2,) else 1)
+
+
+def test_tests_of_a_bounded_size():
+    shape = jax.ShapeDtypeStruct(jax.export.symbolic_shape("n"), np.float32)
+    program = barejax.compile(scaled_by_size, shape, bounds={"n": 8})
+    for size in range(1, 5):
+        np.testing.assert_array_equal(program(X[:size]), scaled_by_size(X[:size]))
+    with pytest.raises(barejax.CompileError, match="try: variants="):
+        barejax.compile(jnp.fft.fft, shape, bounds={"n": 8})
+
+
 def test_code_does_not_grow_with_the_count():
     def flash(count):
         def step(x):

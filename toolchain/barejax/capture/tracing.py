@@ -12,6 +12,7 @@ from jax._src.interpreters import mlir as jax_mlir
 
 from barejax.capture.autograph import convert, needs_conversion
 from barejax.capture.calling import Tree, is_key, without_key_type
+from barejax.capture.size_tests import sound_size_tests
 from barejax.errors import BarejaxError, CompileError, Location
 from barejax.graph.mlir import is_users_file
 
@@ -20,9 +21,9 @@ _TRAINING = re.compile(
     r"|`deterministic` is False|No `deterministic` argument|No `use_running_average` argument|unbound axis name",
     re.IGNORECASE | re.DOTALL,
 )
-_HINTS = {
-    "InconclusiveDimensionOperation": "variants= traces each size on its own, and allows any use of it",
-}
+_BOUNDED = re.compile(
+    r"InconclusiveDimension|shape polymorphi|polymorphic shape|symbolic dimension|_DimExpr", re.IGNORECASE
+)
 
 
 class FlatFunction:
@@ -45,7 +46,7 @@ class FlatFunction:
         def attempt() -> Any:
             return jax.jit(lambda *arrays: reordered(self(*arrays), order), keep_unused=True).trace(*types)
 
-        with explained():
+        with explained(), sound_size_tests():
             try:
                 return attempt()
             except Exception as error:
@@ -92,8 +93,11 @@ def explained() -> Iterator[None]:
             )
         elif "unbound axis name" in message:
             message = f"a collective needs several devices, and barejax compiles for one ({message})"
-        elif kind in _HINTS:
-            message = f"the function depends on a bounded size in a way that is not supported ({message})\n  try: {_HINTS[kind]}"
+        elif _BOUNDED.search(f"{kind} {error}"):
+            message = (
+                f"the function depends on a bounded size in a way that is not supported ({message})\n"
+                "  try: variants= traces each size on its own, and allows any use of it"
+            )
         else:
             message = f"the function failed while it was traced: {message}"
         raise CompileError(message, location) from error

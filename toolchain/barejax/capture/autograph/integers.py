@@ -66,11 +66,22 @@ def _contains(item: Any, items: Any) -> Any:
     return item in items
 
 
+def _are_shapes(left: Any, right: Any) -> bool:
+    """Whether these are tuples of one length, with a symbolic size among them."""
+    both = isinstance(left, tuple) and isinstance(right, tuple) and len(left) == len(right)
+    return both and any(map(export.is_symbolic_dim, left + right))
+
+
 def _compare_pair(name: str, left: Any, right: Any) -> Any:
     test = _COMPARISONS[name]
     traced = isinstance(left, Tracer) or isinstance(right, Tracer)
     if name in ("Is", "IsNot") and traced and _is_bool(left) and _is_bool(right):
         raise session.refusal("`is` cannot compare a boolean that is known only at run time\n  try: ==")
+    if name in ("Eq", "NotEq") and _are_shapes(left, right):
+        equal: Any = True
+        for pair in zip(left, right):
+            equal = equal & _compare_pair("Eq", *pair)
+        return equal if name == "Eq" else branches.negate(equal)
     sizes = [value for value in (left, right) if export.is_symbolic_dim(value)]
     if not sizes or name in ("Is", "IsNot", "In", "NotIn"):
         return test(left, right)
