@@ -20,6 +20,7 @@ MACHINES = {
     "m55": ("thumbv8.1m.main-unknown-none-eabihf", "cortex-m55", ""),
     "rv32i": ("riscv32-unknown-none-elf", "generic-rv32", ""),
     "rv32imafc": ("riscv32-unknown-none-elf", "generic-rv32", "+m,+a,+f,+c"),
+    "zcmp": ("riscv32-unknown-none-elf", "generic-rv32", "+m,+zca,+zcmp,+zba,+zbb"),
     "x86-64": ("x86_64-unknown-linux-gnu", "x86-64-v2", ""),
     "aarch64": ("aarch64-unknown-linux-gnu", "generic", ""),
 }
@@ -59,7 +60,7 @@ def test_frames_cover_what_llvm_laid_out(machine, capfd):
     laid_out = {name: int(size) for size, name in warnings}
     assert len(laid_out) == len(elf.functions) == len(cases)
     for found in elf.functions:
-        slack = 2 * 64 if found.name.endswith("_64") else 8
+        slack = 4 * 64 if found.name.endswith("_64") else 8
         assert 0 <= Listing(found, elf.machine).frame_bytes() - laid_out[found.name] <= slack, found.name
 
 

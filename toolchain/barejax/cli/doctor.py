@@ -4,13 +4,12 @@ import importlib.metadata
 import platform
 import shutil
 import subprocess
-import sys
 from argparse import Namespace
 from dataclasses import asdict, dataclass
-from pathlib import Path
 
 from barejax import __version__
 from barejax.cli.command import Command, Result
+from barejax.errors import CompileError
 
 _REINSTALL = "install barejax again"
 _PACKAGES = {
@@ -64,10 +63,20 @@ def _program_version(program: str | None) -> str | None:
     return None if done.returncode else next(iter(numbered), "present")
 
 
+def _catalyst() -> str | None:
+    from barejax.codegen.upstream import catalyst_program
+
+    try:
+        return str(catalyst_program())
+    except CompileError:
+        return None
+
+
 def _findings() -> list[Finding]:
     found = [Finding(name, _package_version(name), purpose, True, _REINSTALL) for name, purpose in _PACKAGES.items()]
-    catalyst = shutil.which("catalyst", path=Path(sys.executable).parent) or shutil.which("catalyst")
-    found.append(Finding("catalyst", _program_version(catalyst), "the program that runs the passes", True, _REINSTALL))
+    found.append(
+        Finding("catalyst", _program_version(_catalyst()), "the program that runs the passes", True, _REINSTALL)
+    )
     for name, (purpose, remedy) in _OPTIONAL_PROGRAMS.items():
         found.append(Finding(name, _program_version(shutil.which(name)), purpose, False, remedy))
     return found

@@ -40,8 +40,8 @@ class Match:
         """What is lost when the stack pointer is set to the register named by the group."""
         return self.listing.trace(self.groups[group], self.index, self.listing.architecture.stack_copies)
 
-    def literal(self, group: int) -> int:
-        start = (self.address + 4 & ~3) + self[group] - self.listing.function.start
+    def word(self, address: int) -> int:
+        start = address - self.listing.function.start
         return int.from_bytes(self.listing.function.code[start : start + 4], "little")
 
 
@@ -67,6 +67,12 @@ def _signed(word: int) -> int:
 
 def _list_bytes(match: Match) -> int:
     return sum(8 if name.startswith("d") else 4 for name in match.groups[1].split(", "))
+
+
+def _zcmp_push_bytes(word: int) -> int:
+    """The extension Zcmp puts cm.push among the encodings of c.fsdsp, and the decoder knows only the latter."""
+    registers, extra = word >> 4 & 15, word >> 2 & 3
+    return 16 * (max(registers // 4 + (registers == 15), 1) + extra) if word & 0xFF03 == 0xB802 else 0
 
 
 def _nothing(_: Match) -> int:
@@ -95,7 +101,7 @@ THUMB = Architecture(
     branches=[(rf"(?:bl?|b(?:eq|ne|hs|lo|mi|pl|vs|vc|hi|ls|ge|lt|gt|le))(?:\.w)? {N}", lambda m: m[1])],
     reads_only=r"str|stm|cmp|cmn|tst|cb|push",
     constants=[
-        (rf"ldr\S* {R}, \[pc, {N}\]", lambda m: m.literal(2)),
+        (rf"ldr\S* {R}, \[pc, {N}\]", lambda m: m.word((m.address + 4 & ~3) + m[2])),
         (rf"mov(?:s|w|\.w)? {R}, {N}", lambda m: m[2]),
         (rf"movt {R}, {N}", lambda m: m.register(1) & 0xFFFF | m[2] << 16),
         (rf"lsls {R}, {R}, {N}", lambda m: m.register(2) << m[3]),
@@ -114,8 +120,9 @@ THUMB = Architecture(
 RISCV = Architecture(
     (capstone.CS_ARCH_RISCV, capstone.CS_MODE_RISCV32 | capstone.CS_MODE_RISCVC),
     length=lambda code: 4 if code[0] & 3 == 3 else 2,
-    writes_stack_pointer=r"(?!(c\.)?(s[bhw]|b[a-z]+) |c\.swsp)\S+ sp,",
+    writes_stack_pointer=r"(?!(c\.)?(s[bhw]|b[a-z]+) |c\.swsp)\S+ sp,|c\.fsdsp",
     growth=[
+        (r"c\.fsdsp .*", lambda m: _zcmp_push_bytes(m.word(m.address))),
         (rf"(?:c\.)?addi(?:16sp)? sp, (?:sp, )?{N}", lambda m: -m[1]),
         (rf"andi sp, sp, {N}", lambda m: -m[1]),
         (rf"sub sp, sp, {R}", lambda m: _signed(m.register(1))),
