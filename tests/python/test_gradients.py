@@ -123,6 +123,12 @@ def test_full_tape_is_an_error(catalyst, function, target):
     np.testing.assert_allclose(program(X), forward_mode(function, X), rtol=1e-4)
 
 
+@pytest.mark.parametrize("size", [-1, 2**31, 1.5, "2K", True])
+def test_tape_bytes_must_be_a_size(size):
+    with pytest.raises(barejax.CompileError, match="tape_bytes"):
+        barejax.compile(jnp.sin, X, tape_bytes=size)
+
+
 def test_qjit_with_every_kind_of_derivative(catalyst):
     def loss(weights, x, rounds):
         @catalyst.for_loop(0, rounds, 1)

@@ -62,16 +62,10 @@ def capture_function(function: Callable[..., Any], examples: Sequence[Any], name
     states = [i for position in positions for i, path in enumerate(tree.paths) if path[0].idx == position]
     order = tuple(states.index(i) for i in sorted(states))
     flat = FlatFunction(function, tree, arrays)
-    x64 = jax.config.jax_enable_x64 and options.precision is None
+    x64 = jax.dtypes.canonicalize_dtype(float) == np.float64  # the reference keeps it, whatever the setting is later
 
     def precision() -> contextlib.AbstractContextManager:
-        return (
-            jax.experimental.enable_x64()
-            if x64
-            else single_precision()
-            if options.precision
-            else jax.experimental.disable_x64()
-        )
+        return single_precision() if options.precision else jax.experimental.enable_x64(bool(x64))
 
     versions, result_types = [], []
     with precision():
@@ -83,7 +77,8 @@ def capture_function(function: Callable[..., Any], examples: Sequence[Any], name
             for i, new in zip(sorted(states), traced.jaxpr.out_avals):
                 if _describe(new) != _describe(given[i]):
                     raise CompileError(
-                        f"the state {names[i]} is {_describe(given[i])}, and the result that replaces it is {_describe(new)}\n"
+                        f"the state {names[i]} is {_describe(given[i])}, "
+                        f"and the result that replaces it is {_describe(new)}\n"
                         "  the function must return the new state first, in the order of state="
                     )
             result_types.append(traced.jaxpr.out_avals[len(states) :])

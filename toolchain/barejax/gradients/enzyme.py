@@ -59,7 +59,7 @@ def _is_plain(jaxpr: ClosedJaxpr) -> bool:
     """Whether every shape is fixed, every float is real and of 32 or 64 bits, and Enzyme can follow every step."""
     equations = list(jaxprs.equations(jaxpr.jaxpr))
     edges: list[Any] = [*jaxpr.in_avals, *jaxpr.out_avals]
-    kinds = [*edges, *(variable.aval for equation in equations for variable in equation.outvars)]
+    kinds: list[Any] = [*edges, *(variable.aval for equation in equations for variable in equation.outvars)]
     return (
         all(_DIFFERENTIABLE_AS_CODE.fullmatch(e.primitive.name) or _gives_no_float(e) for e in equations)
         and all(isinstance(size, int) for kind in kinds for size in kind.shape)

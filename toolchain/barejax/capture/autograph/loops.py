@@ -114,7 +114,7 @@ def while_loop(test: Thunk, body: Thunk, temporaries: Collection[str] = ()) -> N
                 if iterations is None:
                     return loop.finish(staging.run_conditional(loop, True))
                 if not math.isnan(iterations) and iterations > ALWAYS_UNROLLED:
-                    return loop.finish(staging.run_counted(loop, iterations))
+                    return loop.finish(staging.run_counted(loop, int(iterations)))
                 reason = ValueError("its test is made with Python's floats")
                 state.overwritten = overwritten
     while goes_on is True:

@@ -88,7 +88,7 @@ def indexed(value: Any) -> Indexed | None:
     if isinstance(value, Indexed):
         return value
     if isinstance(value, range):
-        values = Span(*sorted((value[0], value[-1]))) if value else Span()
+        values = Span(min(value[0], value[-1]), max(value[0], value[-1])) if value else Span()
         return (
             Indexed(len(value), len(value), _counting(value.start, value.step, values)) if values.fits_int32 else None
         )

@@ -44,7 +44,7 @@ def _type_of(leaf: Any) -> ShapedArray:
     return jax.typeof(0 if export.is_symbolic_dim(leaf) else leaf)
 
 
-def cast(leaf: Any, kind: ShapedArray) -> Any:
+def cast(leaf: Any, kind: Any) -> Any:
     leaf = as_array(leaf)
     if dtypes.issubdtype(kind.dtype, dtypes.extended):
         return leaf
