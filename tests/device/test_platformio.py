@@ -3,6 +3,7 @@
 import os
 import shutil
 import tarfile
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -10,7 +11,7 @@ import pytest
 from barejax.packaging.contents import Contents, Vector
 from barejax.packaging.package import write_package
 from barejax.packaging.upload import virtual_board
-from barejax.registry import find_target
+from barejax.registry import find_board, find_target
 from barejax.run import Device
 from device.stand_ins import add_one, running_sum
 
@@ -44,6 +45,9 @@ def test_run_upload_test_and_pack(board, pio, tmp_path):
     assert call_uploaded(second, project, [counts, counts])[0].tolist() == [0, 2, 4]
 
     assert "2 test cases: 2 succeeded" in pio(project, "test")
+    with virtual_board(project / ".pio/build/qemu/qemu_flash.hex", find_board(board)) as port:
+        as_hardware = ["-e", board, "--without-building", "--without-uploading", "--test-port", port]
+        assert "2 test cases: 2 succeeded" in pio(project, "test", *as_hardware)
     vectors = project / "test/test_vectors/probe_vectors.h"
     vectors.write_text(vectors.read_text().replace("1.5f, -1.0f", "1.5f, -1.001f"))
     assert "y[1] is not the expected value" in pio(project, "test", fails=True)
@@ -75,7 +79,8 @@ def test_the_library_follows_the_builds_float_flags(pio, tmp_path):
 
 
 def test_a_cpp_main_with_a_constructor(pio, tmp_path):
-    write_package(add_one_contents("stm32vldiscovery"), tmp_path)
+    board = replace(find_board("stm32vldiscovery"), uf2_family=0x5EE21072)
+    write_package(add_one_contents(board), tmp_path)
     (tmp_path / "src/main.c").unlink()
     (tmp_path / "src/main.cpp").write_text("""#include "barejax_port.h"
     #include "probe.h"
@@ -83,3 +88,4 @@ def test_a_cpp_main_with_a_constructor(pio, tmp_path):
     static struct Five { float y[4]; Five() { float x[4] = {4}; probe_run(x, y, &workspace); } } five;
     int main() { barejax_port_write('0' + (int)five.y[0]); barejax_port_write('\\n'); }""")
     assert "and writes:\n5" in pio(tmp_path, "run", "-t", "upload")
+    assert (tmp_path / ".pio/build/qemu/firmware.uf2").read_bytes().startswith(b"UF2")

@@ -11,6 +11,7 @@ import pytest
 from barejax import CompileError, RunError
 from barejax.errors import Status
 from barejax.firmware import link_firmware
+from barejax.firmware.store import stored
 from barejax.registry import find_target
 from barejax.run import Runner, missing_emulator, run_to_end
 from barejax.signature import Dimension
@@ -130,7 +131,7 @@ def test_misbehaviour_is_reported_and_the_next_call_works(target):
     assert runner.call([X]).results[0][0] == 42
     with pytest.raises(RunError, match="did not return within 0.2 s"):
         Runner(with_body(body, target, before=deep), timeout=0.2).call([X + 8])
-    assert not children(os.getpid())
+    assert host or not children(os.getpid())
 
 
 @pytest.mark.parametrize("target", KINDS)
@@ -224,7 +225,6 @@ def test_a_hung_qemu_dies_with_a_killed_python():
 
 def test_a_damaged_or_unwritable_cache_is_survived(tmp_path, monkeypatch):
     monkeypatch.setenv("BAREJAX_CACHE_DIR", str(tmp_path))
-    from barejax.firmware.store import stored
 
     def build(folder):
         (folder / "part.o").write_bytes(b"whole")

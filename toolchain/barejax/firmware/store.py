@@ -1,16 +1,14 @@
 """Keep what every firmware for a target shares, such as the runtime's objects, from one process to the next."""
 
-import atexit
 import contextlib
 import fcntl
-import functools
 import hashlib
 import os
-import shutil
 import tempfile
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
+from barejax.firmware.folders import cache_folder
 from barejax.firmware.zig import zig_version
 
 Files = Mapping[str, str | bytes]
@@ -23,28 +21,10 @@ def write_tree(files: Files, folder: Path) -> None:
         path.write_bytes(content.encode() if isinstance(content, str) else content)
 
 
-@functools.cache
-def _private_folder() -> Path:
-    folder = tempfile.mkdtemp(prefix="barejax-")
-    atexit.register(shutil.rmtree, folder, ignore_errors=True)
-    return Path(folder)
-
-
-def _folder() -> Path:
-    """The user's cache, or where that cannot be written, a folder that lasts as long as this process."""
-    with contextlib.suppress(OSError, RuntimeError):
-        base = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
-        folder = Path(os.environ.get("BAREJAX_CACHE_DIR") or Path(base, "barejax")).absolute() / "runtime"
-        folder.mkdir(parents=True, exist_ok=True)
-        if os.access(folder, os.W_OK):
-            return folder
-    return _private_folder()
-
-
 def stored(name: str, depends_on: object, build: Callable[[Path], None]) -> Path:
     """The file that `build` writes as `name` into the folder it is given. `repr(depends_on)` tells builds apart."""
     key = hashlib.sha256(repr((zig_version(), depends_on)).encode()).hexdigest()[:24]
-    path = _folder() / f"{key}-{name}"
+    path = cache_folder() / f"{key}-{name}"
     if _is_whole(path):
         return path
     with open(path.with_suffix(".lock"), "w") as lock:

@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from barejax.errors import CompileError
+from barejax.firmware.folders import zig_cache_folder
 
 _TIMEOUT_SECONDS = 600
 _LINES_SHOWN = 12
@@ -44,7 +45,7 @@ def run_zig(
         done = subprocess.run(
             [zig_folder() / "zig", *arguments],
             cwd=cwd,
-            env={**os.environ, "NO_COLOR": "1", **(environment or {})},
+            env={**os.environ, "NO_COLOR": "1", "ZIG_GLOBAL_CACHE_DIR": str(zig_cache_folder()), **(environment or {})},
             stdin=subprocess.DEVNULL,
             capture_output=True,
             text=True,

@@ -55,6 +55,7 @@ class _Call(threading.Thread):
         super().__init__(name="barejax-call", daemon=True)
         self._library, self._arena, self._qpu, self._seed = handle, arena, qpu, seed
         self.done = threading.Event()
+        self._ending = threading.Lock()  # a thread that has ended must not be sent a signal
         self.heard_at = time.monotonic()
         self.signal, self.status = 0, 0
         self.error: BaseException | None = None
@@ -70,7 +71,8 @@ class _Call(threading.Thread):
         except BaseException as error:
             self.error = error
         finally:
-            self.done.set()
+            with self._ending:
+                self.done.set()
 
     def _exchange(self, request: Any, request_bytes: int, reply: Any, capacity: int) -> int:
         ffi, _ = _guard()
@@ -91,7 +93,9 @@ class _Call(threading.Thread):
         """The signal does nothing before the program starts or while it is in Python, so keep sending it."""
         deadline = time.monotonic() + _STOP_SECONDS
         while self.ident and not self.done.is_set() and time.monotonic() < deadline:
-            signal.pthread_kill(self.ident, _STOP)
+            with self._ending:
+                if not self.done.is_set():
+                    signal.pthread_kill(self.ident, _STOP)
             self.done.wait(0.001)
 
 
