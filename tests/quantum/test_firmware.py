@@ -111,3 +111,45 @@ def test_a_result_leads_to_its_gate_within_40_instructions(gate, trips, shots, t
     latencies = [write - read + 1 for read, write in next_writes.items() if ran[write].startswith("fifo_gate")]
     print(max(latencies), "instructions")
     assert len(latencies) == trips * (2 * shots if shots else 1) and max(latencies) <= 40
+
+
+PERIOD_MAIN = """
+#include "barejax_qpu_fifo.h"
+#include "barejax_qpu_loop.h"
+#include "decoder.h"
+
+/* Plain RAM stands in for the registers, and always has the next round waiting. */
+static volatile uint32_t registers[BAREJAX_FIFO_REGISTERS] = {
+    [BAREJAX_FIFO_ID] = BAREJAX_FIFO_MAGIC, [BAREJAX_FIFO_QUBITS] = 17,
+    [BAREJAX_FIFO_SYNDROME] = BAREJAX_FIFO_VALID | 1};
+static uint32_t state;
+static decoder_workspace_t workspace;
+
+static int32_t step(void *context, const barejax_syndrome_t *syndrome, uint32_t *correction) {
+    bool final = syndrome->final;
+    (void)context;
+    if (++registers[BAREJAX_FIFO_ROUND] == 9) registers[BAREJAX_FIFO_SYNDROME] |= BAREJAX_FIFO_FINAL;
+    return decoder_run(&state, syndrome->bits, &final, correction, &workspace);
+}
+
+int main(void) {
+    barejax_qpu_t qpu;
+    barejax_loop_statistics_t statistics = {0};
+    uint32_t bits, outcome;
+    barejax_loop_t loop = {.qpu = &qpu, .qubits = 17, .step = step, .bits = &bits, .words = 1, .deadline = 500};
+    return barejax_fifo_init(&qpu, registers, 1000) || barejax_loop_run(&loop, &statistics, &outcome) || outcome;
+}
+"""
+
+
+def test_the_period_of_the_loop_over_a_fifo(tmp_path):
+    """All the instructions from one read of a syndrome to the next, in QEMU's trace."""
+    library, log = example("surface_code")["compile_decoder"]("cortex-m4f").library, tmp_path / "trace.log"
+    elf = link_firmware({**with_runtime_files({"main.c": PERIOD_MAIN}), **library.files}, library.target)
+    assert run_to_end(elf, library.target, ["-singlestep", "-d", "exec,nochain", "-D", str(log)])[0] == 0
+    functions = re.findall(r"^Trace.*\] (\w*)", log.read_text(), re.MULTILINE)
+    starts = [
+        i for i, pair in enumerate(zip(functions, functions[1:])) if pair == ("barejax_loop_run", "fifo_read_syndrome")
+    ]
+    print(max(np.diff(starts)), "instructions")
+    assert len(starts) == 10 and max(np.diff(starts)) <= 200

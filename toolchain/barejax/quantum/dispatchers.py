@@ -52,7 +52,7 @@ def dispatchers_c() -> str:
     return "\n".join((folder / name).read_text() for name in ("barejax_qpu.h", "barejax_qpu_calls.h")).rstrip()
 
 
-def dispatchers_ir(pointer_bits: int | None = None) -> str:
+def dispatchers_ir() -> str:
     """The text is the same for every pointer width, and for every little-endian target."""
     functions = (
         _function("status", "i32 %status", "ret i32 %status"),
