@@ -177,10 +177,12 @@ def test_loops_that_depend_on_the_data():
         fpga(collatz, np.int32(27), reuse=2)
 
 
-def test_bounded_sizes(tmp_path):
+@pytest.mark.parametrize("interface", ["plain", "axi-lite"])
+def test_bounded_sizes(interface, tmp_path):
     shape = jax.ShapeDtypeStruct(export.symbolic_shape("n"), np.float32)
-    program = barejax.compile(lambda x: x * x.sum(), shape, target="fpga-hls", name="f", bounds={"n": 80})
-    np.testing.assert_allclose(program(LINE[:7]), LINE[:7] * LINE[:7].sum(), rtol=1e-5)
+    options = {"bounds": {"n": 80}, "hls": HlsOptions(interface=interface)}
+    program = barejax.compile(lambda x: (x * x.sum()).at[0].add(1), shape, target="fpga-hls", name="f", **options)
+    np.testing.assert_allclose(program(LINE[:7]), LINE[:7] * LINE[:7].sum() + np.eye(7)[0], rtol=1e-5)
     assert "max=80" in source(program)
     program.save(tmp_path)
     assert simulate(tmp_path).stdout.startswith("PASS: 0 of")

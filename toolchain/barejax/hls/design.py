@@ -59,7 +59,8 @@ class Design:
             self._check_unrollable()
             self.schedule.pipeline_function(self.interval, options.reuse)
         else:
-            kept = [*self.states, *(ports.arrays if options.interface != "axi-lite" else self._locals.values())]
+            are_memories = ports.dimensions or options.interface == "axi-lite"
+            kept = [*self.states, *(self._locals.values() if are_memories else ports.arrays)]
             in_registers = [array for array in kept if array.length <= LONGEST_IN_REGISTERS]
             self.schedule.pipeline_loops(in_registers, whole=[x for x in ports.arrays if x not in in_registers])
         self._labels: collections.Counter[str] = collections.Counter()
@@ -77,10 +78,11 @@ class Design:
         return options.interval or (options.reuse and max(options.reuse, longest))
 
     def _staged(self, function: Function) -> list[Array]:
+        if self.ports.dimensions:  # a copy would pass the actual end, so these ports stay memories
+            return []
         if self.options.interface == "axi-lite":
             return self.ports.arrays
-        signature = self.ports.signature
-        first = len(signature.dimensions) + len(signature.inputs)
+        first = len(self.ports.signature.inputs)
         pointers = [value.operands[0] for value in function.instructions() if value.opcode == "load"]
         read = {root for pointer in pointers for root in roots_of(pointer)}
         return [port for port, argument in zip(self.ports.outputs, function.arguments[first:]) if argument in read]
@@ -166,6 +168,7 @@ class Design:
         pragmas += [f"ALLOCATION operation instances={name} limit={count}" for name, count in schedule.limits.items()]
         partitions = {port: Partition("complete", port.length) for port in wires}
         partitions |= {array: chosen for array, chosen in schedule.partitions.items() if array in top.arrays.values()}
+        partitions = {a: chosen for a, chosen in partitions.items() if a in wires or a not in ports.arrays}
         banked = [pragma(chosen.pragma(array.name)) for array, chosen in partitions.items() if array.length]
         declared = [f"    {array.declarator};" for array in self._locals.values()]
         return top.text(ports.heading(f"{self.name}_run"), [*map(pragma, pragmas), *declared], banked)
