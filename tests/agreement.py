@@ -5,7 +5,17 @@ import numpy as np
 
 import barejax
 
-CORES = "cortex-m0plus cortex-m3 cortex-m4f cortex-m7 cortex-m33 cortex-m55 rv32imc rv32imac rv32imafc".split()
+CORES = [
+    "cortex-m0plus",
+    "cortex-m3",
+    "cortex-m4f",
+    "cortex-m7",
+    "cortex-m33",
+    "cortex-m55",
+    "rv32imc",
+    "rv32imac",
+    "rv32imafc",
+]
 
 
 def normal(*shape, seed=0):
@@ -22,7 +32,7 @@ def assert_agrees(program, function, *arguments, tolerance=2e-5):
         np.testing.assert_allclose(ours, theirs, rtol=0, atol=tolerance * scale, err_msg=str(path))
 
 
-def check(function, *arguments, target="host", **options):
+def check(function, *arguments, target="host", tolerance=2e-5, **options):
     program = barejax.compile(function, *arguments, target=target, **options)
-    assert_agrees(program, function, *arguments)
+    assert_agrees(program, function, *arguments, tolerance=tolerance)
     return program

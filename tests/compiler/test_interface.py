@@ -2,9 +2,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from agreement import check, normal
 
 import barejax
+from agreement import check, normal
 
 
 def test_pytrees_name_the_parameters(tmp_path):

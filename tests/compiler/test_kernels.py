@@ -3,8 +3,9 @@
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from agreement import check, normal
 from jax import lax
+
+from agreement import check, normal
 
 TARGETS = ["cortex-m4f", "cortex-m55", "rv32imafc"]
 

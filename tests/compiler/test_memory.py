@@ -3,10 +3,10 @@
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from agreement import check, normal
 from jax import lax
 
 import barejax
+from agreement import check, normal
 
 TARGET = "cortex-m4f"
 

@@ -4,10 +4,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from agreement import assert_agrees, normal
 from jax import export, lax
 
 import barejax
+from agreement import assert_agrees, normal
 from barejax.errors import Status
 
 WEIGHTS, TAPS = normal(4, 12), normal(5)

@@ -2,6 +2,7 @@ import runpy
 from pathlib import Path
 
 import pytest
+
 from agreement import CORES, check
 
 WORKLOADS = Path(__file__).parents[2] / "examples" / "workloads"

@@ -202,16 +202,26 @@ def symbols(index: Index) -> Iterator[Symbol]:
             yield atom
 
 
+def _multiply(*factors: Any) -> Any:
+    return math.prod(factors)
+
+
 _NOTATION: dict[str, Callable[..., Index]] = {
-    **{"Add": operator.add, "Sub": operator.sub, "Mult": operator.mul},
-    **{"floordiv": operator.floordiv, "mod": operator.mod, "min": minimum, "max": maximum},
-}
-_RULES: dict[str, Callable[..., Any]] = {
-    "product": lambda *xs: math.prod(xs),
-    "quotient": lambda a, b: a // b,
+    "Add": operator.add,
+    "Sub": operator.sub,
+    "Mult": operator.mul,
+    "floordiv": operator.floordiv,
+    "mod": operator.mod,
     "min": minimum,
     "max": maximum,
 }
+_RULES: dict[str, Callable[..., Any]] = {
+    "product": _multiply,
+    "quotient": operator.floordiv,
+    "min": minimum,
+    "max": maximum,
+}
+_ON_ARRAYS: dict[str, Callable[..., Any]] = {**_RULES, "min": np.minimum, "max": np.maximum}
 
 
 def substitute(index: Index, values: Mapping[Symbol, Index]) -> Index:
@@ -234,7 +244,7 @@ def evaluate(index: Index, values: Mapping[Symbol, np.ndarray]) -> np.ndarray:
     total = np.asarray(index.constant)
     for atom, factor in index.terms.items():
         if isinstance(atom, Derived):
-            rule = {**_RULES, "min": np.minimum, "max": np.maximum}[atom.kind]
+            rule = _ON_ARRAYS[atom.kind]
             total = total + factor * rule(*(evaluate(operand, values) for operand in atom.operands))
         elif isinstance(atom, Symbol):
             total = total + factor * values[atom]

@@ -17,7 +17,12 @@ BY_MLIR_NAME: dict[str, np.dtype] = {
     "i1": BOOL,
     **{f"i{8 * t.itemsize}": t for t in (I8, I16, I32, I64)},
     **{f"ui{8 * t.itemsize}": t for t in (U8, U16, U32, U64)},
-    **{"f16": F16, "bf16": BF16, "f32": F32, "f64": F64, "complex<f32>": C64, "complex<f64>": C128},
+    "f16": F16,
+    "bf16": BF16,
+    "f32": F32,
+    "f64": F64,
+    "complex<f32>": C64,
+    "complex<f64>": C128,
 }
 
 

@@ -225,12 +225,10 @@ class _FunctionPrinter:
                 case ir.Access():
                     self._access(statement)
                 case ir.AddressOf(result, buffer, location):
-                    pointer = f"memref.extract_aligned_pointer_as_index {self.name(buffer)} : {self.name(buffer).type} -> index"
-                    self._define(
-                        result,
-                        f"arith.index_cast {self._temporary('index', pointer, location)} : index to i32",
-                        location,
-                    )
+                    name = self.name(buffer)
+                    extract = f"memref.extract_aligned_pointer_as_index {name} : {name.type} -> index"
+                    pointer = self._temporary("index", extract, location)
+                    self._define(result, f"arith.index_cast {pointer} : index to i32", location)
                 case ir.Call(result, callee, arguments, _, location):
                     self._call(result, callee, arguments, location)
                 case ir.Define(buffer) if buffer.space == "stack":

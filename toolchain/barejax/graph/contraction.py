@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -53,7 +54,12 @@ def contract(
         lhs = replace(lhs, value=source)
     rhs = _through_view(rhs)
     lhs = lhs if padded else _through_view(lhs)
-    attributes = {"reduced": tuple(reduced), "lhs": lhs.index, "rhs": rhs.index, "filler": -offset if padded else None}
+    attributes: dict[str, Any] = {
+        "reduced": tuple(reduced),
+        "lhs": lhs.index,
+        "rhs": rhs.index,
+        "filler": -offset if padded else None,
+    }
     (total,) = graph.node("contract", (lhs.value, rhs.value), [(accumulator, shape)], **attributes)
     total = graph.reshape(total, final_shape or shape)
     if offset:  # after the reshape, so that it merges with a bias

@@ -8,7 +8,7 @@
 | gather | x, offsets... | index, dimensions | as view, with each offset added along its dimension |
 | pad | x, filler | low, interior | |
 | concatenate | pieces... | dimension | |
-| contract | lhs, rhs | reduced, lhs, rhs, filler | a sum over the extra axes of lhs * rhs; filler is lhs outside its shape |
+| contract | lhs, rhs | reduced, lhs, rhs, filler | lhs * rhs, summed over extra axes; filler is lhs outside itself |
 | scatter | xs..., valid, offsets..., updates... | index, dimensions | xs, with updates combined in where valid |
 | reduce | xs..., initials... | count | the region folded, in order, over the last `count` axes |
 | cumulate | xs..., initials... | dimension, reverse | the region's running fold |

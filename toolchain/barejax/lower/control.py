@@ -1,6 +1,7 @@
 """Loops and branches of the user's program."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from typing import NamedTuple
 
 from barejax import affine, dtypes
 from barejax.graph.ir import Node, Region, Value, axes
@@ -43,8 +44,14 @@ def _set_all(slots: Sequence[_Slot], tensors: Sequence[Tensor], aliased: bool = 
                 variable.set(element)
 
 
-def _counter(node: Node) -> tuple[int, Value] | None:
-    """Which state counts up by one to a fixed limit, and that limit."""
+class _Counter(NamedTuple):
+    position: int  # among the loop's state
+    first: Scalar
+    limit: Scalar
+
+
+def _counter(context: Context, node: Node) -> _Counter | None:
+    """The state that counts up by one to a fixed limit, if there is one."""
     condition, body = node.regions
     test = condition.results[0].node
     if len(condition.nodes) != 1 or test is not condition.nodes[0] or test.op != "lt":
@@ -55,10 +62,12 @@ def _counter(node: Node) -> tuple[int, Value] | None:
     i = condition.arguments.index(counter)
     advance = body.results[i].node
     counts = advance and advance.op == "add" and advance.operands[0] is body.arguments[i]
-    return (i, limit) if advance and counts and advance.operands[1].uniform == 1 else None
+    if not advance or not counts or advance.operands[1].uniform != 1:
+        return None
+    return _Counter(i, context.tensor(node.operands[i]).at(()), context.tensor(limit).at(()))
 
 
-def _is_overwritten(node: Node, i: int, counter: int, first: Scalar, limit: Scalar) -> bool:
+def _is_overwritten(node: Node, i: int, counter: _Counter) -> bool:
     """Whether the loop only fills state i row by row, as a scan does its output. It then needs no initial value."""
     body = node.regions[1]
     state, update = body.arguments[i], body.results[i].node
@@ -76,8 +85,8 @@ def _is_overwritten(node: Node, i: int, counter: int, first: Scalar, limit: Scal
             return False
         offset = offset.node.operands[0]
     whole_rows = valid.uniform and row.shape == (1, *state.shape[1:]) and update["index"] == axes(row.shape)
-    every_row = first.constant == 0 and limit.constant is not None and int(limit.constant) == state.shape[0]
-    return bool(whole_rows and every_row and offset is body.arguments[counter])
+    every_row = counter.first.constant == 0 and counter.limit.low == counter.limit.high == state.shape[0]
+    return bool(whole_rows and every_row and offset is body.arguments[counter.position])
 
 
 def _unrolling(builder: Builder, body: Region, count: Scalar) -> int:
@@ -93,27 +102,15 @@ def _unrolling(builder: Builder, body: Region, count: Scalar) -> int:
 
 def loop(context: Context, node: Node, straight: bool) -> Sequence[Tensor]:
     builder, (condition, body), initials = context.builder, node.regions, context.operands(node)
-    slots = [_Slot(builder, value) for value in node.results]
-    position, limit_value = _counter(node) or (-1, None)
-    first, limit = (initials[position].at(()), context.tensor(limit_value).at(())) if limit_value else (None, None)
-    needed = [
-        i
-        for i in range(len(slots))
-        if not (
-            first is not None
-            and limit is not None
-            and slots[i].place
-            and _is_overwritten(node, i, position, first, limit)
-        )
-    ]
+    slots, counter = [_Slot(builder, value) for value in node.results], _counter(context, node)
+    needed = [i for i, slot in enumerate(slots) if not (counter and slot.place and _is_overwritten(node, i, counter))]
     _set_all([slots[i] for i in needed], [initials[i] for i in needed])
 
-    def iterate(counter: Callable[[], Scalar] | None) -> None:
+    def iterate(count: Scalar | None) -> None:
         state = [slot.get() for slot in slots]
-        if counter and first is not None and limit is not None:
-            state[position] = Registers(
-                builder, (), [builder.within(counter(), first.low, max(limit.high - 1, first.low))]
-            )
+        if counter and count is not None:
+            least, greatest = counter.first.low, max(counter.limit.high - 1, counter.first.low)
+            state[counter.position] = Registers(builder, (), [builder.within(count, least, greatest)])
         _set_all(slots, context.region(body, state), aliased=True)
 
     def goes_on() -> Scalar:
@@ -121,16 +118,16 @@ def loop(context: Context, node: Node, straight: bool) -> Sequence[Tensor]:
         return result & context.status.get().eq(0) if context.status else result
 
     can_fail = any(inner.op == "call" for inner in body.walk())
-    if first is not None and limit is not None and limit.high - first.low < 1 << 31 and not can_fail:
-        count = limit.maximum(first) - first
-        count = count if count.constant is not None else builder.within(count, 0, max(limit.high - first.low, 0))
-        for tile in nests.tiles(builder, builder.index(count), _unrolling(builder, body, count)):
+    if counter and counter.limit.high - counter.first.low < 1 << 31 and not can_fail:
+        first, limit = counter.first, counter.limit
+        trips = builder.within(limit.maximum(first) - first, 0, max(limit.high - first.low, 0))
+        for tile in nests.tiles(builder, builder.index(trips), _unrolling(builder, body, trips)):
             for i in tile:
                 with builder.inside(builder.block):  # the state in memory changes, so loads are not shared
-                    iterate(lambda i=i: first + builder.scalar(i).astype(first.dtype))
+                    iterate(first + builder.scalar(i).astype(first.dtype))
     else:
         with builder.while_(goes_on):
-            iterate(slots[position].variables[0].get if limit_value else None)
+            iterate(slots[counter.position].variables[0].get() if counter else None)
     return [slot.get() for slot in slots]
 
 

@@ -201,7 +201,8 @@ class _Planner:
             if node.op == "contract" and not self._is_straight(node, set()):
                 origins[node.result] = node
             elif node.is_elementwise or node.op == "view" and keeps_order(node):
-                origins.update({node.result: origins[x] for x in node.operands if x in origins})
+                for operand in filter(origins.__contains__, node.operands):
+                    origins[node.result] = origins[operand]
         converts = [value.node for value in origins if value.node and value.op == "convert"]
         return {
             x: origins[x.result] for x in converts if x.result.dtype.itemsize < origins[x.result].result.dtype.itemsize

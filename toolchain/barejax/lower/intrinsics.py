@@ -1,5 +1,6 @@
 """The instructions of Arm's DSP extension and of Helium that LLVM does not find by itself."""
 
+import functools
 from collections.abc import Sequence
 
 import numpy as np
@@ -91,7 +92,7 @@ def load_now(values: Sequence[Scalar]) -> None:
     """Have these floats loaded here, in one run: on a Cortex-M, a load that follows a load takes a cycle less."""
     for value in values:
         if _register_class(value) == "t" and value.builder.target.kernel != "helium":
-            value.builder.shared(("loaded", value), lambda value=value: _use(value))
+            value.builder.shared(("loaded", value), functools.partial(_use, value))
 
 
 def _use(value: Scalar) -> None:

@@ -81,8 +81,8 @@ class Constant(Tensor):
     def __init__(self, builder: Builder, array: np.ndarray) -> None:
         super().__init__(builder, array.dtype, array.shape)
         self.array, self._distinct = array, compact(array)
-        if self._distinct.tobytes() == self._distinct.flat[:1].tobytes() * self._distinct.size:
-            self._distinct = self._distinct[(*(slice(0, 1) for _ in array.shape), ...)]
+        if array.size and self._distinct.tobytes() == self._distinct.flat[:1].tobytes() * self._distinct.size:
+            self._distinct = self._distinct.flat[:1].reshape((1,) * array.ndim)
         self.flat = self._distinct.size in (1, array.size)
         self.cost = int(self._distinct.size > 1)
         self._table: ir.Buffer | None = None

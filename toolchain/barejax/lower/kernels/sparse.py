@@ -14,7 +14,7 @@ def applies(problem: Contraction) -> bool:
     # A term costs a few times a dense one in float, and far more than one with int8 instructions.
     share = 0.2 if problem.dtype.kind == "f" else 0.02
     weights = problem.rhs.values(problem.columns, problem.depth)
-    return problem.lhs.stride(problem.depth) is not None and np.count_nonzero(weights) < share * weights.size
+    return problem.lhs.stride(problem.depth) is not None and int(np.count_nonzero(weights)) < share * weights.size
 
 
 def generate(problem: Contraction, finish: Finish) -> None:
