@@ -20,7 +20,7 @@ MACHINES = {
     "m55": ("thumbv8.1m.main-unknown-none-eabihf", "cortex-m55", ""),
     "rv32i": ("riscv32-unknown-none-elf", "generic-rv32", ""),
     "rv32imafc": ("riscv32-unknown-none-elf", "generic-rv32", "+m,+a,+f,+c"),
-    "zcmp": ("riscv32-unknown-none-elf", "generic-rv32", "+m,+zca,+zcmp,+zba,+zbb"),
+    "zcmp": ("riscv32-unknown-none-elf", "generic-rv32", "+m,+zca,+zcmp,+zba,+zbb,+zbs"),
     "x86-64": ("x86_64-unknown-linux-gnu", "x86-64-v2", ""),
     "aarch64": ("aarch64-unknown-linux-gnu", "generic", ""),
 }

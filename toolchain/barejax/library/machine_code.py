@@ -51,13 +51,14 @@ Rules = Sequence[tuple[str, Callable[[Match], int]]]
 @dataclass(frozen=True)
 class Architecture:
     decoder: tuple[int, int]
-    length: Callable[[bytes], int]  # of an instruction that the decoder does not know; none of them moves the stack
+    length: Callable[[bytes], int]  # of an instruction that the decoder does not know
     writes_stack_pointer: str
     growth: Rules  # bytes taken; the first rule that fits counts
     branches: Rules  # the address branched to
     reads_only: str  # instructions whose first operand is not their result
     constants: Rules = ()
     stack_copies: Rules = ()
+    spell: Callable[[int], str] = lambda word: "unknown"  # such an instruction, where it could move the stack
     call_bytes: int = 0  # what every function takes without an instruction of its own
 
 
@@ -75,10 +76,25 @@ def _zcmp_push_bytes(word: int) -> int:
     return 16 * (max(registers // 4 + (registers == 15), 1) + extra) if word & 0xFF03 == 0xB802 else 0
 
 
+def _spell_riscv(word: int) -> str:
+    """Of the extensions that the decoder lacks, Zba and Zbs can size a frame. For the rest, the result is enough."""
+    result, first, second = (_RISCV_REGISTERS[word >> shift & 31] for shift in (7, 15, 20))
+    if word & 3 != 3:
+        return "unknown"
+    if word & 0xFE00107F == 0x20000033:
+        return f"sh{word >> 13 & 3}add {result}, {first}, {second}"
+    if word & 0xFE0FF07F == 0x28001013:
+        return f"addi {result}, zero, {1 << (word >> 20 & 31)}"
+    is_float = word & 0x7F in (0x07, 0x27, 0x43, 0x47, 0x4B, 0x4F, 0x53)
+    return "unknown" if is_float else f"unknown {result}, {word:#x}"
+
+
 def _nothing(_: Match) -> int:
     return 0
 
 
+_RISCV_REGISTERS = ["zero", "ra", "sp", "gp", "tp", "t0", "t1", "t2", "s0", "s1", *(f"a{n}" for n in range(8))]
+_RISCV_REGISTERS += [*(f"s{n}" for n in range(2, 12)), "t3", "t4", "t5", "t6"]
 N = r"#?(-?(?:0x[0-9a-f]+|\d+))"
 R = r"([a-z]\w*)"
 
@@ -124,6 +140,7 @@ RISCV = Architecture(
     growth=[
         (r"c\.fsdsp .*", lambda m: _zcmp_push_bytes(m.word(m.address))),
         (rf"(?:c\.)?addi(?:16sp)? sp, (?:sp, )?{N}", lambda m: -m[1]),
+        (rf"sh([123])add sp, {R}, sp", lambda m: -_signed(m.register(2) << m[1])),
         (rf"andi sp, sp, {N}", lambda m: -m[1]),
         (rf"sub sp, sp, {R}", lambda m: _signed(m.register(1))),
         (rf"(?:c\.)?add sp, (?:sp, )?{R}", lambda m: -_signed(m.register(1))),
@@ -142,7 +159,9 @@ RISCV = Architecture(
         (rf"c\.addi {R}, {N}", lambda m: m.register(1) + m[2]),
         (rf"slli {R}, {R}, {N}", lambda m: m.register(2) << m[3]),
         (rf"c\.slli {R}, {N}", lambda m: m.register(1) << m[2]),
+        (rf"sh([123])add {R}, {R}, {R}", lambda m: (m.register(3) << m[1]) + m.register(4)),
     ],
+    spell=_spell_riscv,
 )
 
 
@@ -208,7 +227,8 @@ class Listing:
             while address < end:
                 code = self.function.code[address - self.function.start : end - self.function.start]
                 decoded = [Instruction(a, n, f"{m} {o}".strip()) for a, n, m, o in decoder.disasm_lite(code, address)]
-                found += decoded or [Instruction(address, self.architecture.length(code.ljust(2)), "unknown")]
+                text = self.architecture.spell(int.from_bytes(code[:4], "little"))
+                found += decoded or [Instruction(address, self.architecture.length(code.ljust(2)), text)]
                 address = found[-1].address + found[-1].size
         return found
 
