@@ -38,7 +38,8 @@ STEPS = [
     lambda a, b, k: jnp.maximum(convolve(a, KERNEL, (k % 3, 2 - k % 3)), 0),
     lambda a, b, k: lax.reduce_window(a, -jnp.inf, lax.max, (3, 2), (1, 1), "SAME"),
     lambda a, b, k: a.at[k].set(a[k + 1]).at[:, k].add(b[:, 0]),
-    lambda a, b, k: a.at[k : k + 6].set(a[:6]),
+    # Without the barrier, XLA copies in place over rows that it has yet to read, and differs from eager JAX.
+    lambda a, b, k: a.at[k : k + 6].set(lax.optimization_barrier(a[:6])),
     lambda a, b, k: a[(jnp.arange(ROWS) * 5 + (b[0, 0] > 9)) % ROWS],
     lambda a, b, k: jnp.roll(a > 99, k) + b,
     lambda a, b, k: lax.scan(lambda c, row: (0.5 * c + row, c), b[0], a, reverse=k % 2 == 0)[1],
