@@ -132,7 +132,7 @@ def _to_fixed_point(captured: Captured, options: Options) -> Any:
     samples = (
         None if options.calibration is None else [_flat_sample(captured.arguments, x) for x in options.calibration]
     )
-    with jax.experimental.enable_x64(jax.config.jax_enable_x64 and options.precision is None):
+    with jax.experimental.enable_x64(jax.config.read("jax_enable_x64") and options.precision is None):
         return convert(captured.jaxpr, captured.signature, options.fixed_point, samples)
 
 

@@ -144,7 +144,7 @@ RISCV = Architecture(
         (rf"andi sp, sp, {N}", lambda m: -m[1]),
         (rf"sub sp, sp, {R}", lambda m: _signed(m.register(1))),
         (rf"(?:c\.)?add sp, (?:sp, )?{R}", lambda m: -_signed(m.register(1))),
-        (r"\S+ sp, s0(?:, \S+)?", _nothing),  # restored from the frame pointer
+        (r"\S+ sp, s0(?:, \S+)?|sh[123]add sp, \w+, s0", _nothing),  # restored from the frame pointer
     ],
     branches=[
         (rf"(?:c\.)?j(?:al)? (?:{R}, )?{N}", lambda m: m.address + m[2]),

@@ -28,7 +28,8 @@ def _ranges(elf: Elf, source_files: Sequence[str]) -> Iterator[tuple[int, int, L
             continue
         rows = [entry.state for entry in program.get_entries() if entry.state]
         # Line 0 marks code that the optimiser made up or merged. It serves its neighbours in the same function.
-        location, unowned = None, []
+        location = None
+        unowned: list[tuple[int, int]] = []
         for row, following in zip(rows, rows[1:]):
             if row.end_sequence or row.address in starts:
                 location, unowned = None, []
