@@ -84,3 +84,10 @@ def test_plain_integer_jax_reaches_the_int8_instructions(target, instruction):
     weights, x = ((50 * normal(*shape)).clip(-128, 127).astype(np.int8) for shape in [(100, 10), (7, 100)])
     program = check(lambda x: jnp.dot(x, weights, preferred_element_type=jnp.int32), x, target=target)
     assert instruction in program.stages["assembly"]
+
+
+def test_a_long_sum_keeps_its_low_bits():
+    def sums(x):
+        return x.sum(), x.reshape(-1, 3).mean(0), x.reshape(3, 7, -1).sum((0, 2)), (x + 1j * x).sum()
+
+    check(sums, np.full(3 * 7 * 2381, 0.1, np.float32), target="cortex-m4f", tolerance=5e-6)

@@ -130,3 +130,9 @@ def test_a_size_outside_returns_a_code(options):
 def test_refusals(function, options, message):
     with pytest.raises(barejax.CompileError, match=message):
         barejax.compile(function, *spec("n"), **options)
+
+
+def test_a_long_bounded_sum():
+    program = barejax.compile(jnp.sum, *spec("n, 3"), target="cortex-m4f", bounds={"n": 400})
+    for n in (1, 43, 128, 400):
+        assert_agrees(program, jnp.sum, normal(n, 3) + 1)

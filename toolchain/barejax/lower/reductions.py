@@ -1,5 +1,6 @@
-"""Folds over axes, always in row-major order."""
+"""Folds over axes, in row-major order."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -11,13 +12,50 @@ from barejax.lower.context import Context
 from barejax.lower.scalar import Scalar
 from barejax.lower.tensors import Computed, Position, Registers, Tensor, is_flat
 
+_BLOCK = 128
+
 
 def _split(context: Context, node: Node) -> tuple[list[Tensor], list[Tensor]]:
     operands = context.operands(node)
     return operands[: len(node.results)], operands[len(node.results) :]
 
 
+def _is_long_sum(context: Context, node: Node, count: affine.Index) -> bool:
+    (combine,) = node.regions
+    adds = all(x.node and x.op == "add" and {*x.node.operands} <= {*combine.arguments} for x in combine.results)
+    floats = all(value.dtype.kind == "f" for value in node.results) and len(combine.nodes) == len(node.results)
+    return adds and floats and affine.high(count) > 2 * _BLOCK and context.builder.target.backend != "hls"
+
+
+def _sum_in_blocks(
+    context: Context, node: Node, xs: Sequence[Tensor], initials: Sequence[Tensor], at: Position
+) -> list[Scalar]:
+    """A running sum of many terms loses their low bits. XLA sums in blocks too."""
+    builder, inner = context.builder, xs[0].shape[len(at) :]
+    count, zeros = affine.size(inner), [Registers(builder, (), [builder.constant(0, x.dtype)]) for x in xs]
+    totals = [builder.variable(initial.at(())) for initial in initials]
+    block = _BLOCK * max(math.isqrt(affine.high(count)) // _BLOCK, 1)
+
+    def add(start: affine.Index, length: affine.Index) -> None:
+        parts = [x.view((length,), lambda i: (*at, *affine.unflatten(start + i[0], inner))) for x in xs]
+        for total, part in zip(totals, _fold_in_order(context, node, parts, zeros, ())):
+            total.set(total.get() + part)
+
+    with builder.loop(count // block) as i:
+        add(i * block, block)
+    if count % block != 0:
+        add(count - count % block, count % block)
+    return [total.get() for total in totals]
+
+
 def _fold(context: Context, node: Node, xs: Sequence[Tensor], initials: Sequence[Tensor], at: Position) -> list[Scalar]:
+    is_long = _is_long_sum(context, node, affine.size(xs[0].shape[len(at) :]))
+    return (_sum_in_blocks if is_long else _fold_in_order)(context, node, xs, initials, at)
+
+
+def _fold_in_order(
+    context: Context, node: Node, xs: Sequence[Tensor], initials: Sequence[Tensor], at: Position
+) -> list[Scalar]:
     builder, (combine,), inner = context.builder, node.regions, xs[0].shape[len(at) :]
     totals = [initial.at(()) for initial in initials]
     cost = sum(x.cost for x in xs) + 2 * len(combine.nodes)
