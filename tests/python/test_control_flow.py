@@ -1,5 +1,6 @@
 """Converted functions, traced by JAX, against the same functions run by Python on NumPy arrays."""
 
+import ast
 import copy
 import dataclasses
 import functools
@@ -349,6 +350,12 @@ def test_plain_tracing_asks_for_conversion(function):
     with pytest.raises(Exception) as caught:  # noqa: B017
         jax.make_jaxpr(function)(LINES[0])
     assert needs_conversion(caught.value)
+
+
+def test_nodes_that_all_syntax_trees_share_are_left_alone():
+    """Catalyst's own AutoGraph fails if they have a position."""
+    traced(break_continue_else)
+    assert not any(vars(node.ctx) for node in ast.walk(ast.parse("a = b")) if isinstance(node, ast.Name))
 
 
 def test_other_errors_do_not():

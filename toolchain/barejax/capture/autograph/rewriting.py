@@ -224,7 +224,8 @@ class _BlockRewriter(ast.NodeTransformer):
 
     @staticmethod
     def _placed(statements: list[ast.stmt], owner: ast.stmt) -> list[ast.stmt]:
-        for node in (inner for statement in statements for inner in ast.walk(statement)):
+        # The parser shares nodes such as Load among all trees in the process, and they must stay without a position.
+        for node in (inner for statement in statements for inner in ast.walk(statement) if inner._attributes):
             for key, value in zip(_POSITION, (owner.lineno, owner.col_offset) * 2):
                 setattr(node, key, value)
         return statements
