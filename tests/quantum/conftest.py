@@ -1,3 +1,5 @@
+import warnings
+
 import jax
 import pytest
 from jax.experimental import enable_x64
@@ -10,5 +12,6 @@ def catalyst():
     import catalyst
 
     jax.config.update("jax_enable_x64", before)
-    with enable_x64():
+    with enable_x64(), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "float64 arithmetic")
         yield catalyst

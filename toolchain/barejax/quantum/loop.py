@@ -85,7 +85,8 @@ def run_loop(
             *_, statistics, batch = runner.call([np.array([count, *limits], _COUNT), *states, statistics]).results
             outcomes.append(batch[:count])
     rounds, overruns, total, worst = map(int, statistics)
-    latencies = (total / rounds * per_tick, round(worst * per_tick)) if board else (None, None)
+    longest = round(worst * per_tick)  # a tick is a fraction of an instruction, so the mean could come out above this
+    latencies = (min(round(total / rounds * per_tick, 1), longest), longest) if board else (None, None)
     return LoopReport(np.concatenate(outcomes), np.array(qpu.shots), rounds, overruns, *latencies)
 
 
