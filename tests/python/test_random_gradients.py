@@ -61,7 +61,6 @@ def test_agrees_with_forward_mode(catalyst, seed, tmp_path):
     points = np.random.default_rng(seed).uniform(-1, 1, (5, 6)).astype(np.float32)
     target = ("cortex-m4f", "rv32imac")[seed % 2]
     program = barejax.compile(catalyst.grad(loss), points[0], target=target, tape_bytes=60_000)
-    print("ENZYME" if "@barejax_vjp" in program.library.lowered.llvm_ir else "JAXROUTE")
     reference = jax.jit(jax.jacfwd(barejax.autograph(loss)))
     for point in points:
         np.testing.assert_allclose(program(point), reference(point), rtol=2e-3, atol=2e-4, err_msg=text)
