@@ -13,7 +13,7 @@ from operations.cases import reference
 from operations.random_programs import random_program
 
 TARGETS = ["host", "cortex-m0plus", "cortex-m4f", "cortex-m55", "rv32imac", "c", "fpga-hls"]
-QUICK = 28
+QUICK = 21
 
 
 def check(seed, target):

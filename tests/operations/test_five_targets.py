@@ -1,0 +1,26 @@
+"""The programs that similar compilers get wrong, and the workloads that rest on expansions, on each kind of core."""
+
+import runpy
+from pathlib import Path
+
+import pytest
+from agreement import check
+from edge_cases import CASES
+from operations.cases import Case, Table
+
+TARGETS = ["host", "cortex-m0plus", "cortex-m4f", "cortex-m55", "rv32imac"]
+TABLE = Table({name: Case(function, *arguments) for name, (function, arguments) in CASES.items()})
+WORKLOADS = Path(__file__).parents[2] / "examples" / "workloads"
+
+
+@pytest.mark.parametrize("core", TARGETS)
+def test_edge_cases(core):
+    for name in CASES:
+        TABLE.check(name, core)
+
+
+@pytest.mark.parametrize("core", TARGETS)
+@pytest.mark.parametrize("name", ["ekf", "mfcc", "rfft", "train"])
+def test_workload(name, core):
+    module = runpy.run_path(str(WORKLOADS / f"{name}.py"))
+    check(module["step"], *module["example_inputs"](), target=core)
