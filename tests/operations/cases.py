@@ -29,8 +29,11 @@ class Table:
 
     def _compiled(self, target):
         with jax.experimental.enable_x64(self.x64):
-            program = barejax.compile(self._function, self._arguments, target=target, name="table")
-            return dict(zip(self.cases, program(self._arguments)))
+            try:
+                program = barejax.compile(self._function, self._arguments, target=target, name="table")
+                return dict(zip(self.cases, program(self._arguments)))
+            except Exception as error:  # kept, or each case would compile the table again
+                return error
 
     @functools.cached_property
     def expected(self):
@@ -38,6 +41,8 @@ class Table:
             return dict(zip(self.cases, reference(self._function, self._arguments)))
 
     def check(self, name, target):
+        if isinstance(self.compiled(target), Exception):
+            raise self.compiled(target)
         assert_same(self.compiled(target)[name], self.expected[name], self.cases[name].slack)
 
 

@@ -34,7 +34,7 @@ UNARY = {
     "round": (lax.round, lambda x: np.copysign(abs(np.trunc(x)) + (abs(x - np.trunc(x)) >= 0.5), x), 0, 0),
 }
 BINARY = {
-    "pow": (lax.pow, np.power, 5, 5),
+    "pow": (lax.pow, np.power, 2, 2),
     "atan2": (lax.atan2, np.arctan2, 2, 2),
     "rem": (lax.rem, np.fmod, 0, 0),
 }

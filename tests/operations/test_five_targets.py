@@ -4,6 +4,7 @@ import runpy
 from pathlib import Path
 
 import pytest
+
 from agreement import check
 from edge_cases import CASES
 from operations.cases import Case, Table

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from barejax import dtypes
-from barejax.dtypes import BOOL, F32, F64, HALVES, I32, I64
+from barejax.dtypes import BOOL, F32, F64, HALVES
 from barejax.errors import CompileError
 from barejax.graph.ir import Node
 from barejax.lower import halves, intrinsics, mathlib

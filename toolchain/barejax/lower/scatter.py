@@ -53,12 +53,11 @@ def scatter(context: Context, node: Node, straight: bool) -> Sequence[Tensor]:
                 Registers(builder, (), [builder.select(applies, x.at(position), 0)]).view(shape, lambda _: ())
                 for x in offsets
             ]
-            index = builder.scalar(
-                affine.flatten(elements.offset_position(node, shape, safe, position), targets[0].shape)
-            )
-            for i, old in enumerate(rows):
-                if (hit := applies & index.eq(i)).constant is None or hit.constant:
-                    rows[i] = tuple(builder.select(hit, a, b) for a, b in zip(combined(old, new), old))
+            where = elements.offset_position(node, shape, safe, position)
+            chosen = builder.scalar(affine.flatten(where, targets[0].shape))
+            for i, row in enumerate(rows):
+                if (hit := applies & chosen.eq(i)).constant is None or hit.constant:
+                    rows[i] = tuple(builder.select(hit, a, b) for a, b in zip(combined(row, new), row))
         return [Registers(builder, target.shape, column) for target, column in zip(targets, zip(*rows))]
 
     places = [nests.copy_of(target) for target in targets]

@@ -34,7 +34,7 @@ def uninitialized(shape: tuple[int, ...], dtype: np.dtype) -> jax.Array:
 
 
 def _starts(index: tuple[Scalar, ...]) -> list[Scalar]:
-    return [np.int32(max(i, 0)) if isinstance(i, int) else i for i in index]
+    return [np.int32(max(i, 0)) if isinstance(i, int) else i.astype(np.int32) for i in index]
 
 
 def _as_tuple(index: Scalar) -> tuple[Scalar, ...]:

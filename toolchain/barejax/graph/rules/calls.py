@@ -10,6 +10,7 @@ result, and returns an int32. A negative one ends the program with that code.
 """
 
 import re
+from typing import Any
 
 from barejax import dtypes
 from barejax.errors import CompileError
@@ -20,7 +21,8 @@ _COLLECTIVE = "it needs several devices, and barejax compiles for one"
 _REASONS = {
     r"python_(cpu|gpu)_callback|infeed|outfeed|\.send$|\.recv$": f"{_CALLBACK}\n  try: return the value, or call C "
     "with barejax.c_function",
-    r"all_(reduce|gather|to_all)|collective_|reduce_scatter|(partition|replica)_id|manual_computation|SPMD": _COLLECTIVE,
+    r"all_(reduce|gather|to_all)|collective_|reduce_scatter": _COLLECTIVE,
+    r"(partition|replica)_id|manual_computation|SPMD": _COLLECTIVE,
 }
 
 
@@ -41,7 +43,7 @@ def _call(op: Op) -> list[Parts]:
     if any(None in shape for _, shape in op.types):
         raise CompileError(f"{op['symbol']} returns an array of a bounded size: use variants= for it", graph.location)
     types = [(dtypes.real_part(t), shape + (2,) * (t.kind == "c")) for t, shape in op.types if t is not None]
-    flags = {name: bool(op.get(name, False)) for name in ("qpu", "by_value", "returns_value")}
+    flags: dict[str, Any] = {name: bool(op.get(name, False)) for name in ("qpu", "by_value", "returns_value")}
     effects = bool(op.get("has_side_effect", False))
     results = iter(graph.node("call", operands, types, has_effects=effects, symbol=op["symbol"], **flags))
     return [

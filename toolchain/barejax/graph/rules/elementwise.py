@@ -1,5 +1,7 @@
 """Elementwise operations, and the complex arithmetic that needs no expansion."""
 
+from collections.abc import Sequence
+
 import ml_dtypes
 import numpy as np
 
@@ -24,7 +26,7 @@ def _linear(op: Op, *operands: Value) -> Value:
 
 
 @rule("multiply")
-def _multiply(op: Op) -> list[Parts]:
+def _multiply(op: Op) -> Sequence[Parts]:
     apply = op.graph.apply
     if op.dtype.kind != "c":
         return on_reals(op)

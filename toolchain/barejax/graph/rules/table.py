@@ -75,7 +75,7 @@ def rule(*names: str) -> Callable[[Rule], Rule]:
 
 
 def each_part(*names: str) -> Callable[[Callable[..., Value]], Rule]:
-    """Register `function(op, *operands)`, which treats the halves of complex numbers alike. Real operands go to both."""
+    """Register `function(op, *operands)`, which treats both parts of a complex number alike. Real ones go to both."""
 
     def register(function: Callable[..., Value]) -> Rule:
         def apply(op: Op) -> list[Parts]:

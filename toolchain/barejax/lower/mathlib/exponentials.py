@@ -15,9 +15,9 @@ from barejax.lower.mathlib.floats import (
     is_zero,
     nearest_multiple,
     select,
+    shortened,
     size_bits,
     split_constant,
-    upper_half,
 )
 from barejax.lower.mathlib.rounding import floor
 from barejax.lower.mathlib.series import LN2, fit, polynomial
@@ -82,6 +82,10 @@ def _log_term(n: int) -> Fraction:
     return Fraction(2, 2 * n + 3)
 
 
+def _log_tail_term(n: int) -> Fraction:
+    return _log_term(n + 1)
+
+
 def _log_parts(x: Scalar) -> tuple[Scalar, Scalar]:
     """The whole k and the m between 0.707 and 1.415 for which a positive, finite x is 2^k m."""
     form = format_of(x)
@@ -90,11 +94,6 @@ def _log_parts(x: Scalar) -> tuple[Scalar, Scalar]:
     steps = bits(normal) - form.bits_of(0.5**0.5) & -form.unit
     k = (steps >> form.fraction_bits).astype(dtypes.I32)
     return select(subnormal, k - form.fraction_bits, k).astype(x.dtype), (bits(normal) - steps).bitcast(x.dtype)
-
-
-def _log_series(s: Scalar, degree: int) -> Scalar:
-    """The R for which log((1 + s) / (1 - s)) is s (2 + R)."""
-    return s * s * polynomial(s * s, fit(_log_term, 0, 0.0295, degree))
 
 
 def _is_positive_and_finite(x: Scalar) -> Scalar:
@@ -113,7 +112,9 @@ def log(x: Scalar) -> Scalar:
         k, m = _log_parts(x)
         f = m - 1
         s = f / (m + 1)
-        return k * ln2_high + (f - (s * (f - _log_series(s, form.pick(2, 7))) - k * ln2_low))
+        # log(m) is s (2 + series), and 2 s is f - s f.
+        series = s * s * polynomial(s * s, fit(_log_term, 0, 0.0295, form.pick(2, 7)))
+        return k * ln2_high + (f - (s * (f - series) - k * ln2_low))
 
     return x.builder.branch(_is_positive_and_finite(x), regular, lambda: _log_of_edge(x))
 
@@ -127,17 +128,24 @@ def log1p(x: Scalar) -> Scalar:
 
 
 def _long_log(x: Scalar) -> tuple[Scalar, Scalar]:
-    """log(x) as a number of half the precision and a remainder, which together have six more bits than one float."""
+    """log(x) as a number of half the precision and a remainder, which together have ten more bits than one float."""
     form = format_of(x)
     ln2_high, ln2_low = _ln2(form)
     k, m = _log_parts(x)
     f, inverse = m - 1, 1 / (m + 1)
-    s_high, divisor_high = upper_half(f * inverse), upper_half(m + 1)
+    s_high, divisor_high = shortened(f * inverse), shortened(m + 1)
     s_low = (f - s_high * divisor_high - s_high * (m - (divisor_high - 1))) * inverse
     s = s_high + s_low
-    whole, rest = k * ln2_high, s * _log_series(s, form.pick(3, 8))
-    high = upper_half(whole + (s * 2 + rest))
-    return high, whole - high + s_high * 2 + rest + (s_low * 2 + k * ln2_low)
+    # The series is 2 s + 2/3 s^3 + ..., and its second term needs extra bits too.
+    short = shortened(s, factors=3)
+    cube = short * short * short
+    cubic = shortened(cube * (2 / 3))
+    cubic_low = (cube * 2 - cubic * 3 + (s_high - short + s_low) * 2 * (s * (s + short) + short * short)) * (1 / 3)
+    z = s * s
+    rest = cubic_low + s * z * z * polynomial(z, fit(_log_tail_term, 0, 0.0295, form.pick(2, 7)))
+    whole = k * ln2_high
+    high = shortened(whole + (s * 2 + cubic + rest))
+    return high, whole - high + s_high * 2 + cubic + (rest + s_low * 2 + k * ln2_low)
 
 
 @helper
@@ -146,7 +154,7 @@ def _power_of_size(size: Scalar, y: Scalar) -> Scalar:
     estimate = y * select(_is_positive_and_finite(size), log_high + log_low, _log_of_edge(size))
 
     def regular() -> Scalar:
-        y_high = upper_half(y)
+        y_high = shortened(y)
         product, tail = y_high * log_high, (y - y_high) * log_high + y * log_low
         total = product + tail
         k, p = _exp_parts(total, product - total + tail)

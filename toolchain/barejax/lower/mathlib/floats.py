@@ -104,9 +104,10 @@ def nearest_multiple(x: Scalar, step: float = 1.0) -> tuple[Scalar, Scalar]:
     return shifted - shifter, (bits(shifted) - form.bits_of(shifter)).astype(dtypes.I32)
 
 
-def upper_half(x: Scalar) -> Scalar:
-    """x with so few bits that the product of two such numbers is exact."""
-    return (bits(x) & -(1 << format_of(x).fraction_bits // 2 + 1)).bitcast(x.dtype)
+def shortened(x: Scalar, factors: int = 2) -> Scalar:
+    """x with so few bits that a product of that many such numbers is exact."""
+    precision = format_of(x).fraction_bits + 1
+    return (bits(x) & -(1 << precision - precision // factors)).bitcast(x.dtype)
 
 
 def split_constant(value: Fraction, *widths: int) -> list[float]:
