@@ -77,10 +77,11 @@ def _firmware(program: Program, samples: Samples) -> Firmware | None:
 
 
 def _run(arguments: Namespace) -> Result:
-    from barejax.library import write_files
-
     source = load_source(arguments)
     program = compile_source(arguments, source)
+
+    from barejax.library import write_files
+
     samples, library, folder = source.samples(program), program.library, arguments.output
     if arguments.synthesize and library.target.backend != "hls":
         raise CompileError(f"--synthesize is for an FPGA, not for {library.target.name}")

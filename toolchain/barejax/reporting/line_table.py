@@ -53,4 +53,4 @@ class LineTable:
         index = bisect.bisect(self._ranges, address, key=lambda found: found[0]) - 1
         if index >= 0 and address < self._ranges[index][1]:
             return self._ranges[index][2]
-        return self.function(address).name
+        return self.function(address).name.removeprefix(".L")
