@@ -91,3 +91,9 @@ def test_a_long_sum_keeps_its_low_bits():
         return x.sum(), x.reshape(-1, 3).mean(0), x.reshape(3, 7, -1).sum((0, 2)), (x + 1j * x).sum()
 
     check(sums, np.full(3 * 7 * 2381, 0.1, np.float32), target="cortex-m4f", tolerance=5e-6)
+
+
+def test_the_largest_magnitude_keeps_nan_and_infinity():
+    x = normal(4, 20)
+    x[0, 3], x[1, 19], x[2] = -np.nan, -np.inf, -0.0
+    check(lambda x: (jnp.abs(x).max(1), jnp.abs(x).max(0), jnp.abs(x[3]).max(initial=9.0)), x, target="cortex-m4f")

@@ -122,12 +122,8 @@ class _Planner:
         if len(uses) > 1:
             return self._join(node, uses) if node.is_elementwise else None
         (use,) = uses
-        if (
-            kept
-            or use.step.nodes >= _MOST_NODES
-            or use.repeated
-            and not (node.op == "pad" and use.step.roots[0].op == "reduce")
-        ):
+        pads_windows = node.op == "pad" and any(root.op == "reduce" for root in use.step.roots)
+        if kept or use.step.nodes >= _MOST_NODES or use.repeated and not pads_windows:
             return None
         if node.op == "contract":
             if self._is_straight(node, uses):

@@ -52,7 +52,7 @@ def vector_tiles(builder: Builder, count: Index, width: int, lanes: int) -> Iter
 
 def unrolling(builder: Builder, cost: int) -> int:
     """How many copies of a loop body with this cost are worth their flash."""
-    return builder.tuning.unroll if cost <= 6 else min(builder.tuning.unroll, 2) if cost <= 12 else 1
+    return builder.tuning.unroll if cost <= 12 else min(builder.tuning.unroll, 2) if cost <= 16 else 1
 
 
 def positions(builder: Builder, shape: Shape, flat: bool, width: int = 1, lanes: int = 1) -> Iterator[list[Position]]:

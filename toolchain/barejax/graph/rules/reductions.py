@@ -41,8 +41,22 @@ def _reduce(op: Op) -> list[Parts]:
     xs, initials, combine = _inputs(op)
     reduced = sorted(op["dimensions"])
     order = [d for d in range(len(xs[0].shape)) if d not in reduced] + reduced
-    results = reduce(op.graph, [op.graph.transpose(x, order) for x in xs], initials, len(reduced), combine)
+    graph = op.graph
+    if _is_largest_magnitude(xs, initials, combine):
+        # Magnitudes are ordered as their bits are, with NaN above the rest. Integers compare in half the time.
+        bits = graph.transpose(graph.bitcast(xs[0], dtypes.U32), order)
+        greater = graph.region([(dtypes.U32, ())] * 2, lambda a, b: [graph.apply("maximum", a, b)])
+        (largest,) = reduce(graph, [bits], [graph.constant(0, dtypes.U32)], len(reduced), greater)
+        return [(graph.bitcast(largest, dtypes.F32),)]
+    results = reduce(graph, [graph.transpose(x, order) for x in xs], initials, len(reduced), combine)
     return regroup(results, op.operands[: len(op.types)])
+
+
+def _is_largest_magnitude(xs: Sequence[Value], initials: Sequence[Value], combine: Region) -> bool:
+    if len(xs) != 1 or xs[0].op != "abs" or xs[0].dtype != dtypes.F32 or affine.low(xs[0].size) < 1:
+        return False
+    is_maximum = [(node.op, {*node.operands}) for node in combine.nodes] == [("maximum", {*combine.arguments})]
+    return is_maximum and initials[0].uniform is not None and initials[0].uniform <= 0
 
 
 def _windows(
