@@ -1,6 +1,6 @@
 """An envelope detector as a streaming FPGA block for the PYNQ-Z2, in 16-bit fixed point.
 
-python examples/hls_project.py out/
+python examples/hls_project.py build/envelope
 """
 
 import sys
@@ -57,4 +57,4 @@ def main(folder):
 
 
 if __name__ == "__main__":
-    main(sys.argv[1] if len(sys.argv) > 1 else "out")
+    main(sys.argv[1] if len(sys.argv) > 1 else "build/envelope")
