@@ -143,3 +143,8 @@ TABLES = {
 @pytest.mark.parametrize(("table", "name"), [(key, name) for key, table in TABLES.items() for name in table.cases])
 def test_agrees_with_jit(table, name, target):
     TABLES[table].check(name, target)
+
+
+def test_a_known_mask_fills_every_lane_of_a_vector():
+    table = Table({"mask": Case(lambda x: (x, x.astype(np.uint8).astype(np.int32) >= 0), integers(0, 9, 80))})
+    table.check("mask", "cortex-m55")

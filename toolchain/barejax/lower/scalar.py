@@ -160,7 +160,7 @@ class Scalar:
             return self
         if self.constant is not None:
             undefined = dtype.kind != "f" and not np.isfinite(self.constant)
-            return self.builder.constant(0 if undefined else self.constant, dtype)
+            return self.builder.constant(0 if undefined else self.constant, dtype, self.lanes)
         extends, sign = dtypes.bits(dtype) > dtypes.bits(self.dtype), "s" if self.dtype.kind == "i" else "u"
         if self.dtype.kind == "f":
             name = ("extf" if extends else "truncf") if dtype.kind == "f" else "fpto" + "us"[dtype.kind == "i"] + "i"
@@ -177,7 +177,7 @@ class Scalar:
         if dtype == self.dtype or dtypes.is_integer(dtype) and dtypes.is_integer(self.dtype):
             return self.astype(dtype)
         if self.constant is not None:
-            return self.builder.constant(np.asarray(self.constant).view(dtype)[()], dtype)
+            return self.builder.constant(np.asarray(self.constant).view(dtype)[()], dtype, self.lanes)
         return self._cast("bitcast", dtype)
 
     def _cast(self, name: str, dtype: np.dtype, within: Range | None = None) -> Scalar:
