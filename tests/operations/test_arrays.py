@@ -146,5 +146,5 @@ def test_agrees_with_jit(table, name, target):
 
 
 def test_a_known_mask_fills_every_lane_of_a_vector():
-    table = Table({"mask": Case(lambda x: (x, x.astype(np.uint8).astype(np.int32) >= 0), integers(0, 9, 80))})
+    table = Table({"mask": Case(lambda x: (x, x.astype(np.uint8).astype(np.int32) < 0), integers(0, 9, 80))})
     table.check("mask", "cortex-m55")

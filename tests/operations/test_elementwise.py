@@ -86,3 +86,11 @@ TABLES = {
 @pytest.mark.parametrize(("table", "name"), [(key, name) for key, table in TABLES.items() for name in table.cases])
 def test_agrees_with_jit(table, name, target):
     TABLES[table].check(name, target)
+
+
+def test_vector_comparisons_keep_nan():
+    def compare(a, b):
+        with_zero = [each(ORDER)(*pair) for pair in ((a, jnp.zeros_like(a)), (jnp.zeros_like(a), a), (a, a))]
+        return each(ORDER)(a, b), with_zero, jnp.clip(a, -1, 1), jnp.sign(a), a.astype(bool), a.astype(np.int16)
+
+    Table({"compare": Case(compare, *edge_pairs(np.float32))}).check("compare", "cortex-m55")

@@ -7,6 +7,7 @@ one dtype, which decides between signed and unsigned; a Python number takes the 
 
 from __future__ import annotations
 
+import functools
 import operator
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -265,14 +266,27 @@ def _float_binary(name: str, a: Scalar, b: Scalar) -> Scalar:
     return builder.op(template, builder.same_lanes(a, b), a.dtype)
 
 
+def _compare_floats(name: str, a: Scalar, b: Scalar) -> Scalar:
+    template = f"arith.cmpf {'u' if name == 'ne' else 'o'}{name}, {{0}}, {{1}} : {{0.type}}"
+    if max(a.lanes, b.lanes) == 1 or any(x.constant is not None and x.constant != 0 for x in (a, b)):
+        return a.builder.op(template, a.builder.same_lanes(a, b), dtypes.BOOL)
+    # For Helium, LLVM turns 0 > x into a test that NaN passes, and looks for NaN that way too. So the bits decide.
+    ordered = functools.reduce(operator.and_, [x.bitcast(dtypes.I32) & 0x7FFFFFFF <= 0x7F800000 for x in (a, b)])
+    if a is b:
+        holds = a.builder.constant(getattr(operator, name)(0, 0), dtypes.BOOL)
+    else:
+        holds = a.builder.op(template, a.builder.same_lanes(a, b), dtypes.BOOL)
+    return holds | ~ordered if name == "ne" else holds & ordered
+
+
 def _compare(name: str, a: Scalar, b: Scalar) -> Scalar:
     assert a.dtype == b.dtype and a.dtype not in dtypes.HALVES, (name, a.dtype, b.dtype)
     builder, test = a.builder, getattr(operator, name)
     if a.constant is not None and b.constant is not None:
         return builder.constant(test(a.constant, b.constant), dtypes.BOOL)
     if a.dtype.kind == "f":
-        predicate = f"cmpf {'u' if name == 'ne' else 'o'}{name}"
-    elif name in ("eq", "ne"):
+        return _compare_floats(name, a, b)
+    if name in ("eq", "ne"):
         if a.high < b.low or b.high < a.low or a is b:
             return builder.constant((a is b) == (name == "eq"), dtypes.BOOL)
         predicate = f"cmpi {name}"
