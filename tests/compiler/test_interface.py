@@ -71,3 +71,10 @@ def test_the_llvm_ir_stands_alone():
     assert "scf.for" in program.stages["loops"]
     declared = [line for line in program.stages["llvm"].splitlines() if line.startswith("declare")]
     assert all("@llvm." in line for line in declared)
+
+
+def test_division_by_a_constant_has_the_last_bit_of_xla():
+    def divide(x):
+        return x / 3, x / jax.lax.optimization_barrier(jnp.float32(3))
+
+    check(divide, normal(200), target="cortex-m4f", tolerance=0)

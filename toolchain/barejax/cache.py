@@ -23,9 +23,12 @@ _TOOLS = ("jax", "jaxlib", "llvmlite", "numpy", "pennylane-catalyst")
 Entry = Mapping[str, bytes]
 
 
+def user_cache() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))
+
+
 def cache_folder() -> Path:
-    base = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    return Path(os.environ.get("BAREJAX_CACHE_DIR") or Path(base, "barejax")).absolute()
+    return Path(os.environ.get("BAREJAX_CACHE_DIR") or user_cache() / "barejax").absolute()
 
 
 def _digest(*parts: str | bytes) -> str:

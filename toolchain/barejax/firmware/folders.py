@@ -8,12 +8,11 @@ import shutil
 import tempfile
 from pathlib import Path
 
+from barejax import cache
 
-def _writable(variable: str, default: str, below: str = "") -> Path | None:
-    """The folder that `variable` names, or else `default` in the user's cache."""
-    with contextlib.suppress(OSError, RuntimeError):
-        named = os.environ.get(variable) or Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", default)
-        folder = Path(named, below).absolute()
+
+def _writable(folder: Path) -> Path | None:
+    with contextlib.suppress(OSError):
         folder.mkdir(parents=True, exist_ok=True)
         if os.access(folder, os.W_OK):
             return folder
@@ -29,8 +28,9 @@ def _private_folder() -> Path:
 
 
 def cache_folder() -> Path:
-    return _writable("BAREJAX_CACHE_DIR", "barejax", "runtime") or _private_folder()
+    return _writable(cache.cache_folder() / "runtime") or _private_folder()
 
 
 def zig_cache_folder() -> Path:
-    return _writable("ZIG_GLOBAL_CACHE_DIR", "zig") or cache_folder() / "zig"
+    named = os.environ.get("ZIG_GLOBAL_CACHE_DIR") or cache.user_cache() / "zig"
+    return _writable(Path(named).absolute()) or cache_folder() / "zig"

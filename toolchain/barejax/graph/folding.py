@@ -1,10 +1,10 @@
 """Evaluates operations on constants with NumPy, to the results that the compiled code would give."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from scipy import special
 
 from barejax import affine, dtypes
 from barejax.graph.ir import Node, Value, axis_symbols, compact
@@ -19,7 +19,7 @@ _REAL_FUNCTIONS: dict[str, Callable[..., np.ndarray]] = {
     "exponential_minus_one": np.expm1,
     "log": np.log,
     "log_plus_one": np.log1p,
-    "logistic": special.expit,
+    "logistic": lambda x: np.exp(np.minimum(x, 0)) / (1 + np.exp(-abs(x))),
     "tanh": np.tanh,
     "sine": np.sin,
     "cosine": np.cos,
@@ -29,7 +29,7 @@ _REAL_FUNCTIONS: dict[str, Callable[..., np.ndarray]] = {
     "cbrt": np.cbrt,
     "sqrt": np.sqrt,
     "rsqrt": lambda x: 1 / np.sqrt(x),
-    "erf": special.erf,
+    "erf": np.vectorize(math.erf, otypes=[float]),
     "divide": np.divide,
     "remainder": np.fmod,
     "floor": np.floor,

@@ -124,6 +124,7 @@ def _rounding_shift(node: Node, x: Scalar, count: Scalar) -> Scalar:
 
 _WITH_ATTRIBUTES: dict[str, Callable[..., Scalar]] = {
     "convert": lambda node, x: convert(x, node.result.dtype),
+    "opaque": lambda node, x: x,
     "bitcast": lambda node, x: x.bitcast(node.result.dtype),
     "select": lambda node, condition, a, b: condition.builder.select(condition, a, b),
     "high_multiply": lambda node, x, multiplier: intrinsics.high_multiply(x, multiplier, node["normalized"]),

@@ -98,7 +98,17 @@ def _pad(op: Op, x: Value, filler: Value, *amounts: Value) -> Value:
     return op.graph.pad(x, filler, low, high, op.static(interior))
 
 
-@rule("optimization_barrier", "@Sharding", "@LayoutConstraint", "@annotate_device_placement", "sdy.sharding_constraint")
+@rule("optimization_barrier")
+def _barrier(op: Op) -> list[Parts]:
+    """A float constant becomes unknown, so that dividing by it stays a division, as in XLA."""
+
+    def hidden(x: Value) -> Value:
+        return op.graph.apply("opaque", x) if x.constant is not None and x.dtype.kind == "f" else x
+
+    return [tuple(map(hidden, parts)) for parts in op.operands]
+
+
+@rule("@Sharding", "@LayoutConstraint", "@annotate_device_placement", "sdy.sharding_constraint")
 @rule("@xla.sdy.FuncResultSharding", "sdy.reshard")
 def _identity(op: Op) -> list[Parts]:
     return op.operands
