@@ -33,7 +33,7 @@ def import_stim() -> Any:
     try:
         import stim
     except ImportError:
-        raise CompileError("this needs Stim; install it with `pip install barejax[qec]`") from None
+        raise CompileError("this needs Stim\n  try: pip install stim pymatching") from None
     return stim
 
 
