@@ -42,7 +42,7 @@ def specialized(example: Any, sizes: Mapping[str, int]) -> Any:
         names = affine.names_in(str(size))
         if not names & sizes.keys():
             return size
-        rest = {name: export.symbolic_shape(name, scope=size.scope)[0] for name in names}
+        rest: dict[str, Any] = {name: export.symbolic_shape(name, scope=size.scope)[0] for name in names}
         return affine.parse(str(size), rest | dict(sizes))
 
     return jax.ShapeDtypeStruct(tuple(map(extent, example.shape)), example.dtype, weak_type=example.weak_type)
