@@ -22,13 +22,13 @@ def normal(*shape, seed=0):
     return np.random.default_rng([seed, *shape]).standard_normal(shape, np.float32)
 
 
-def assert_agrees(program, function, *arguments, tolerance=2e-5):
-    """Floats may differ by `tolerance` times the largest magnitude in their array, and integers not at all."""
+def assert_agrees(program, function, *arguments, tolerance=2e-5, least_scale=0):
+    """Floats may differ by `tolerance` times their array's largest magnitude or `least_scale`. Integers may not."""
     got, expected = program(*arguments), jax.jit(function)(*arguments)
     assert jax.tree.structure(got) == jax.tree.structure(expected)
     for (path, ours), theirs in zip(jax.tree.leaves_with_path(got), map(np.asarray, jax.tree.leaves(expected))):
         assert (ours.shape, ours.dtype) == (theirs.shape, theirs.dtype), path
-        scale = np.abs(theirs[np.isfinite(theirs)]).max(initial=0) if theirs.dtype.kind in "fc" else 0
+        scale = np.abs(theirs[np.isfinite(theirs)]).max(initial=least_scale) if theirs.dtype.kind in "fc" else 0
         np.testing.assert_allclose(ours, theirs, rtol=0, atol=tolerance * scale, err_msg=str(path))
 
 

@@ -6,7 +6,8 @@ import jax.numpy as jnp
 import pytest
 from jax import lax
 
-from agreement import check, normal
+import barejax
+from agreement import assert_agrees, normal
 
 ROWS, COLUMNS = 12, 16
 MATRIX, TAPS, KERNEL = normal(COLUMNS, COLUMNS) / 4, normal(3, 1, COLUMNS) / 2, normal(3, COLUMNS, COLUMNS) / 7
@@ -79,4 +80,7 @@ def test_chains(seed):
     generator = random.Random(seed)
     arrays = [normal(ROWS, COLUMNS, seed=i) for i in range(3)]
     target = ["cortex-m4f", "cortex-m55", "rv32imafc", "host"][seed % 4]
-    check(chain(generator, 9, 2), *arrays, target=target, state=(0, 1, 2)[: generator.randrange(4)], tolerance=5e-4)
+    function = chain(generator, 9, 2)
+    program = barejax.compile(function, *arrays, target=target, state=(0, 1, 2)[: generator.randrange(4)])
+    # A result may cancel to zero, and still carries the rounding of values near 1.
+    assert_agrees(program, function, *arrays, tolerance=5e-4, least_scale=0.01)
