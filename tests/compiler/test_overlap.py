@@ -2,6 +2,7 @@
 
 import random
 
+import jax
 import jax.numpy as jnp
 import pytest
 from jax import lax
@@ -39,8 +40,7 @@ STEPS = [
     lambda a, b, k: jnp.maximum(convolve(a, KERNEL, (k % 3, 2 - k % 3)), 0),
     lambda a, b, k: lax.reduce_window(a, -jnp.inf, lax.max, (3, 2), (1, 1), "SAME"),
     lambda a, b, k: a.at[k].set(a[k + 1]).at[:, k].add(b[:, 0]),
-    # Without the barrier, XLA copies in place over rows that it has yet to read, and differs from eager JAX.
-    lambda a, b, k: a.at[k : k + 6].set(lax.optimization_barrier(a[:6])),
+    lambda a, b, k: a.at[k : k + 6].set(a[:6]),
     lambda a, b, k: a[(jnp.arange(ROWS) * 5 + (b[0, 0] > 9)) % ROWS],
     lambda a, b, k: jnp.roll(a > 99, k) + b,
     lambda a, b, k: lax.scan(lambda c, row: (0.5 * c + row, c), b[0], a, reverse=k % 2 == 0)[1],
@@ -82,5 +82,7 @@ def test_chains(seed):
     target = ["cortex-m4f", "cortex-m55", "rv32imafc", "host"][seed % 4]
     function = chain(generator, 9, 2)
     program = barejax.compile(function, *arrays, target=target, state=(0, 1, 2)[: generator.randrange(4)])
+    # The reference is eager JAX: under jit, XLA can update an array over rows that it has yet to read.
     # A result may cancel to zero, and still carries the rounding of values near 1.
-    assert_agrees(program, function, *arrays, tolerance=5e-4, least_scale=0.01)
+    with jax.disable_jit():
+        assert_agrees(program, function, *map(jnp.asarray, arrays), tolerance=5e-4, least_scale=0.01)
