@@ -1,7 +1,7 @@
 """Loop nests that write tensors to buffers."""
 
 import contextlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -105,10 +105,6 @@ def allocate(like: Tensor) -> Stored:
     return Stored(like.builder, like.builder.buffer(like.dtype, like.size), like.shape)
 
 
-def part(place: Stored, shape: Shape, source: Callable[[Position], Position]) -> Stored:
-    return Stored(place.builder, place.buffer, shape, lambda position: place.address(source(position)))
-
-
 def is_straight(tensor: Tensor) -> bool:
     """Whether straight-line code beats a loop, for which the operands would first have to be stored."""
     tuning = tensor.builder.tuning
@@ -129,7 +125,3 @@ def copy_of(tensor: Tensor) -> Stored:
     place = allocate(tensor)
     assign(place, tensor)
     return place
-
-
-def in_memory(tensor: Tensor) -> Stored:
-    return tensor if isinstance(tensor, Stored) and tensor.is_dense else copy_of(tensor)

@@ -53,18 +53,24 @@ def _fold(context: Context, node: Node, xs: Sequence[Tensor], initials: Sequence
     return (_sum_in_blocks if is_long else _fold_in_order)(context, node, xs, initials, at)
 
 
+def _fold_unrolled(
+    context: Context, node: Node, xs: Sequence[Tensor], initials: Sequence[Tensor], at: Position
+) -> list[Scalar]:
+    totals = [initial.at(()) for initial in initials]
+    for position in np.ndindex(affine.static(xs[0].shape[len(at) :])):
+        totals = context.scalars(node.regions[0], [*totals, *(x.at((*at, *position)) for x in xs)])
+    return totals
+
+
 def _fold_in_order(
     context: Context, node: Node, xs: Sequence[Tensor], initials: Sequence[Tensor], at: Position
 ) -> list[Scalar]:
     builder, (combine,), inner = context.builder, node.regions, xs[0].shape[len(at) :]
-    totals = [initial.at(()) for initial in initials]
     cost = sum(x.cost for x in xs) + 2 * len(combine.nodes)
     count = affine.size(inner)
     if isinstance(count, int) and (count == 1 or count <= builder.tuning.tiny + 1 and count * cost <= 64):
-        for position in np.ndindex(affine.static(inner)):
-            totals = context.scalars(combine, [*totals, *(x.at((*at, *position)) for x in xs)])
-        return totals
-    variables = [builder.variable(total) for total in totals]
+        return _fold_unrolled(context, node, xs, initials, at)
+    variables = [builder.variable(initial.at(())) for initial in initials]
     flat = all(x.flat for x in xs) and is_flat(inner, lambda position: affine.flatten((*at, *position), xs[0].shape))
     for batch in nests.positions(builder, inner, flat, nests.unrolling(builder, cost)):
         totals = [variable.get() for variable in variables]
@@ -89,12 +95,7 @@ def by_element(context: Context, node: Node) -> Tensor:
 def reduce(context: Context, node: Node, straight: bool) -> Sequence[Tensor]:
     builder, shape, (xs, initials) = context.builder, node.result.shape, _split(context, node)
     if straight:
-        rows = []
-        for at in np.ndindex(affine.static(shape)):
-            totals = [initial.at(()) for initial in initials]
-            for position in np.ndindex(affine.static(xs[0].shape[len(shape) :])):
-                totals = context.scalars(node.regions[0], [*totals, *(x.at((*at, *position)) for x in xs)])
-            rows.append(totals)
+        rows = [_fold_unrolled(context, node, xs, initials, at) for at in np.ndindex(affine.static(shape))]
         return [Registers(builder, shape, column) for column in zip(*rows)]
     if node.result.size == 1:
         return [Registers(builder, shape, [total]) for total in _fold(context, node, xs, initials, (0,) * len(shape))]

@@ -18,7 +18,7 @@ def write_pieces(node: Node, place: Stored, operands: Sequence[Tensor]) -> None:
     """A concatenation, or a padding."""
 
     def write(piece: Tensor, starts: Sequence[Index], steps: Sequence[int]) -> None:
-        part = nests.part(place, piece.shape, lambda at: tuple(a + i * k for a, i, k in zip(starts, at, steps)))
+        part = place.view(piece.shape, lambda at: tuple(a + i * k for a, i, k in zip(starts, at, steps)))
         nests.write([(part, piece)], nests.is_straight(piece))
 
     if node.op == "pad":

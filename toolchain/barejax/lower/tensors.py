@@ -71,7 +71,7 @@ class Stored(Tensor):
         index = self.address(position)
         return self.builder.shared((self.buffer, index), lambda: self.builder.load(self.buffer, index))
 
-    def view(self, shape: Shape, source: Callable[[Position], Position]) -> Tensor:
+    def view(self, shape: Shape, source: Callable[[Position], Position]) -> "Stored":
         return Stored(self.builder, self.buffer, shape, lambda position: self.address(source(position)))
 
 
