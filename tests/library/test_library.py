@@ -11,10 +11,10 @@ import pytest
 
 from barejax import CompileError
 from barejax.artifacts import Lowered, Placement
-from barejax.errors import Location
 from barejax.library import Report, build_library, write_files
 from barejax.library.archive import archived_object
 from barejax.library.elf import Elf
+from barejax.locations import Location
 from barejax.registry import find_board, find_target
 from barejax.signature import Leaf, Signature
 

@@ -1,5 +1,6 @@
 """Python control flow, C calls and passes, compiled and run on the emulated cores."""
 
+import importlib
 import runpy
 import subprocess
 import sys
@@ -66,6 +67,15 @@ def test_tests_of_a_bounded_size():
         np.testing.assert_array_equal(program(X[:size]), scaled_by_size(X[:size]))
     with pytest.raises(barejax.CompileError, match="try: variants="):
         barejax.compile(jnp.fft.fft, shape, bounds={"n": 8})
+
+
+def test_tests_of_a_bounded_size_in_an_installed_package(tmp_path, monkeypatch):
+    (tmp_path / "site-packages").mkdir()
+    (tmp_path / "site-packages" / "gains.py").write_text("def step(x):\n    return x * (2 if x.shape[0] == 1 else 1)\n")
+    monkeypatch.syspath_prepend(tmp_path / "site-packages")
+    example = jax.ShapeDtypeStruct(jax.export.symbolic_shape("n"), np.float32)
+    program = barejax.compile(importlib.import_module("gains").step, example, bounds={"n": 4})
+    assert [program(np.ones(n, np.float32))[0] for n in (1, 2)] == [2, 1]
 
 
 def test_code_does_not_grow_with_the_count():

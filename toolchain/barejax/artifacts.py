@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from barejax.errors import Location
+from barejax.locations import Location
 from barejax.signature import Signature
 
 if TYPE_CHECKING:

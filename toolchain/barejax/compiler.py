@@ -20,9 +20,10 @@ from barejax.capture.files import capture_file
 from barejax.capture.functions import capture_function
 from barejax.capture.qjit import bound_to_lax
 from barejax.capture.tracing import stablehlo_text
-from barejax.errors import BarejaxError, BarejaxWarning, CompileError, Location
+from barejax.errors import BarejaxError, BarejaxWarning, CompileError
 from barejax.generation import Generated, Job, generate
 from barejax.library import build_library, check_program_name, default_program_name
+from barejax.locations import Location
 from barejax.lower import tuning
 from barejax.options import Options
 from barejax.pipeline import StableHlo

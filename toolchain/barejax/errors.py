@@ -1,25 +1,8 @@
 """The errors that users see, and the status codes that compiled programs return."""
 
-import linecache
-from dataclasses import dataclass
 from enum import IntEnum
-from pathlib import Path
 
-
-@dataclass(frozen=True)
-class Location:
-    """A line of the user's source. In a model file, the line is the layer's number, from 1."""
-
-    file: str
-    line: int
-
-    def __str__(self) -> str:
-        return f"{Path(self.file).name}:{self.line}"
-
-    @property
-    def text(self) -> str:
-        """The line itself, where it is Python that can still be read."""
-        return linecache.getline(self.file, self.line).strip() if self.file.endswith(".py") else ""
+from barejax.locations import Location
 
 
 class BarejaxError(Exception):
@@ -46,6 +29,12 @@ class RunError(BarejaxError):
 
 class BarejaxWarning(UserWarning):
     """The program compiles, but probably not to what its author wants."""
+
+
+def summary(error: BaseException) -> str:
+    """One line about an exception that is not ours."""
+    first_line = str(error).strip().partition("\n")[0]
+    return f"{type(error).__name__}: {first_line[:400]}"
 
 
 class Status(IntEnum):

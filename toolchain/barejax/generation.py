@@ -11,8 +11,8 @@ from barejax import csource, extend
 from barejax.artifacts import Lowered, Placement
 from barejax.cache import Entry, cached
 from barejax.codegen import llvm
-from barejax.errors import Location
 from barejax.extend.passes import Passes
+from barejax.locations import Location
 from barejax.lower.builder import Builder
 from barejax.lower.tuning import Tuning
 from barejax.pipeline import StableHlo, translate

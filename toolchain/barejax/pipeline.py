@@ -10,9 +10,10 @@ import numpy as np
 from barejax import affine, dtypes
 from barejax.affine import Index, Symbol
 from barejax.codegen import mlir_text, upstream
-from barejax.errors import CompileError, Location
+from barejax.errors import CompileError
 from barejax.graph import mlir
 from barejax.graph.importer import import_module
+from barejax.locations import Location
 from barejax.lower import entry, mathlib
 from barejax.lower.builder import Builder
 from barejax.memory import MemoryPlan, plan_memory

@@ -10,6 +10,7 @@ import numpy as np
 
 from barejax import dtypes
 from barejax.capture import calling, shapes
+from barejax.capture.autograph import adopt
 from barejax.capture.captured import Captured
 from barejax.capture.precision import single_precision
 from barejax.capture.qjit import bound_to_lax
@@ -61,6 +62,8 @@ def capture_function(function: Callable[..., Any], examples: Sequence[Any], name
     names = calling.input_names(function, tree)
     states = [i for position in positions for i, path in enumerate(tree.paths) if path[0].idx == position]
     order = tuple(states.index(i) for i in sorted(states))
+    if options.bounds:  # or its tests of a size would not be guarded, where it is installed
+        adopt(function)
     flat = FlatFunction(function, tree, arrays)
     x64 = jax.dtypes.canonicalize_dtype(float) == np.float64  # the reference keeps it, whatever the setting is later
 

@@ -12,12 +12,12 @@ from unittest.mock import patch
 
 from jax._src.export.shape_poly import _DimExpr
 
-from barejax.graph.mlir import is_users_file
+from barejax.locations import is_users
 
 
 def _guarded(answer: Callable[..., bool]) -> Callable[..., bool]:
     def test(size: Any, other: Any = 0) -> bool:
-        if is_users_file(sys._getframe(1).f_code.co_filename) and isinstance(other, _DimExpr | int):
+        if is_users(sys._getframe(1).f_code.co_filename) and isinstance(other, _DimExpr | int):
             _ = size < other or size > other  # these raise unless they hold, or fail, for every size
         return answer(size, other)
 

@@ -13,8 +13,8 @@ from jax._src.interpreters import mlir as jax_mlir
 from barejax.capture.autograph import convert, needs_conversion
 from barejax.capture.calling import Tree, is_key, without_key_type
 from barejax.capture.size_tests import sound_size_tests
-from barejax.errors import BarejaxError, CompileError, Location
-from barejax.graph.mlir import is_users_file
+from barejax.errors import BarejaxError, CompileError, summary
+from barejax.locations import raised_at
 
 _TRAINING = re.compile(
     r"InvalidRngError.*dropout|ModifyScopeVariableError|TraceContextError|Dropout requires a key"
@@ -82,10 +82,7 @@ def explained() -> Iterator[None]:
         error.__notes__ = []  # JAX's remark on its own frames
         raise
     except Exception as error:
-        frames = [frame for frame in traceback.extract_tb(error.__traceback__) if is_users_file(frame.filename)]
-        location = Location(frames[-1].filename, frames[-1].lineno or 0) if frames else None
-        kind = type(error).__name__
-        message = f"{kind}: {(str(error).strip().splitlines() or [''])[0][:400]}"
+        kind, message = type(error).__name__, summary(error)
         if _TRAINING.search(f"{kind} {error}") and ("axis name" not in message or _in_batch_norm(error)):
             message = (
                 f"the model is in training mode, where it draws random numbers or updates its statistics ({message})\n"
@@ -100,7 +97,7 @@ def explained() -> Iterator[None]:
             )
         else:
             message = f"the function failed while it was traced: {message}"
-        raise CompileError(message, location) from error
+        raise CompileError(message, raised_at(error)) from error
 
 
 def _in_batch_norm(error: Exception) -> bool:

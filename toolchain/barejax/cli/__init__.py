@@ -14,7 +14,7 @@ from barejax import __version__
 from barejax.cli import build, device_commands, doctor, run
 from barejax.cli.command import Result
 from barejax.cli.progress import remark
-from barejax.errors import BarejaxError
+from barejax.errors import BarejaxError, summary
 
 COMMANDS = (build.COMMAND, run.COMMAND, *device_commands.COMMANDS, doctor.COMMAND)
 DEBUG_VARIABLE = "BAREJAX_DEBUG"
@@ -77,11 +77,7 @@ def _failure(error: BaseException) -> Result:
     elif isinstance(error, MemoryError):
         message, exit_code = "out of memory", 1
     else:
-        summary = str(error).strip().partition("\n")[0][:300]
-        message, exit_code = (
-            f"a fault in barejax: {type(error).__name__}: {summary}\n  {DEBUG_VARIABLE}=1 shows where",
-            1,
-        )
+        message, exit_code = f"a fault in barejax: {summary(error)}\n  {DEBUG_VARIABLE}=1 shows where", 1
     remark("error", message)
     return Result("", {"error": message}, exit_code)
 

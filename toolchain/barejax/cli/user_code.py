@@ -6,13 +6,13 @@ import functools
 import importlib.machinery
 import inspect
 import sys
-import traceback
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from barejax.errors import BarejaxError, CompileError, Location
+from barejax.errors import BarejaxError, CompileError, summary
+from barejax.locations import Location, raised_at
 
 
 @contextlib.contextmanager
@@ -26,10 +26,7 @@ def running(what: str, file: Path) -> Iterator[None]:
             f"{what} failed: {error.msg}", Location(error.filename or str(file), error.lineno or 1)
         ) from error
     except (Exception, SystemExit) as error:
-        own = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(file)]
-        location = Location(str(file), own[-1].lineno or 1) if own else None
-        summary = str(error).strip().partition("\n")[0]
-        raise CompileError(f"{what} failed: {type(error).__name__}: {summary}", location) from error
+        raise CompileError(f"{what} failed: {summary(error)}", raised_at(error)) from error
 
 
 def _load_module(file: Path) -> ModuleType:

@@ -12,7 +12,8 @@ from pathlib import Path
 import numpy as np
 
 from barejax import dtypes
-from barejax.errors import CompileError, Location
+from barejax.errors import CompileError
+from barejax.locations import Location
 from barejax.lower import ir
 from barejax.lower.scalar import Scalar
 from barejax.memory import WORKSPACE_ALIGNMENT, MemoryPlan

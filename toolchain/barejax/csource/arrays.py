@@ -12,8 +12,8 @@ from barejax.csource import expressions as c
 from barejax.csource.expressions import Expression, binary, integer
 from barejax.csource.ir import FLOAT_BITS, is_integer, size_of
 from barejax.csource.statements import Line, Statement
-from barejax.errors import Location
 from barejax.library.c_header import c_length, c_type
+from barejax.locations import Location
 from barejax.signature import Leaf
 
 _LINE_WIDTH = 116

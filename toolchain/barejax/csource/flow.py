@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from barejax.csource.ir import Block, Function, Value, is_integer, unsupported
 from barejax.csource.normalize import predecessors
-from barejax.errors import Location
+from barejax.locations import Location
 
 _OPPOSITES = {"eq": "ne", "slt": "sge", "sgt": "sle", "ult": "uge", "ugt": "ule"}
 NEGATED = _OPPOSITES | {second: first for first, second in _OPPOSITES.items()}

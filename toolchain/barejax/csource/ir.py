@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from barejax.errors import CompileError, Location
+from barejax.errors import CompileError
+from barejax.locations import Location
 
 FLOAT_BITS = {"float": 32, "double": 64}
 

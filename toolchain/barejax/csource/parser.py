@@ -9,7 +9,7 @@ from pathlib import Path
 
 from barejax.csource.ir import Block, Function, Module, Value, constant, unsupported
 from barejax.csource.tokens import ZERO_WORDS, Tokens, scalar_number, unescape
-from barejax.errors import Location
+from barejax.locations import Location
 
 _CASTS = {"trunc", "zext", "sext", "fptrunc", "fpext", "fptosi", "fptoui", "sitofp", "uitofp", "bitcast"}
 _HINTS = ("lifetime.", "assume", "experimental.noalias", "dbg.", "donothing", "sideeffect")

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 
 from barejax.csource import flow
 from barejax.csource.expressions import Expression
-from barejax.errors import Location
 from barejax.library.c_header import comment_text
+from barejax.locations import Location
 
 _INDENT = "    "
 _IDENTIFIER = re.compile(r"(?<![\w.])(?<!->)[A-Za-z_]\w*")

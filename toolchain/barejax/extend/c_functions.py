@@ -14,7 +14,6 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
 from jax._src import source_info_util
 from jax._src.ffi import _FfiEffect
 from jax.extend.core import ClosedJaxpr, Primitive, jaxpr_as_fun
@@ -23,6 +22,7 @@ from jaxlib.mlir import ir
 from jaxlib.mlir.dialects import stablehlo
 
 from barejax.errors import CompileError
+from barejax.jaxprs import row_by_row
 
 source_info_util.register_exclusion(__file__)
 
@@ -132,19 +132,6 @@ def _differentiate(primals: Any, tangents: Any, *, function: CFunction, referenc
     """Values come from C, and derivatives from the reference."""
     _, pushed = jax.jvp(jaxpr_as_fun(reference), list(primals), list(map(ad.instantiate_zeros, tangents)))
     return _call_p.bind(*primals, function=function, reference=reference), pushed
-
-
-def row_by_row(primitive: Primitive) -> Callable[..., Any]:
-    """A batching rule that calls the primitive once for each row."""
-
-    def rule(operands: Sequence[Any], axes: Sequence[int | None], **parameters: Any) -> Any:
-        rows = {i: jnp.moveaxis(x, axis, 0) for i, (x, axis) in enumerate(zip(operands, axes)) if axis is not None}
-        results = lax.map(
-            lambda row: primitive.bind(*(row.get(i, x) for i, x in enumerate(operands)), **parameters), rows
-        )
-        return results, [0] * len(results)
-
-    return rule
 
 
 _call_p.def_impl(_by_reference)

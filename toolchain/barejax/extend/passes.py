@@ -3,7 +3,6 @@
 import os
 import re
 import subprocess
-import traceback
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +12,8 @@ from jax.interpreters.mlir import make_ir_context
 from jaxlib.mlir import ir
 
 from barejax.codegen.upstream import catalyst_program
-from barejax.errors import BarejaxError, CompileError, Location
+from barejax.errors import BarejaxError, CompileError, summary
+from barejax.locations import raised_at
 
 STAGES = ("stablehlo", "loops", "llvm")
 
@@ -119,9 +119,7 @@ def _run_function(stage: str, text: str, function: Callable[[ir.Module], Any]) -
         except BarejaxError:
             raise
         except Exception as error:
-            frames = traceback.extract_tb(error.__traceback__)[1:]
-            own = [Location(f.filename, f.lineno or 0) for f in frames if f.filename == frames[0].filename]
-            raise CompileError(f"{name} raised {type(error).__name__}: {error}", own[-1] if own else None) from error
+            raise CompileError(f"{name} raised {summary(error)}", raised_at(error)) from error
         if not (result is None or isinstance(result, ir.Module)):
             raise CompileError(f"{name} returned {type(result).__name__}\n  try: change the module, and return nothing")
         module = result or module

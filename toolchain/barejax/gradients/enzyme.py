@@ -15,8 +15,9 @@ import jax
 import numpy as np
 from jax.extend.core import ClosedJaxpr
 
+from barejax import jaxprs
 from barejax.codegen.upstream import catalyst_program
-from barejax.gradients import jaxprs, lowering, settings, tape
+from barejax.gradients import lowering, settings, tape
 
 _log = logging.getLogger(__name__)
 

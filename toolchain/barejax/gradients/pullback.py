@@ -14,8 +14,9 @@ from jax._src import source_info_util
 from jax.extend.core import ClosedJaxpr, JaxprEqn, Primitive, jaxpr_as_fun
 from jax.interpreters import ad, batching, mlir
 
-from barejax.extend.c_functions import row_by_row
-from barejax.gradients import checkpoints, enzyme, jaxprs
+from barejax import jaxprs
+from barejax.gradients import checkpoints, enzyme
+from barejax.jaxprs import row_by_row
 
 source_info_util.register_exclusion(str(Path(__file__).parent))
 

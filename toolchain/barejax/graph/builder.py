@@ -9,10 +9,10 @@ import numpy as np
 
 from barejax import affine, dtypes
 from barejax.affine import Index
-from barejax.errors import Location
 from barejax.graph import folding, rewrites
 from barejax.graph.ir import Node, Region, Value, apply_map, axes, compact
 from barejax.graph.schedule import schedule
+from barejax.locations import Location
 
 Type = tuple[np.dtype, Sequence[Index]]
 _PREDICATES = {"eq", "ne", "lt", "le", "gt", "ge", "is_finite"}

@@ -30,7 +30,7 @@ import numpy as np
 
 from barejax import affine
 from barejax.affine import Index, Shape, Symbol
-from barejax.errors import Location
+from barejax.locations import Location
 
 STRUCTURAL = frozenset(
     ["index", "view", "gather", "pad", "concatenate", "contract", "scatter", "reduce", "cumulate", "sort"]

@@ -1,7 +1,6 @@
 """Reads MLIR's types, attributes and locations as plain Python."""
 
 import re
-import sysconfig
 from collections.abc import Iterator
 from typing import Any
 
@@ -11,12 +10,12 @@ from jaxlib.mlir import ir
 from jaxlib.mlir.dialects import stablehlo
 
 from barejax import dtypes
-from barejax.errors import CompileError, Location
+from barejax.errors import CompileError
+from barejax.locations import Location, is_installed
 
 # A dtype and a shape, in which a run-time size is None. A token has no dtype.
 TensorType = tuple[Any, tuple[Any, ...]]
 
-_LIBRARIES = tuple({sysconfig.get_path(name) for name in ("purelib", "platlib", "stdlib")})
 _DIMENSION_NUMBERS = (
     stablehlo.DotDimensionNumbers,
     stablehlo.ConvDimensionNumbers,
@@ -141,10 +140,6 @@ class SourceMap:
         for _, line in frames:
             if line and line.file == "-" and self._file:
                 return Location(self._file, line.line)
-            if line and line.file != "-" and is_users_file(line.file):
+            if line and line.file != "-" and not is_installed(line.file):
                 return line
         return None
-
-
-def is_users_file(file: str) -> bool:
-    return not file.startswith((*_LIBRARIES, __file__.removesuffix("graph/mlir.py"), "<frozen"))

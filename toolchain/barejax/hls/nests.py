@@ -13,8 +13,8 @@ from barejax.csource.addresses import Linear
 from barejax.csource.flow import Loop
 from barejax.csource.ir import Value, size_of
 from barejax.csource.unit import Definition
-from barejax.errors import Location
 from barejax.hls.operators import Operator, nanoseconds, operator
+from barejax.locations import Location
 
 Cell = tuple[Value, int]  # an array and an index
 Place = Value | Cell

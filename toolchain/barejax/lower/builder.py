@@ -11,7 +11,7 @@ import numpy as np
 
 from barejax import affine, dtypes
 from barejax.affine import Affine, Derived, Index, Symbol
-from barejax.errors import Location
+from barejax.locations import Location
 from barejax.lower import ir
 from barejax.lower.scalar import Operand, Range, Scalar
 from barejax.lower.tuning import SPEED, Tuning

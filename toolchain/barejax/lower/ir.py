@@ -11,7 +11,7 @@ import numpy as np
 
 from barejax import affine, dtypes
 from barejax.affine import Index, Symbol
-from barejax.errors import Location
+from barejax.locations import Location
 
 if TYPE_CHECKING:
     from barejax.lower.scalar import Scalar

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from barejax.errors import Location
+from barejax.locations import Location
 
 
 @dataclass(frozen=True)

@@ -3,27 +3,15 @@
 import contextlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
 from jax.extend import core, source_info_util
 
-from barejax.errors import Location
+from barejax import jaxprs
+from barejax.locations import Location
 from barejax.quantization.fixed_point import Array
-
-_NOT_THE_USERS = ("<frozen", str(Path(__file__).parents[1]), str(Path(contextlib.__file__).parent))
-
-# The primitives that only call another function, and the parameter that holds it.
-_CALLS = {
-    "jit": "jaxpr",
-    "remat2": "jaxpr",
-    "checkpoint": "jaxpr",
-    "closed_call": "call_jaxpr",
-    "custom_jvp_call": "call_jaxpr",
-    "custom_vjp_call": "call_jaxpr",
-}
 
 
 @dataclass(eq=False)
@@ -63,18 +51,12 @@ class Node:
 
     @property
     def location(self) -> Location | None:
-        """The innermost line that is outside installed packages."""
-        for equation in reversed((*self.callers, self.equation)):
-            for frame in getattr(equation.source_info.traceback, "frames", ()):
-                if "-packages" not in frame.file_name and not frame.file_name.startswith(_NOT_THE_USERS):
-                    return Location(frame.file_name, frame.line_num)
-        return None
+        """The innermost line that is the user's."""
+        inside_out = reversed((*self.callers, self.equation))
+        return next(filter(None, (jaxprs.users_line(each.source_info.traceback) for each in inside_out)), None)
 
     def apply(self, *operands: Array, **changed: Any) -> list[Array]:
-        primitive = self.equation.primitive
-        functions, params = primitive.get_bind_params(self.params | changed)
-        results = primitive.bind(*functions, *operands, **params)
-        return list(results) if primitive.multiple_results else [results]
+        return jaxprs.bind(self.equation.primitive, self.params | changed, operands)
 
     @contextlib.contextmanager
     def source(self) -> Iterator[None]:
@@ -122,8 +104,8 @@ class Trace:
 
         for equation in jaxpr.eqns:
             inputs = [read(atom) for atom in equation.invars]
-            if equation.primitive.name in _CALLS:
-                outputs = self._inline(equation.params[_CALLS[equation.primitive.name]], inputs, (*callers, equation))
+            if held_in := jaxprs.CALLS.get(equation.primitive.name):
+                outputs = self._inline(equation.params[held_in], inputs, (*callers, equation))
             else:
                 node = Node(equation, inputs, callers)
                 is_constant = not equation.effects and all(value.is_constant for value in inputs)

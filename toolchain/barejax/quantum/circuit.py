@@ -1,6 +1,6 @@
 """One shot of a QNode as a jaxpr: JAX's own control flow around native gates and measurements."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,7 +8,9 @@ import jax
 import numpy as np
 from jax._src import core, effects, source_info_util
 
-from barejax.errors import CompileError, Location
+from barejax import jaxprs
+from barejax.errors import CompileError
+from barejax.locations import Location
 
 # A jaxpr's variables and literals. Not all of them can be hashed.
 Atom = Any
@@ -53,14 +55,6 @@ def is_quantum(equation: Equation) -> bool:
     return CIRCUIT_EFFECT in equation.effects
 
 
-def equations(jaxpr: Jaxpr) -> Iterator[Equation]:
-    """At every depth."""
-    for equation in jaxpr.eqns:
-        yield equation
-        for inner in core.jaxprs_in_params(equation.params):
-            yield from equations(inner)
-
-
 def trace(function: Callable[[], Any]) -> tuple[Jaxpr, list[Any]]:
     """The jaxpr of a closure that returns a flat list. Its inputs are the values that it closed over."""
     from jax._src.interpreters.partial_eval import convert_constvars_jaxpr
@@ -88,10 +82,8 @@ class Environment:
 
     def bind(self, equation: Equation) -> None:
         """Evaluate the equation as it stands."""
-        functions, params = equation.primitive.get_bind_params(equation.params)
         with source_info_util.user_context(equation.source_info.traceback), equation.ctx.manager:
-            results = equation.primitive.bind(*functions, *self.read(equation.invars), **params)
-        self.write(equation, results if equation.primitive.multiple_results else [results])
+            self.write(equation, jaxprs.bind(equation.primitive, equation.params, self.read(equation.invars)))
 
 
 def hoist(jaxpr: Jaxpr, arguments: Sequence[Any], needed: int) -> tuple[Jaxpr, list[Any], list[Any]]:

@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from barejax.errors import Location
+from barejax.locations import Location
 from barejax.quantum.circuit import Jaxpr
 from barejax.quantum.gates import NativeGate
 

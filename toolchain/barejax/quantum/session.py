@@ -8,7 +8,8 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
-from barejax.errors import CompileError, Location
+from barejax.errors import CompileError
+from barejax.locations import Location
 from barejax.quantum.gates import native_set
 
 MAX_QUBITS = 32767  # a gate's two qubits travel in one int32

@@ -4,7 +4,8 @@ import functools
 from collections.abc import Callable
 from pathlib import Path
 
-from barejax.errors import CompileError, Location
+from barejax.errors import CompileError
+from barejax.locations import Location
 
 
 def _operator_names(file: str) -> dict[int, str]:

@@ -5,8 +5,8 @@ import os
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from barejax.errors import Location
 from barejax.library.elf import Elf, Function
+from barejax.locations import Location
 
 _NOT_THE_USERS = (".c", ".h", ".s", ".S", ".zig")
 

@@ -7,9 +7,9 @@ from importlib import resources
 
 from barejax import __version__
 from barejax.artifacts import Library, Placement
-from barejax.errors import Location
 from barejax.library import Report
 from barejax.library.c_header import c_type, leaf_role, leaf_type
+from barejax.locations import Location
 from barejax.reporting.descriptions import describer
 from barejax.reporting.profile import Profile
 

@@ -12,9 +12,9 @@ from typing import Any
 import capstone
 
 from barejax.artifacts import Library
-from barejax.errors import Location
 from barejax.library.elf import Elf
 from barejax.library.machine_code import THUMB
+from barejax.locations import Location
 from barejax.reporting.cycles import MODELLED_CPU, TAKEN_BRANCH, block_cycles
 from barejax.reporting.descriptions import describer
 from barejax.reporting.line_table import LineTable

@@ -12,12 +12,13 @@ import jax
 from jax._src import source_info_util
 from jax.core import InconclusiveDimensionOperation
 
+from barejax import locations
 from barejax.capture.autograph import aliases, calls, runtime, session, source  # noqa: F401
 from barejax.capture.autograph.regions import wrapping_bodies
 from barejax.capture.autograph.session import is_converting
-from barejax.errors import Location
+from barejax.locations import Location
 
-__all__ = ["autograph", "convert", "is_converting", "needs_conversion", "wrapping_bodies"]
+__all__ = ["adopt", "autograph", "convert", "is_converting", "needs_conversion", "wrapping_bodies"]
 
 # Operations are then placed at the user's line, and not at the operator that traced them.
 source_info_util.register_exclusion(str(Path(__file__).parent))
@@ -43,7 +44,7 @@ def convert(function: Callable[..., Any], *, arrays_are_values: bool = False) ->
 
     With `arrays_are_values`, assigning to an item never concerns another variable, as in Catalyst.
     """
-    _adopt(function)
+    adopt(function)
 
     @functools.wraps(function, updated=())
     def converted(*arguments: Any, **options: Any) -> Any:
@@ -66,15 +67,15 @@ def autograph(function: Callable[..., Any]) -> Callable[..., Any]:
     return convert(function)
 
 
-def _adopt(function: Any) -> None:
-    """A function that is converted by name is the user's, even if its package is installed."""
+def adopt(function: Any) -> None:
+    """A function that is compiled or converted by name is the user's, even if its package is installed."""
     code = getattr(inspect.unwrap(function), "__code__", None)
     package = (getattr(function, "__module__", None) or "").partition(".")[0]
-    if code is None or session.is_users(code.co_filename) or session.is_ours(code):
+    if code is None or locations.is_users(code.co_filename) or locations.is_ours(code.co_filename):
         return
     file = getattr(sys.modules.get(package), "__file__", None)
     if file and package not in calls.LIBRARIES and package not in sys.stdlib_module_names:
-        session.user_packages.add(str(Path(file).parent) + "/" if Path(file).stem == "__init__" else file)
+        locations.adopted.add(str(Path(file).parent) + "/" if Path(file).stem == "__init__" else file)
 
 
 def _explain_unconverted(error: Exception) -> None:
@@ -82,7 +83,7 @@ def _explain_unconverted(error: Exception) -> None:
     cause = error.__cause__ if isinstance(error, session.Refusal) else error
     if cause is None or not needs_conversion(cause):
         return
-    frames = [pair for pair in traceback.walk_tb(cause.__traceback__) if session.is_users(pair[0].f_code.co_filename)]
+    frames = [pair for pair in traceback.walk_tb(cause.__traceback__) if locations.is_users(pair[0].f_code.co_filename)]
     if not frames or source.is_converted(code := frames[-1][0].f_code):
         return
     reason = source.why_not_converted(code) or "a library calls it\n  try: decorate it with @barejax.autograph"

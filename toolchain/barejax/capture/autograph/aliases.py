@@ -10,6 +10,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from barejax import locations
 from barejax.capture.autograph import session
 
 WHOLE = slice(None)
@@ -48,7 +49,7 @@ def note_write(array: Any, index: Any, result: Any) -> None:
     if state.arrays_are_values:
         return
     affected = _affected(array, index)
-    location = session.here()
+    location = locations.here()
     for key, value in affected.items():
         if value is not result and key not in state.returned:
             state.overwritten.setdefault(key, (value, location))

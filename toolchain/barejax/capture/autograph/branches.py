@@ -6,6 +6,7 @@ from typing import Any
 import jax.numpy as jnp
 from jax import lax
 
+from barejax import locations
 from barejax.capture.autograph import session
 from barejax.capture.autograph.regions import RESULT, RETURN_FLAG, Region, assign, store, trace_region
 from barejax.capture.autograph.state import UNSET, Slot, Snapshot, Unusable
@@ -44,7 +45,7 @@ def _merge(condition: Any, regions: list[Region], unchanged: dict[Slot, Flat | U
         return lambda: region.replay(region.jaxpr.consts, (), merged, path)
 
     result = assign(merged, lax.cond(condition, *map(replaying, regions, paths)), paths)
-    one_sided = Unusable(f"gets a value on only one side of the `if` at {session.here()}\n  try: set it beforehand")
+    one_sided = Unusable(f"gets a value on only one side of the `if` at {locations.here()}\n  try: set it beforehand")
     for slot, flat in joined.items():
         if isinstance(flat, Unusable):
             store(slot, one_sided if flat is UNSET else flat)

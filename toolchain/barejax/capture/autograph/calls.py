@@ -9,6 +9,7 @@ from typing import Any
 import jax
 from jax._src.pjit import _cpp_pjit
 
+from barejax import locations
 from barejax.capture.autograph import aliases, integers, items, overloads, session, source
 from barejax.capture.autograph.state import variable
 
@@ -42,9 +43,9 @@ def converted(value: Any, _open: frozenset[int] = frozenset()) -> Any:
         return value
     inner = functools.partial(converted, _open=_open | {id(value)})
     if isinstance(value, types.FunctionType):
-        if session.is_users(value.__code__.co_filename):
+        if locations.is_users(value.__code__.co_filename):
             return _convert_function(value)
-        return _convert_closure(value, inner) if not session.is_ours(value.__code__) else value
+        return _convert_closure(value, inner) if not locations.is_ours(value.__code__.co_filename) else value
     if isinstance(value, types.MethodType):
         function = inner(value.__func__)
         return value if function is value.__func__ else types.MethodType(function, value.__self__)

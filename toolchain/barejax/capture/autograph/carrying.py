@@ -7,6 +7,7 @@ from typing import Any
 
 import jax
 
+from barejax import locations
 from barejax.capture.autograph import session
 from barejax.capture.autograph.regions import RESULT, Region, assign, store, trace_region
 from barejax.capture.autograph.state import UNSET, Slot, Snapshot, Unusable
@@ -97,7 +98,7 @@ class LoopBody:
 
     def unknown_afterwards(self) -> dict[Slot, Unusable]:
         """The slots that later code may read, and that the loop cannot give a value."""
-        unset = Unusable(f"may get no value in the loop at {session.here()}\n  try: set it beforehand")
+        unset = Unusable(f"may get no value in the loop at {locations.here()}\n  try: set it beforehand")
         return {
             slot: unset if unusable is UNSET else unusable
             for slot, unusable in self._lost.items()

@@ -8,6 +8,7 @@ from typing import Any
 from jax._src.core import trace_state_clean
 from jax.core import Tracer
 
+from barejax import locations
 from barejax.capture.autograph import branches, session, staging
 from barejax.capture.autograph.carrying import LoopBody
 from barejax.capture.autograph.sequences import Indexed, indexed
@@ -46,7 +47,7 @@ def _try(step: Callable[[Any], Any], temporaries: Collection[str], runs_once: bo
 
 
 def _warn_unrolled(count: int, reason: object) -> None:
-    if count > QUIETLY_UNROLLED and isinstance(reason, Exception) and (place := session.here()):
+    if count > QUIETLY_UNROLLED and isinstance(reason, Exception) and (place := locations.here()):
         message = f"the loop at {place} is unrolled {count} times, because {reason}"
         warnings.warn_explicit(message, BarejaxWarning, place.file, place.line)
 

@@ -12,6 +12,7 @@ import jax
 from jax.core import Tracer
 from jax.extend.core import ClosedJaxpr
 
+from barejax import locations
 from barejax.capture.autograph import aliases, session
 from barejax.capture.autograph.state import Slot, Snapshot, Unusable
 from barejax.capture.autograph.values import Flat, arrays_for, flatten, sources_for
@@ -89,7 +90,7 @@ def trace_region(snapshot: Snapshot, body: Body, types: Sequence[Any] = (), keep
         summary = str(error).strip().partition("\n")[0]
         raise session.Refusal(
             f"{type(error).__name__} in a branch or loop that depends on run-time values: {summary}",
-            session.origin(error),
+            locations.raised_at(error) or locations.here(),
         ) from error
     finally:
         state.regions -= 1

@@ -2,25 +2,14 @@
 
 from __future__ import annotations
 
-import sys
-import sysconfig
-import traceback
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from functools import cache
-from pathlib import Path
-from types import CodeType, FrameType
 from typing import Any
 
-from barejax.errors import CompileError, Location
-
-_PACKAGE = str(Path(__file__).parents[2])
-_INSTALLED = tuple({sysconfig.get_path(name) for name in ("stdlib", "platstdlib", "purelib", "platlib")})
-
-# Folders of installed packages whose functions were given to `convert`, and so count as the user's.
-user_packages: set[str] = set()
+from barejax.errors import CompileError
+from barejax.locations import Location, here
 
 
 class Refusal(CompileError):
@@ -65,37 +54,6 @@ def converting(arrays_are_values: bool = False) -> Iterator[Session]:
     finally:
         _session.reset(token)
         session.arrays_are_values = previous
-
-
-@cache
-def _is_installed(file: str) -> bool:
-    parts = Path(file).parts
-    return file.startswith((*_INSTALLED, _PACKAGE, "<frozen")) or "site-packages" in parts or "dist-packages" in parts
-
-
-def is_users(file: str) -> bool:
-    return not _is_installed(file) or file.startswith(tuple(user_packages))
-
-
-def is_ours(code: CodeType) -> bool:
-    return code.co_filename.startswith(_PACKAGE)
-
-
-def _first_of_user(frames: Iterable[tuple[FrameType, int]]) -> Location | None:
-    for frame, line in frames:
-        if is_users(frame.f_code.co_filename):
-            return Location(frame.f_code.co_filename, line)
-    return None
-
-
-def here() -> Location | None:
-    """The line of the user's code that is running."""
-    return _first_of_user(traceback.walk_stack(sys._getframe()))
-
-
-def origin(error: BaseException) -> Location | None:
-    """The last line of the user's code that an exception passed through."""
-    return _first_of_user(reversed(list(traceback.walk_tb(error.__traceback__)))) or here()
 
 
 def refusal(message: str) -> Refusal:

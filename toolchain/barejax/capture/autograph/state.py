@@ -16,6 +16,7 @@ from typing import Any
 
 import numpy as np
 
+from barejax import locations
 from barejax.capture.autograph import session
 
 
@@ -118,7 +119,7 @@ class Snapshot:
             )
         if isinstance(value, types.ModuleType):
             file = getattr(value, "__file__", None)
-            return self._record_globals(vars(value), list(vars(value))) if file and session.is_users(file) else []
+            return self._record_globals(vars(value), list(vars(value))) if file and locations.is_users(file) else []
         if isinstance(value, type):
             return self._record_class(value) if _is_users_class(value) else []
         if isinstance(value, types.SimpleNamespace) or _is_users_class(type(value)):
@@ -134,8 +135,9 @@ class Snapshot:
     def _record_function(self, function: types.FunctionType) -> list[tuple[str, Any]]:
         code, scope = function.__code__, function.__globals__
         cells = list(map(variable, function.__closure__ or (), code.co_freevars))
-        if not session.is_users(code.co_filename):  # it matters only if it wraps something of the user's
-            return [(cell.name, cell.get()) for cell in cells if callable(cell.get()) or session.is_ours(code)]
+        if not locations.is_users(code.co_filename):  # it matters only if it wraps something of the user's
+            is_ours = locations.is_ours(code.co_filename)
+            return [(cell.name, cell.get()) for cell in cells if is_ours or callable(cell.get())]
         found = self._record_slots(cells)
         found += self._record_globals(scope, _global_names(code))
         return found + [("a default argument", value) for value in function.__defaults__ or ()]
@@ -201,7 +203,7 @@ def _is_users_class(kind: type) -> bool:
     if module is None or kind.__module__ == "__main__":  # a notebook, or a file that was run by its path
         return True
     file = getattr(module, "__file__", None)
-    return file is not None and session.is_users(file)
+    return file is not None and locations.is_users(file)
 
 
 def _same_layout(container: Any, copy: Any) -> bool:

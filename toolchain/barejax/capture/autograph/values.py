@@ -15,6 +15,7 @@ from jax._src.core import dimension_as_value
 from jax._src.lax.lax import _convert_element_type
 from jax.core import ShapedArray, Tracer
 
+from barejax import locations
 from barejax.capture.autograph import aliases, session
 from barejax.capture.autograph.state import Unusable
 
@@ -103,7 +104,7 @@ def join(first: Flat | Unusable, second: Flat | Unusable) -> Flat | Unusable:
     leaves = list(map(_join_leaves, first.leaves, second.leaves))
     if first.tree != second.tree or any(leaf is None for leaf in leaves):
         return Unusable(
-            f"is {first.describe()} on one path through the branch or loop at {session.here()}, "
+            f"is {first.describe()} on one path through the branch or loop at {locations.here()}, "
             f"and {second.describe()} on another\n  try: the same structure and shapes on every path"
         )
     return first if all(a is b for a, b in zip(leaves, first.leaves)) else Flat(first.tree, leaves)

@@ -17,8 +17,9 @@ from catalyst.tracing.contexts import GradContext
 from jax._src import source_info_util
 from pennylane.compiler.compiler import AvailableCompilers, available
 
+from barejax import locations
 from barejax.capture import autograph
-from barejax.capture.autograph import calls, session
+from barejax.capture.autograph import calls
 from barejax.capture.qjit import control, derivatives
 from barejax.errors import CompileError
 
@@ -58,12 +59,12 @@ def _call_back(function: Any, *arguments: Any, device: Any, custom_grad: Any, **
     raise CompileError(
         "a Catalyst callback or print needs Python, which the device does not have"
         "\n  try: return the value, or call C with barejax.c_function",
-        session.here(),
+        locations.here(),
     )
 
 
 def _assert(condition: Any, error: str) -> None:
-    raise CompileError("compiled code cannot raise, so it cannot debug_assert\n  try: return a flag", session.here())
+    raise CompileError("compiled code cannot raise, so it cannot debug_assert\n  try: return a flag", locations.here())
 
 
 def _tracing_when(test: Callable[[], bool]) -> SimpleNamespace:

@@ -7,8 +7,8 @@ import jax
 import jax.numpy as jnp
 from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
 
-from barejax import gradients
-from barejax.capture.autograph import calls, is_converting, session
+from barejax import gradients, locations
+from barejax.capture.autograph import calls, is_converting
 from barejax.errors import CompileError
 from barejax.quantum.execution.primitive import QPU_EFFECT
 
@@ -37,7 +37,7 @@ def _values_and_jacobians(operands: Sequence[Any], jaxpr: ClosedJaxpr, how: Any)
         if how.h < 16 * jnp.finfo(dtype := arguments[position].dtype).eps:
             raise CompileError(
                 f"finite differences with h={how.h:g} are rounding error in {dtype}\n  try: h=1e-3, or method='auto'",
-                session.here(),
+                locations.here(),
             )
     return gradients.finite_differences(jaxpr, arguments, how.expanded_argnums, how.h)
 

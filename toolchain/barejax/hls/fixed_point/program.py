@@ -13,14 +13,11 @@ import numpy as np
 from jax._src import source_info_util
 from jax.extend import core
 
-from barejax.errors import Location
+from barejax import jaxprs
 from barejax.hls.fixed_point.rewrites import find_rewrite
+from barejax.locations import Location
 
 _WIDE_TYPES = ("int64", "uint64", "float64", "complex128")
-_CALLS = {
-    **dict.fromkeys(("jit", "pjit", "remat2", "checkpoint"), "jaxpr"),
-    **dict.fromkeys(("closed_call", "core_call", "custom_jvp_call", "custom_vjp_call"), "call_jaxpr"),
-}
 
 
 @dataclass(eq=False)
@@ -39,7 +36,7 @@ class Tensor:
 
     @property
     def location(self) -> Location | None:
-        return _location(self.traceback)
+        return jaxprs.users_line(self.traceback)
 
 
 @dataclass(eq=False)
@@ -57,12 +54,10 @@ class Step:
 
     @property
     def location(self) -> Location | None:
-        return _location(self.traceback)
+        return jaxprs.users_line(self.traceback)
 
     def bind(self, *operands: Any, **changes: Any) -> list[Any]:
-        functions, params = self.primitive.get_bind_params(self.params | changes)
-        results = self.primitive.bind(*functions, *operands, **params)
-        return list(results) if self.primitive.multiple_results else [results]
+        return jaxprs.bind(self.primitive, self.params | changes, operands)
 
 
 @dataclass(eq=False)
@@ -76,11 +71,6 @@ class Body:
             yield step
             for body in step.bodies:
                 yield from body.walk()
-
-
-def _location(traceback: Any) -> Location | None:
-    frame = source_info_util.user_frame(traceback)
-    return Location(frame.file_name, frame.start_line) if frame else None
 
 
 class Program:
@@ -139,8 +129,8 @@ class Program:
             is_wide = any(str(x.dtype) in _WIDE_TYPES for x in [*step.inputs, *avals])
             with jax.experimental.enable_x64(is_wide or self._traced_with_x64):
                 return list(map(self._constant, step.bind(*(tensor.constant for tensor in step.inputs)), avals))
-        if step.name in _CALLS:
-            return self._inline(step.params[_CALLS[step.name]], step.inputs, steps, step.traceback)
+        if step.name in jaxprs.CALLS:
+            return self._inline(step.params[jaxprs.CALLS[step.name]], step.inputs, steps, step.traceback)
         if any(tensor.is_float for tensor in step.inputs) and (rewrite := self._rewrite(step)):
             shapes = [jax.ShapeDtypeStruct(tensor.shape, tensor.dtype) for tensor in step.inputs]
             with source_info_util.user_context(step.traceback):

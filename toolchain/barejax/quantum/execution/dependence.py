@@ -6,7 +6,8 @@ from typing import Any
 import jax.numpy as jnp
 from jax._src import core
 
-from barejax.quantum.circuit import Atom, Equation, Jaxpr, equations, is_quantum, measure_p
+from barejax.jaxprs import equations
+from barejax.quantum.circuit import Atom, Equation, Jaxpr, is_quantum, measure_p
 from barejax.quantum.walker import split
 
 

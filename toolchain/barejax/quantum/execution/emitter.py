@@ -10,8 +10,9 @@ import numpy as np
 from jax import lax
 
 from barejax.errors import Status
+from barejax.jaxprs import equations
 from barejax.quantum import calls
-from barejax.quantum.circuit import equations, is_traced, measure_p
+from barejax.quantum.circuit import is_traced, measure_p
 from barejax.quantum.plan import Plan, Rotation
 from barejax.quantum.walker import Gate, Walker
 

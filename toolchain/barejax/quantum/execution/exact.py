@@ -13,8 +13,9 @@ import numpy as np
 from jax import lax
 
 from barejax.errors import Status
+from barejax.jaxprs import equations
 from barejax.quantum import calls
-from barejax.quantum.circuit import equations, is_quantum, is_traced
+from barejax.quantum.circuit import is_quantum, is_traced
 from barejax.quantum.execution.emitter import (
     Emitter,
     Shift,

@@ -6,12 +6,12 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
 from jax._src import core, effects
 from jax.experimental import enable_x64
 from jax.interpreters import ad, batching, mlir
 
 from barejax.errors import CompileError
+from barejax.jaxprs import row_by_row
 from barejax.quantum.execution.emitter import Shift
 from barejax.quantum.execution.exact import run_branches, run_once
 from barejax.quantum.execution.shift import check_differentiable, jacobians
@@ -103,12 +103,6 @@ def _jvp(primals: Sequence[Any], tangents: Sequence[Any], *, plan: Plan, wrt: Wr
     ]
 
 
-def _batch(operands: Sequence[Any], axes: Sequence[int | None], **params: Any) -> tuple[list[Any], list[int]]:
-    mapped = {index: jnp.moveaxis(operands[index], axis, 0) for index, axis in enumerate(axes) if axis is not None}
-    results = lax.map(lambda row: qnode_p.bind(*(row.get(*item) for item in enumerate(operands)), **params), mapped)
-    return results, [0] * len(results)
-
-
 mlir.register_lowering(qnode_p, mlir.lower_fun(_expand, multiple_results=True))
 ad.primitive_jvps[qnode_p] = _jvp
-batching.primitive_batchers[qnode_p] = _batch  # type: ignore[assignment]
+batching.primitive_batchers[qnode_p] = row_by_row(qnode_p)

@@ -14,7 +14,8 @@ from jax import lax
 from jax._src import core
 
 from barejax.errors import CompileError
-from barejax.quantum.circuit import Environment, Equation, Jaxpr, equations, gate_p, is_quantum
+from barejax.jaxprs import equations
+from barejax.quantum.circuit import Environment, Equation, Jaxpr, gate_p, is_quantum
 from barejax.quantum.execution.dependence import Marks, decider, random_variables, trainable_variables
 from barejax.quantum.execution.emitter import Shift, loop, measurements
 from barejax.quantum.plan import Plan

@@ -9,8 +9,8 @@ from catalyst.api_extensions import quantum_operators
 from pennylane.ops.op_math.adjoint import create_adjoint_op
 from pennylane.ops.op_math.controlled import create_controlled_op
 
-from barejax.capture.autograph.session import here
 from barejax.errors import CompileError
+from barejax.locations import here
 from barejax.quantum.tracing.recorder import current_recorder
 from barejax.quantum.tracing.transforms import NotATape, is_making_tape
 

@@ -12,9 +12,10 @@ import jax.numpy as jnp
 import numpy as np
 import pennylane as qml
 
-from barejax.capture.autograph.session import here
-from barejax.errors import CompileError, Location
-from barejax.quantum.circuit import equations, gate_p, hoist, is_traced, measure_p, trace
+from barejax.errors import CompileError
+from barejax.jaxprs import equations
+from barejax.locations import Location, here
+from barejax.quantum.circuit import gate_p, hoist, is_traced, measure_p, trace
 from barejax.quantum.execution.primitive import run_plan
 from barejax.quantum.gates import DEFAULT_GATES
 from barejax.quantum.plan import Plan, Readout

@@ -18,8 +18,9 @@ from jax._src import core
 from pennylane.ops.op_math.adjoint import create_adjoint_op
 from pennylane.ops.op_math.controlled import create_controlled_op
 
-from barejax.capture.autograph.session import Refusal, here
+from barejax.capture.autograph.session import Refusal
 from barejax.errors import CompileError
+from barejax.locations import here
 from barejax.quantum.circuit import Origin, gate_p, is_traced, measure_p, trace
 from barejax.quantum.gates import NATIVE_GATES
 from barejax.quantum.tracing.decomposition import decompose, plain_pennylane

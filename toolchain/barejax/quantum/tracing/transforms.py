@@ -7,8 +7,8 @@ import jax
 import pennylane as qml
 
 from barejax.capture.autograph import wrapping_bodies
-from barejax.capture.autograph.session import here
 from barejax.errors import CompileError
+from barejax.locations import here
 from barejax.quantum.gates import native_set
 from barejax.quantum.tracing.decomposition import plain_pennylane
 

@@ -1,0 +1,67 @@
+"""Look through, rewrite and evaluate jaxprs. Each transformation of a JAX function starts from these."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+import jax.numpy as jnp
+from jax import lax
+from jax._src.core import closed_call_p, jaxprs_in_params
+from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, Primitive
+
+from barejax.locations import Location, first_of_user
+
+# The primitives that only call another function, and the parameter that holds it.
+CALLS = {
+    **dict.fromkeys(("jit", "remat2", "checkpoint"), "jaxpr"),
+    **dict.fromkeys(("closed_call", "core_call", "custom_jvp_call", "custom_vjp_call"), "call_jaxpr"),
+}
+
+
+def equations(jaxpr: Jaxpr) -> Iterator[JaxprEqn]:
+    """At every depth."""
+    for equation in jaxpr.eqns:
+        yield equation
+        for inner in jaxprs_in_params(equation.params):
+            yield from equations(inner)
+
+
+def rewritten(value: Any, rule: Callable[[JaxprEqn], ClosedJaxpr | None]) -> Any:
+    """Replace each equation for which `rule` gives a jaxpr by a call of that, from the inside out."""
+    if type(value) is tuple:
+        return tuple(rewritten(item, rule) for item in value)
+    if isinstance(value, ClosedJaxpr):
+        return value.replace(jaxpr=rewritten(value.jaxpr, rule))
+    if not isinstance(value, Jaxpr):
+        return value
+    result = []
+    for equation in value.eqns:
+        equation = equation.replace(params={key: rewritten(item, rule) for key, item in equation.params.items()})
+        if (replacement := rule(equation)) is not None:
+            equation = equation.replace(primitive=closed_call_p, params={"call_jaxpr": replacement})
+        result.append(equation)
+    return value.replace(eqns=result)
+
+
+def bind(primitive: Primitive, params: Mapping[str, Any], operands: Sequence[Any]) -> list[Any]:
+    """Apply a primitive with the parameters of an equation."""
+    functions, rest = primitive.get_bind_params(params)
+    results = primitive.bind(*functions, *operands, **rest)
+    return list(results) if primitive.multiple_results else [results]
+
+
+def users_line(traceback: Any) -> Location | None:
+    """Of an equation's `source_info.traceback`."""
+    return first_of_user((frame.file_name, frame.line_num) for frame in getattr(traceback, "frames", ()))
+
+
+def row_by_row(primitive: Primitive) -> Callable[..., Any]:
+    """A batching rule that calls the primitive once for each row."""
+
+    def rule(operands: Sequence[Any], axes: Sequence[int | None], **parameters: Any) -> Any:
+        rows = {i: jnp.moveaxis(x, axis, 0) for i, (x, axis) in enumerate(zip(operands, axes)) if axis is not None}
+        results = lax.map(
+            lambda row: primitive.bind(*(row.get(i, x) for i, x in enumerate(operands)), **parameters), rows
+        )
+        return results, [0] * len(results)
+
+    return rule
