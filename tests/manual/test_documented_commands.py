@@ -16,16 +16,15 @@ from pathlib import Path
 import pytest
 
 from barejax import cli
+from manual.pages import PAGES, ROOT, blocks
 
-ROOT = Path(__file__).resolve().parents[2]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 RUNS_ANYWHERE = re.compile(r"(^|[ =])(examples|build)/|^barejax (targets|boards|doctor)")
 NEEDS_MORE = re.compile(r"\b(pip|uv|apt|apt-get|pio|vitis\S*|benchmarks|cd)\s|barejax flash|--port|--synthesize")
 
 
 def steps(page):
     """Each is ("sh", a command) or ("output", text)."""
-    for kind, text in re.findall(r"^```(sh|bash|output)\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL):
+    for kind, text in blocks(page, "sh", "bash", "output"):
         if kind == "output":
             yield kind, text
         else:
