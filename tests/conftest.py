@@ -1,6 +1,7 @@
 import os
 from pathlib import Path
 
+import jax
 import pytest
 
 os.environ.setdefault("BAREJAX_CACHE", "off")
@@ -13,3 +14,13 @@ def shared_data():
     if not SHARED_DATA.is_dir():
         pytest.skip("the public test data is not in ../shared/data")
     return SHARED_DATA
+
+
+@pytest.fixture(scope="session")
+def catalyst():
+    """Catalyst, without the 64-bit mode that importing it turns on for every other test."""
+    before = jax.config.jax_enable_x64
+    import catalyst
+
+    jax.config.update("jax_enable_x64", before)
+    return catalyst

@@ -1,3 +1,6 @@
+import time
+from concurrent.futures import ThreadPoolExecutor
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -48,11 +51,29 @@ def test_wrong_arguments(arguments, message):
         ({"state": (1,)}, "only 1 examples"),
         ({"state": (0,)}, r"the state x is float32\[4\], and the result that replaces it is float32\[\]"),
         ({"fixed_point": 16}, "for an FPGA target"),
+        ({"target": "fpga-hls", "hls": {"reuse": 2}}, "hls is a barejax.HlsOptions"),
     ],
 )
 def test_wrong_options(options, message):
     with pytest.raises(barejax.CompileError, match=message):
         barejax.compile(lambda x: x.sum(), normal(4), **options)
+
+
+def test_threads_leave_each_other_and_jax_alone():
+    """One thread must not lift the guard on tests of a size while another still traces."""
+    size_class, inside, overlaps = type(jax.export.symbolic_shape("n")[0]), [], []
+    equal = size_class.__eq__
+
+    def step(x):
+        inside.append(x)
+        time.sleep(0.05)
+        overlaps.append(len(inside))
+        return inside.pop() + 1
+
+    with ThreadPoolExecutor(3) as threads:
+        programs = list(threads.map(lambda n: barejax.compile(step, normal(n)), (1, 2, 3)))
+    assert overlaps == [1, 1, 1] and size_class.__eq__ is equal
+    assert [program(np.zeros(n, np.float32)).sum() for n, program in enumerate(programs, 1)] == [1, 2, 3]
 
 
 def test_float64_gets_a_warning_that_names_its_line():

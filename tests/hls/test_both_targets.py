@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 
 import barejax
-from barejax.hls import host_source
 from barejax.hls.subset import violations
 from csource.harness import COMPILERS, run_sanitized
 from edge_cases import CASES
@@ -42,7 +41,7 @@ def test_agrees_with_jit(name, target, compiler):
     assert "goto" not in source and "#include <math.h>" not in source
     if target == "fpga-hls":
         assert violations(source) == []
-        source = host_source(library)
+        source = library.host_files[f"{library.signature.name}.c"].decode()
     calls = [jax.tree.leaves(arguments)]
     ((status, results),) = run_sanitized(source, library.signature, library.workspace_bytes, calls, compiler)
     assert status == 0

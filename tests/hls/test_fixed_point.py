@@ -9,7 +9,7 @@ import pytest
 from jax import lax
 
 from barejax import BarejaxWarning, CompileError, RunError
-from barejax.hls.fixed_point import convert
+from barejax.fixed_point import convert
 from barejax.signature import Leaf, Signature
 
 RNG = np.random.default_rng(0)

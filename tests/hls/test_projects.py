@@ -16,8 +16,7 @@ import pytest
 from jax import export, lax
 
 import barejax
-from barejax import BarejaxWarning, CompileError
-from barejax.hls import HlsOptions
+from barejax import BarejaxWarning, CompileError, HlsOptions
 from barejax.hls.subset import violations
 from barejax.registry import all_boards
 from csource.harness import COMPILERS

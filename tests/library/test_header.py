@@ -8,8 +8,9 @@ import numpy as np
 import pytest
 
 from barejax import CompileError
-from barejax.library import c_names, check_program_name, default_program_name, header
+from barejax.library import header
 from barejax.library.c_header import comment_text
+from barejax.names import c_names, check_program_name, default_program_name
 from barejax.signature import Dimension, Leaf, Signature
 
 HOSTILE = ["int", "a-b", "a_b", "a.b", "*/", '"quoted"', "θ", "größe", "速度", "", "0", "class", "workspace", "qpu"]

@@ -9,8 +9,8 @@ from jax.experimental import enable_x64
 from scipy.stats import unitary_group
 
 import barejax
+from barejax.capture.qnodes.tracing.extra_rules import EXTRA_RULES
 from barejax.quantum import Recorder
-from barejax.quantum.tracing.extra_rules import EXTRA_RULES
 from quantum.circuits import CORES, RandomCircuit, assert_close, assert_distributed, lazy_qjit, qnode, reference, run
 
 SHOTS = 500

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from barejax import CompileError
-from barejax.capture.tflite import load_model
+from barejax.capture.tflite import load_tflite
 from tflite_models import families
 from tflite_models.builder import Builder, table
 
@@ -19,7 +19,7 @@ def is_refused(content, folder):
     path = folder / "damaged.tflite"
     path.write_bytes(content)
     try:
-        load_model(path)
+        load_tflite(path)
     except CompileError as error:
         assert str(error).startswith("damaged.tflite") and str(error).replace("\n", "").isprintable()
         return True

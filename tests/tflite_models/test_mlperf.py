@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import barejax
-from barejax.capture.tflite import load_model
+from barejax.capture.tflite import load_tflite
 
 
 def recorded(shared_data, name):
@@ -28,7 +28,7 @@ QUICK = {(name, "cortex-m4f") for name in MODELS} | {("kws", "cortex-m55"), ("kw
 @pytest.mark.parametrize("name", ["kws", *(pytest.param(name, marks=pytest.mark.sweep) for name in MODELS[1:])])
 def test_the_imported_function_matches_under_jit(shared_data, name):
     path, samples = recorded(shared_data, name)
-    model = load_model(path)
+    model = load_tflite(path)
     for x, expected in samples:
         assert_same(model.function(x), expected)
 

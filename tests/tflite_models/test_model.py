@@ -1,4 +1,4 @@
-"""What `load_model` makes of a file's inputs, outputs and state, and what it refuses."""
+"""What `load_tflite` makes of a file's inputs, outputs and state, and what it refuses."""
 
 import re
 
@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from barejax import CompileError
-from barejax.capture.tflite import load_model, reader
+from barejax.capture.tflite import load_tflite, reader
 from tflite_models import families
 from tflite_models.builder import Builder, assert_matches_reference, schema
 
@@ -17,7 +17,7 @@ def test_leaves_have_their_scales_and_names_that_are_valid_in_c(tmp_path):
     names = ["serving_default_audio:0", "int", "*/ #include <é>\n", "a-b", "a_b", "", "__"]
     inputs = [b.input(2, name=name, scale=0.5, zero_point=-3) for name in names]
     b.output("CONCATENATION", inputs, b.tensor((14,), **inputs[0].same), "Concatenation")
-    model = load_model(b.save(tmp_path))
+    model = load_tflite(b.save(tmp_path))
     expected = ["input0_audio", "input1_int", "input2_include", "input3_a_b", "input4_a_b", "input5", "input6"]
     assert [leaf.name for leaf in model.inputs] == expected
     (leaf,) = model.outputs
@@ -27,7 +27,7 @@ def test_leaves_have_their_scales_and_names_that_are_valid_in_c(tmp_path):
 def test_state_comes_first_and_starts_at_the_zero_point(tmp_path):
     b = Builder("int8")
     families.lstm(b)
-    model = load_model(b.save(tmp_path))
+    model = load_tflite(b.save(tmp_path))
     assert [leaf.is_state for leaf in model.inputs] == [True, True, False]
     hidden, cell = model.initial_state
     assert model.inputs[0].zero_point != 0 and np.all(hidden == model.inputs[0].zero_point) and not cell.any()
@@ -40,7 +40,7 @@ def test_nothing_is_64_bit_even_where_jax_allows_it(family, tmp_path):
     b = Builder("int16")
     family(b)
     with jax.experimental.enable_x64():
-        model = load_model(b.save(tmp_path))
+        model = load_tflite(b.save(tmp_path))
         text = model.function.lower(*(jax.ShapeDtypeStruct(leaf.shape, leaf.dtype) for leaf in model.inputs)).as_text()
     assert not re.search(r"x[if]64>|<f64>", text)
 
@@ -51,20 +51,20 @@ def test_float16_weights_are_widened_at_import(tmp_path):
     widened = b.operator("DEQUANTIZE", [b.constant(weights, "float16")], [b.tensor((3, 4))])
     b.output("FULLY_CONNECTED", [b.input(1, 4), widened, None], b.tensor((1, 3)), "FullyConnected")
     x = b.values((1, 4), b.dtype)
-    np.testing.assert_allclose(load_model(b.save(tmp_path)).function(x), x @ weights.T, rtol=1e-5)
+    np.testing.assert_allclose(load_tflite(b.save(tmp_path)).function(x), x @ weights.T, rtol=1e-5)
 
 
 def test_relu_n1_to_1_which_the_reference_lacks(tmp_path):
     b = Builder()
     b.output("RELU_N1_TO_1", [b.input(3)], b.tensor((3,)))
-    assert load_model(b.save(tmp_path)).function(np.float32([-2, 0.5, 2])).tolist() == [-1, 0.5, 1]
+    assert load_tflite(b.save(tmp_path)).function(np.float32([-2, 0.5, 2])).tolist() == [-1, 0.5, 1]
 
 
 def test_space_to_batch_pads_with_the_zero_point(tmp_path):
     b = Builder("int8")
     x = b.input(1, 3, 1, zero_point=-7)
     b.output("SPACE_TO_BATCH_ND", [x, b.constant([2]), b.constant([[1, 2]])], b.tensor((2, 3, 1), **x.same))
-    result = load_model(b.save(tmp_path)).function(np.int8([[[1], [2], [3]]]))
+    result = load_tflite(b.save(tmp_path)).function(np.int8([[[1], [2], [3]]]))
     assert result[..., 0].tolist() == [[-7, 2, -7], [1, 3, -7]]
 
 
@@ -72,7 +72,7 @@ def test_an_int8_sum_is_exact_for_every_pair(tmp_path):
     b = Builder("int8")
     for name in ("ADD", "SUB") * 4:
         b.output(name, [b.input(256, 1), b.input(1, 256, span=2)], b.tensor((256, 256)), name.title())
-    assert_matches_reference(b, load_model(b.save(tmp_path)).function, calls=1)
+    assert_matches_reference(b, load_tflite(b.save(tmp_path)).function, calls=1)
 
 
 def unknown_operators(b):
@@ -94,8 +94,8 @@ def recursion(b):
 
 
 REFUSALS = [
-    (unknown_operators, r"not supported:\n  operator 1 \(custom operator 'My\?\[2JOp'\)\n  operator 2 \(TOPK_V2\)$"),
-    (hybrid, r"operator 0 \(FULLY_CONNECTED\): it has int8 weights and float32 activations"),
+    (unknown_operators, r"not supported:\n  layer 2 \(custom operator 'My\?\[2JOp'\)\n  layer 3 \(TOPK_V2\)$"),
+    (hybrid, r"layer 1 \(FULLY_CONNECTED\): it has int8 weights and float32 activations"),
     (recursion, "nested more than 8 deep"),
     (lambda b: families.lstm(b, projection=b.weights(6, 6)), "an LSTM with a projection is not supported"),
     (lambda b: b.output("EXP", [b.input(2, dtype="int8")], b.tensor((2,), "int8")), "is supported for float32$"),
@@ -117,7 +117,7 @@ def test_a_model_that_cannot_run_is_refused(build, message, tmp_path):
     b = Builder()
     build(b)
     with pytest.raises(CompileError, match=f"(?s)^model.tflite.*{message}"):
-        load_model(b.save(tmp_path))
+        load_tflite(b.save(tmp_path))
 
 
 @pytest.mark.parametrize(
@@ -132,14 +132,14 @@ def test_a_model_that_cannot_run_is_refused(build, message, tmp_path):
 def test_a_file_that_is_no_model_is_refused(content, message, tmp_path):
     (tmp_path / "x.tflite").write_bytes(content)
     with pytest.raises(CompileError, match=message):
-        load_model(tmp_path / "x.tflite")
+        load_tflite(tmp_path / "x.tflite")
 
 
 def test_a_missing_or_oversized_file_is_refused(tmp_path):
     path = tmp_path / "x.tflite"
     with pytest.raises(CompileError, match="No such file"):
-        load_model(path)
+        load_tflite(path)
     with path.open("wb") as file:
         file.truncate(reader.MAX_FILE_BYTES + 1)
     with pytest.raises(CompileError, match="the limit for a .tflite file is 64 MiB"):
-        load_model(path)
+        load_tflite(path)

@@ -3,7 +3,7 @@
 import pytest
 
 import barejax
-from barejax.capture.tflite import load_model
+from barejax.capture.tflite import load_tflite
 from tflite_models.builder import Builder, assert_matches_reference
 from tflite_models.families import FAMILIES
 
@@ -21,7 +21,7 @@ def build(family, dtype, seed=0):
 @each_family
 def test_under_jit(family, dtype, seed, tmp_path):
     builder = build(family, dtype, seed)
-    model = load_model(builder.save(tmp_path))
+    model = load_tflite(builder.save(tmp_path))
     assert_matches_reference(builder, model.function, model.initial_state, calls=8)
 
 
@@ -36,4 +36,4 @@ def test_under_jit(family, dtype, seed, tmp_path):
 def test_compiled(family, dtype, target, tmp_path):
     builder = build(family, dtype)
     path = builder.save(tmp_path)
-    assert_matches_reference(builder, barejax.compile(path, target=target), load_model(path).initial_state, calls=8)
+    assert_matches_reference(builder, barejax.compile(path, target=target), load_tflite(path).initial_state, calls=8)

@@ -1,17 +1,28 @@
-"""What the stages hand to each other after MLIR: the lowered program, and the library made from it."""
+"""What the stages hand to each other: StableHLO, the lowered program, and the library made from it."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, Protocol
 
 from barejax.locations import Location
 from barejax.signature import Signature
 
 if TYPE_CHECKING:
-    from barejax.hls import HardwareReport
     from barejax.registry import Board, Target
+
+
+WORKSPACE_ALIGNMENT = 16
+
+
+@dataclass(frozen=True)
+class StableHlo:
+    """The program for one choice of its variants. `main` takes the bounded dimensions first."""
+
+    text: str
+    sizes: Mapping[str, int]
+    file: str | None = None  # the model or .mlir file that it came from
 
 
 @dataclass(frozen=True)
@@ -38,6 +49,12 @@ class Lowered:
     source_files: tuple[str, ...] = ()  # the paths of the files that the line tables name
 
 
+class Estimates(Protocol):
+    """What an HLS project is expected to take. It prints as a table."""
+
+    def as_dict(self) -> dict[str, Any]: ...
+
+
 @dataclass(frozen=True)
 class Library:
     """The files that a user links, and what they need."""
@@ -48,7 +65,8 @@ class Library:
     stack_bytes: int
     board: Board | None = None
     c_sources: Mapping[str, str] = field(default_factory=dict)  # file name to text: defines the external functions
-    hardware: HardwareReport | None = None  # an HLS project's estimates
+    hardware: Estimates | None = None
+    host_files: Mapping[str, bytes] | None = None  # for a run, in place of `files` whose NAME_run is hardware's
 
     @property
     def signature(self) -> Signature:

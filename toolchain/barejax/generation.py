@@ -8,15 +8,16 @@ from typing import Any
 import numpy as np
 
 from barejax import csource, extend
-from barejax.artifacts import Lowered, Placement
+from barejax.artifacts import Lowered, Placement, StableHlo
 from barejax.cache import Entry, cached
-from barejax.codegen import llvm
+from barejax.codegen import llvm, qpu_calls
 from barejax.extend.passes import Passes
 from barejax.locations import Location
 from barejax.lower.builder import Builder
-from barejax.lower.tuning import Tuning
-from barejax.pipeline import StableHlo, translate
-from barejax.quantum import dispatchers
+from barejax.lower.tuning import PLAIN, SIZE, SPEED, Tuning
+from barejax.names import QPU_CALL_PREFIX
+from barejax.options import Options
+from barejax.pipeline import translate
 from barejax.registry import Target
 from barejax.signature import Signature
 
@@ -57,10 +58,12 @@ def _generate(job: Job, passes: Passes) -> Generated:
         initial_state=() if in_hardware else job.initial_state,
         transform=lambda stage, text: extend.run_passes(stage, text, passes),
     )
-    linked = llvm.link(translation.llvm_ir, job.modules, target, [function.name for function in builder.module.entries])
+    calls_qpu = job.signature.qubits and target.backend == "object"
+    modules = [*job.modules, qpu_calls.dispatchers_ir()] if calls_qpu else job.modules
+    linked = llvm.link(translation.llvm_ir, modules, target, [function.name for function in builder.module.entries])
     optimized = (llvm.optimize if target.backend == "object" else csource.optimize)(linked, target)
     memory = translation.memory
-    external = tuple(name for name in llvm.undefined_functions(optimized) if not name.startswith(dispatchers.PREFIX))
+    external = tuple(name for name in llvm.undefined_functions(optimized) if not name.startswith(QPU_CALL_PREFIX))
     lowered = Lowered(
         job.signature, target, optimized, memory.workspace_bytes, memory.placements, external, translation.source_files
     )
@@ -83,6 +86,13 @@ def _restored(entry: Entry, job: Job) -> Generated:
     facts = {key: tuple(value) if isinstance(value, list) else value for key, value in facts.items()}
     loops, float64_lines = facts.pop("loops"), facts.pop("float64_lines")
     return Generated(Lowered(job.signature, job.target, **facts), entry["code"], loops, float64_lines)
+
+
+def choose_tuning(target: Target, options: Options) -> Tuning:
+    chosen = PLAIN if target.backend == "hls" else {"speed": SPEED, "size": SIZE}[options.optimize]
+    if target.backend == "c":  # its compiler shapes the loops; with sanitizers, Clang 14 takes minutes over a tiled one
+        chosen = dataclasses.replace(chosen, unroll=1, kernels=False)
+    return dataclasses.replace(chosen, one_packing=bool(options.variants))
 
 
 def generate(job: Job, passes: Passes) -> Generated:

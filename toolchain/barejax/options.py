@@ -1,18 +1,24 @@
 """The options of `barejax.compile`, checked."""
 
+import dataclasses
+import difflib
 import numbers
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 from barejax.errors import CompileError
 from barejax.signature import Dimension
 
-_LARGEST_SIZE = 2**31 - 1
+
+def is_whole(value: Any, least: int, greatest: int = 2**31 - 1) -> bool:
+    return isinstance(value, numbers.Integral) and not isinstance(value, bool) and least <= int(value) <= greatest
 
 
-def _is_whole(value: Any, least: int) -> bool:
-    return isinstance(value, numbers.Integral) and not isinstance(value, bool) and least <= int(value) <= _LARGEST_SIZE
+def check_seed(seed: Any) -> int | None:
+    if seed is not None and not is_whole(seed, 0, 2**32 - 1):
+        raise CompileError(f"the seed must be an integer from 0 to 2^32 - 1, not {seed!r}")
+    return None if seed is None else int(seed)
 
 
 @dataclass(frozen=True)
@@ -38,13 +44,24 @@ class Options:
     seed: int | None = None
     gates: Any = None
 
+    @classmethod
+    def of(cls, given: Mapping[str, Any]) -> Self:
+        known = [field.name for field in dataclasses.fields(cls)]
+        for name in given.keys() - known:
+            nearest = difflib.get_close_matches(name, [*known, "target", "board", "cpu", "float_abi"], 1)
+            raise CompileError(f"there is no option {name}" + "".join(f"; did you mean {x}?" for x in nearest))
+        return cls(**given)
+
     def __post_init__(self) -> None:
         for name, choices in (("optimize", ("speed", "size")), ("precision", (None, "f32")), ("strict", (False, True))):
             if getattr(self, name) not in choices:
                 raise CompileError(f"{name} is {' or '.join(map(repr, choices))}, not {getattr(self, name)!r}")
         for name in ("reserve_ram", "reserve_flash"):
-            if not _is_whole(getattr(self, name), 0):
+            if not is_whole(getattr(self, name), 0):
                 raise CompileError(f"{name} is a number of bytes, not {getattr(self, name)!r}")
+        if self.tape_bytes is not None and not is_whole(self.tape_bytes, 0, 2**30):
+            raise CompileError(f"tape_bytes is a whole number of bytes, from 0 to 1 GiB, not {self.tape_bytes!r}")
+        check_seed(self.seed)
         if self.calibration is not None and self.fixed_point is None:
             raise CompileError("calibration sets the ranges of fixed_point, which was not given")
 
@@ -53,7 +70,7 @@ class Options:
         positions = (
             tuple(self.state) if isinstance(self.state, Sequence) else () if self.state is None else (self.state,)
         )
-        if not all(_is_whole(position, 0) for position in positions) or len(set(positions)) < len(positions):
+        if not all(is_whole(position, 0) for position in positions) or len(set(positions)) < len(positions):
             raise CompileError(f"state is a tuple of different argument positions, such as (0, 1), not {self.state!r}")
         return positions
 
@@ -66,12 +83,12 @@ class Options:
             raise CompileError(f"the dimension {min(both)} has both variants and a bound: give one")
         found = []
         for name, bound in bounds.items():
-            if not _is_whole(bound, 1):
+            if not is_whole(bound, 1):
                 raise CompileError(f"the bound of {name} is a whole number of at least 1, not {bound!r}")
             found.append(Dimension(name, int(bound)))
         for name, given in variants.items():
             sizes = list(given) if hasattr(given, "__iter__") else []
-            if not sizes or not all(_is_whole(size, 1) for size in sizes):
+            if not sizes or not all(is_whole(size, 1) for size in sizes):
                 raise CompileError(f"the variants of {name} are a list of whole numbers of at least 1, not {given!r}")
             found.append(Dimension(name, int(max(sizes)), tuple(sorted(set(map(int, sizes))))))
         return tuple(sorted(found, key=lambda dimension: dimension.name))

@@ -2,16 +2,16 @@
 
 import contextlib
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from barejax import affine, dtypes
+from barejax import affine, dtypes, mlir
 from barejax.affine import Index, Symbol
+from barejax.artifacts import StableHlo
 from barejax.codegen import mlir_text, upstream
 from barejax.errors import CompileError
-from barejax.graph import mlir
 from barejax.graph.importer import import_module
 from barejax.locations import Location
 from barejax.lower import entry, mathlib
@@ -21,15 +21,6 @@ from barejax.signature import Signature
 
 _LARGEST_BUFFER = 2**31 - 1
 _RECURSION_LIMIT = 20_000
-
-
-@dataclass(frozen=True)
-class StableHlo:
-    """The program for one choice of its variants. `main` takes the bounded dimensions first."""
-
-    text: str
-    sizes: Mapping[str, int]
-    file: str | None = None  # the model or .mlir file that it came from
 
 
 @dataclass(frozen=True)

@@ -8,15 +8,12 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from barejax.artifacts import Library
-from barejax.capture.calling import checked_inputs
+from barejax.artifacts import Library, StableHlo
 from barejax.capture.captured import Captured
 from barejax.codegen import llvm
 from barejax.errors import RunError
+from barejax.firmware import QpuDriver
 from barejax.library import Report, write_files
-from barejax.pipeline import StableHlo
 from barejax.run import Device, Handle, Runner
 
 if TYPE_CHECKING:
@@ -55,12 +52,10 @@ class Program:
     """What `barejax.compile` returns. Calling it runs the compiled code: in QEMU, or on the host through cffi."""
 
     def __init__(
-        self, library: Library, captured: Captured, stages: Stages, fixed: Any, driver: Any, is_random: bool
+        self, library: Library, captured: Captured, stages: Stages, driver: QpuDriver | None, is_random: bool
     ) -> None:
-        self.library, self.stages = library, stages
-        self.examples = captured.examples
+        self.library, self.captured, self.stages, self.driver = library, captured, stages, driver
         self.is_random = is_random  # some result is estimated from shots
-        self._captured, self._fixed, self._driver = captured, fixed, driver
 
     @property
     def name(self) -> str:
@@ -72,16 +67,15 @@ class Program:
 
     @functools.cached_property
     def _runner(self) -> Runner:
-        return Runner(self.library, qpu=self._driver)
+        return Runner(self.library, qpu=self.driver)
 
     def __call__(self, *arguments: Any) -> Any:
-        return self._unflatten(self._runner.call(*self._flatten(arguments)).results)
+        return self.captured.unflatten(self._runner.call(*self.captured.flatten(arguments)).results)
 
     @property
     def reference(self) -> Callable[..., Any] | None:
         """The source, run by XLA, to compare with. A quantum program has none."""
-        function = self._captured.flat_reference
-        return function and (lambda *arguments: self._results(function(*self._inputs(arguments)[0])))
+        return self.captured.flat_reference and self.captured.reference
 
     def profile(self, *arguments: Any) -> Profile:
         """Run once in QEMU, and count the instructions of each line of the source."""
@@ -89,7 +83,7 @@ class Program:
 
         if self.library.target.is_host:
             raise RunError(f"instructions are counted in QEMU, so {self.library.target.name} has no profile")
-        trace = self._runner.trace(*self._flatten(arguments))
+        trace = self._runner.trace(*self.captured.flatten(arguments))
         return profile(self.library, trace.elf, trace.edges)
 
     def connect(
@@ -102,28 +96,13 @@ class Program:
         target = self.library.target
         if target.architecture == "host" or target.backend == "hls":
             raise RunError(f"{self.name} was compiled for {target.name}, which no board runs; compile it with a board")
-        return Handle(Device(self.library, port, self._driver, baud, timeout), self._flatten, self._unflatten)
+        return Handle(
+            Device(self.library, port, self.driver, baud, timeout), self.captured.flatten, self.captured.unflatten
+        )
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write the header, the manifest and the archive or C source. A failure leaves the folder as it was."""
         write_files(self.library.files, Path(folder))
-
-    def _inputs(self, arguments: Sequence[Any]) -> tuple[list[np.ndarray], dict[str, int]]:
-        return checked_inputs(self._captured.signature, self._captured.arguments.arrays_of(arguments))
-
-    def _results(self, results: Sequence[Any]) -> Any:
-        order = self._captured.state_order
-        return self._captured.results.join(
-            [results[order.index(i)] for i in range(len(order))] + list(results[len(order) :])
-        )
-
-    def _flatten(self, arguments: Sequence[Any]) -> tuple[list[np.ndarray], dict[str, int]]:
-        """The arrays and sizes that NAME_run takes."""
-        arrays, sizes = self._inputs(arguments)
-        return self._fixed.to_integers(arrays) if self._fixed else arrays, sizes
-
-    def _unflatten(self, results: Sequence[np.ndarray]) -> Any:
-        return self._results(self._fixed.to_floats(results) if self._fixed else results)
 
     def __repr__(self) -> str:
         return f"<barejax.Program {self.name} for {self.library.target.name}>"

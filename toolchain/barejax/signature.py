@@ -38,6 +38,11 @@ class Leaf:
     def nbytes(self) -> int:
         return self.size * self.dtype.itemsize
 
+    @property
+    def type_text(self) -> str:
+        """Such as float32[n,3]."""
+        return f"{self.dtype.name}[{','.join(map(str, self.symbolic_shape or self.shape))}]"
+
     def shape_at(self, sizes: Mapping[str, int]) -> tuple[int, ...]:
         """The actual shape for these values of the dimensions."""
         if self.symbolic_shape is None:

@@ -1,14 +1,19 @@
 """What capture gives to the later stages."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from barejax.capture.calling import Tree
-from barejax.pipeline import StableHlo
+from barejax.artifacts import StableHlo
+from barejax.capture.calling import Tree, checked_inputs
 from barejax.signature import Signature
+
+if TYPE_CHECKING:
+    from barejax.fixed_point import FixedPoint
 
 
 @dataclass(frozen=True)
@@ -22,3 +27,25 @@ class Captured:
     initial_state: tuple[np.ndarray, ...]
     flat_reference: Callable[..., Sequence[Any]] | None  # by XLA, from the signature's inputs to its results
     jaxpr: Any = None  # of the same, for a program with static shapes
+    fixed: FixedPoint | None = None  # with it, the signature has integers where Python has floats
+
+    def flatten(self, arguments: Sequence[Any]) -> tuple[list[np.ndarray], dict[str, int]]:
+        """The arrays and sizes that NAME_run takes for a call in Python."""
+        arrays, sizes = self._inputs(arguments)
+        return self.fixed.to_integers(arrays) if self.fixed else arrays, sizes
+
+    def unflatten(self, results: Sequence[np.ndarray]) -> Any:
+        """What the function returns, from the results of NAME_run."""
+        return self._results(self.fixed.to_floats(results) if self.fixed else results)
+
+    def reference(self, *arguments: Any) -> Any:
+        assert self.flat_reference is not None
+        return self._results(self.flat_reference(*self._inputs(arguments)[0]))
+
+    def _inputs(self, arguments: Sequence[Any]) -> tuple[list[np.ndarray], dict[str, int]]:
+        signature = self.fixed.original if self.fixed else self.signature
+        return checked_inputs(signature, self.arguments.arrays_of(arguments))
+
+    def _results(self, results: Sequence[Any]) -> Any:
+        order = self.state_order
+        return self.results.join([results[order.index(i)] for i in range(len(order))] + list(results[len(order) :]))

@@ -10,14 +10,13 @@ import jax
 import numpy as np
 from jaxlib.mlir import ir
 
+from barejax import mlir
+from barejax.artifacts import StableHlo
 from barejax.capture.calling import Tree
 from barejax.capture.captured import Captured
 from barejax.capture.functions import capture_function, with_leaves
 from barejax.errors import CompileError
-from barejax.graph import mlir
-from barejax.graph.importer import main_function
 from barejax.options import Options
-from barejax.pipeline import StableHlo
 from barejax.signature import Leaf, Signature
 
 LARGEST_MLIR_BYTES = 64 * 2**20
@@ -41,11 +40,11 @@ def _types(leaves: Sequence[Leaf]) -> tuple[jax.ShapeDtypeStruct, ...]:
 
 
 def _capture_model(path: Path, name: str, options: Options) -> Captured:
-    from barejax.capture.tflite import load_model
+    from barejax.capture.tflite import load_tflite
 
     if options.state_positions:
         raise CompileError(f"{path.name} says itself what its state is, so it takes no state=")
-    model = load_model(path)
+    model = load_tflite(path)
     count = len(model.initial_state)
     examples = (*model.initial_state, *_types(model.inputs[count:]))
     captured = capture_function(
@@ -84,7 +83,7 @@ def _capture_stablehlo(path: Path, name: str, options: Options) -> Captured:
         raise CompileError(f"the types of {path.name} are fixed, so it takes no precision=")
     text = _read(path)
     module = mlir.parse(text, path.name)
-    function_type = ir.FunctionType(main_function(module).attributes["function_type"].value)
+    function_type = ir.FunctionType(mlir.main_function(module).attributes["function_type"].value)
     inputs, results = _leaves("input", function_type.inputs, path), _leaves("result", function_type.results, path)
     states = options.state_positions
     if states != tuple(sorted(states)) or any(i >= len(inputs) for i in states):

@@ -9,6 +9,7 @@ import jax
 import numpy as np
 
 from barejax import dtypes
+from barejax.artifacts import StableHlo
 from barejax.capture import calling, shapes
 from barejax.capture.autograph import adopt
 from barejax.capture.captured import Captured
@@ -16,9 +17,8 @@ from barejax.capture.precision import single_precision
 from barejax.capture.qjit import bound_to_lax
 from barejax.capture.tracing import FlatFunction, explained, reordered, stablehlo_text
 from barejax.errors import CompileError
-from barejax.library import c_names
+from barejax.names import c_names
 from barejax.options import Options
-from barejax.pipeline import StableHlo
 from barejax.signature import Leaf, Signature
 
 

@@ -11,12 +11,20 @@ from collections.abc import Iterator, Sequence
 from typing import NoReturn
 
 from barejax import __version__
-from barejax.cli import build, device_commands, doctor, run
+from barejax.cli import build, doctor, flash, listings, package, run
 from barejax.cli.command import Result
 from barejax.cli.progress import remark
 from barejax.errors import BarejaxError, summary
 
-COMMANDS = (build.COMMAND, run.COMMAND, *device_commands.COMMANDS, doctor.COMMAND)
+COMMANDS = (
+    build.COMMAND,
+    run.COMMAND,
+    package.COMMAND,
+    flash.COMMAND,
+    listings.TARGETS,
+    listings.BOARDS,
+    doctor.COMMAND,
+)
 DEBUG_VARIABLE = "BAREJAX_DEBUG"
 
 _EXAMPLES = """\

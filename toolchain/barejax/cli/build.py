@@ -73,7 +73,7 @@ def _firmware(program: Program, samples: Samples) -> Firmware | None:
             remark("note", f"firmware for {library.board.name} is built by PlatformIO: see `barejax package`")
         return None
     with progress("Linking the firmware"):
-        return build_firmware(library, program._driver, *program._flatten(samples.arguments(samples.leaves[0])))
+        return build_firmware(library, program.driver, *program.captured.flatten(samples.arguments(samples.leaves[0])))
 
 
 def _run(arguments: Namespace) -> Result:

@@ -15,21 +15,21 @@ def _initialize() -> None:
     llvm.initialize_native_asmparser()
 
 
-def target_machine(target: Target) -> llvm.TargetMachine:
+def target_machine(target: Target, level: int = 2) -> llvm.TargetMachine:
     _initialize()
     # With the GNU environment, LLVM calls memcpy and not __aeabi_memcpy4, which libgcc lacks.
     triple = target.llvm_triple.replace("-eabi", "-gnueabi")
     return llvm.Target.from_triple(triple).create_target_machine(
         cpu=target.llvm_cpu,
         features=target.llvm_features,
-        opt=2,
+        opt=level,
         reloc="pic" if target.architecture == "host" else "static",
         codemodel="small",
         abiname=target.llvm_abi,
     )
 
 
-def _parse(text: str, machine: llvm.TargetMachine, context: llvm.ContextRef | None = None) -> llvm.ModuleRef:
+def parse(text: str, machine: llvm.TargetMachine, context: llvm.ContextRef | None = None) -> llvm.ModuleRef:
     module = llvm.parse_assembly(text, context or llvm.create_context())
     module.triple, module.data_layout = machine.triple, str(machine.target_data)
     return module
@@ -38,9 +38,9 @@ def _parse(text: str, machine: llvm.TargetMachine, context: llvm.ContextRef | No
 def link(text: str, others: Sequence[str], target: Target, exported: Sequence[str]) -> str:
     """One module for the target, in which only `exported` can be seen from outside."""
     machine, context = target_machine(target), llvm.create_context()
-    module = _parse(text, machine, context)
+    module = parse(text, machine, context)
     for other in others:
-        module.link_in(_parse(other, machine, context))
+        module.link_in(parse(other, machine, context))
     for value in (*module.functions, *module.global_variables):
         if not value.is_declaration and value.name not in exported and value.linkage == llvm.Linkage.external:
             value.linkage = llvm.Linkage.internal
@@ -51,7 +51,7 @@ def link(text: str, others: Sequence[str], target: Target, exported: Sequence[st
 def optimize(text: str, target: Target) -> str:
     """Loops are unrolled and vectorised on purpose, before this. LLVM's own choices grew code up to nine times."""
     machine = target_machine(target)
-    module = _parse(text, machine)
+    module = parse(text, machine)
     options = llvm.create_pipeline_tuning_options(speed_level=2)
     options.loop_unrolling = options.loop_interleaving = options.slp_vectorization = False
     options.loop_vectorization = False
@@ -60,14 +60,14 @@ def optimize(text: str, target: Target) -> str:
     return str(module)
 
 
-def object_code(text: str, target: Target) -> bytes:
-    machine = target_machine(target)
-    return machine.emit_object(_parse(text, machine))
+def object_code(text: str, target: Target, level: int = 2) -> bytes:
+    machine = target_machine(target, level)
+    return machine.emit_object(parse(text, machine))
 
 
 def assembly(text: str, target: Target) -> str:
     machine = target_machine(target)
-    return machine.emit_assembly(_parse(text, machine))
+    return machine.emit_assembly(parse(text, machine))
 
 
 def undefined_functions(text: str) -> list[str]:

@@ -12,11 +12,12 @@ from pathlib import Path
 import numpy as np
 
 from barejax import dtypes
+from barejax.artifacts import WORKSPACE_ALIGNMENT
 from barejax.errors import CompileError
 from barejax.locations import Location
 from barejax.lower import ir
 from barejax.lower.scalar import Scalar
-from barejax.memory import WORKSPACE_ALIGNMENT, MemoryPlan
+from barejax.memory import MemoryPlan
 
 _INTERNAL = "llvm.linkage = #llvm.linkage<internal>"
 _NOWHERE = ' loc("barejax":0:0)'  # LLVM wants a location on every call, and line 0 stands for none

@@ -4,14 +4,10 @@ The C compiler or the HLS tool optimises again, so these only clean up. None of 
 merges loops, or turns an index into a moving pointer.
 """
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 import llvmlite.binding as llvm
 
-if TYPE_CHECKING:
-    from barejax.registry import Target
+from barejax.codegen.llvm import parse, target_machine
+from barejax.registry import Target
 
 _CLEAN_UP = ("sroa", "sccp", "instruction_combine", "simplify_cfg")
 _PASSES = (
@@ -32,14 +28,12 @@ def _passes_only_scalars(function: llvm.ValueRef) -> bool:
 
 
 def optimize(llvm_ir: str, target: Target) -> str:
-    llvm.initialize_all_targets()
-    module = llvm.parse_assembly(llvm_ir)
+    machine = target_machine(target)
+    module = parse(llvm_ir, machine)
     # With these inlined, every access names its array, and no pointer crosses a call.
     for function in module.functions:
         if not function.is_declaration and not _passes_only_scalars(function):
             function.add_function_attribute("alwaysinline")
-    machine = llvm.Target.from_triple(target.llvm_triple).create_target_machine(features=target.llvm_features)
-    module.triple, module.data_layout = target.llvm_triple, str(machine.target_data)
     manager = llvm.create_new_module_pass_manager()
     for name in _PASSES:
         getattr(manager, f"add_{name}_pass")()

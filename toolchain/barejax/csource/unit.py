@@ -15,8 +15,8 @@ from barejax.csource.ir import Function, Value, size_of
 from barejax.csource.parser import parse
 from barejax.csource.statements import Line, Statement, mentioned, render
 from barejax.csource.writer import FunctionWriter, Names
-from barejax.library import c_names
 from barejax.library.c_header import comment_text
+from barejax.names import c_names
 
 _ELEMENT_TYPES = ("i8", "i16", "i32", "i64", "float", "double")
 _ASSIGNED_NAME = re.compile(r"(?:\w+\.)?([A-Za-z]\w*) *[-+*/]?=(?!=)")

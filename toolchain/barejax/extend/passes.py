@@ -2,7 +2,6 @@
 
 import os
 import re
-import subprocess
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,13 +10,12 @@ from typing import Any
 from jax.interpreters.mlir import make_ir_context
 from jaxlib.mlir import ir
 
-from barejax.codegen.upstream import catalyst_program
+from barejax.catalyst_driver import run_catalyst
 from barejax.errors import BarejaxError, CompileError, summary
 from barejax.locations import raised_at
 
 STAGES = ("stablehlo", "loops", "llvm")
 
-_TIMEOUT_SECONDS = 600
 _ENTRY_POINTS = {"dialect": b"mlirGetDialectPluginInfo", "pass": b"mlirGetPassPluginInfo"}
 
 
@@ -80,17 +78,13 @@ def _load_flags(path: Path) -> list[str]:
 
 
 def _run_pipeline(stage: str, text: str, pipeline: str, loads: Sequence[str]) -> str:
-    driver = str(catalyst_program())
     # The generic form can be read without the dialects that a plug-in brings.
     printing = ["--mlir-print-op-generic", "--mlir-print-debuginfo"]
     failure = f"the pass {pipeline!r} failed at the stage {stage!r}"
     inner = pipeline[len("builtin.module(") : -1] if pipeline.startswith("builtin.module(") else pipeline
     for nested in (inner, f"{'llvm' if stage == 'llvm' else 'func'}.func({inner})"):
-        command = [driver, "--tool=opt", "-", *loads, f"--pass-pipeline=builtin.module({nested})", *printing]
-        try:
-            done = subprocess.run(command, input=text, capture_output=True, text=True, timeout=_TIMEOUT_SECONDS)
-        except subprocess.TimeoutExpired:
-            raise CompileError(f"{failure}: it did not end in {_TIMEOUT_SECONDS} s") from None
+        arguments = ["--tool=opt", *loads, f"--pass-pipeline=builtin.module({nested})", *printing]
+        done = run_catalyst(arguments, text, f"the pass {pipeline!r} at the stage {stage!r}")
         if not re.search("unable to schedule pass|Can't add pass", done.stderr):  # else it runs on functions
             break
     if unloadable := re.search(r"Could not load library.*|Wrong API version.*", done.stderr):

@@ -12,12 +12,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from barejax.artifacts import WORKSPACE_ALIGNMENT
 from barejax.errors import RunError, Status
 from barejax.signature import Leaf, Signature
 
 GARBAGE = struct.pack("<I", 0x7FF7FFA5)  # as in barejax_link.c
 _GUARD_BYTES = 8
-_ALIGNMENT = 16
 
 
 def garbage(start: int, end: int) -> bytearray:
@@ -54,7 +54,7 @@ class Layout:
         dimensions = [self._size(dimension.name, dimension.bound) for dimension in signature.dimensions]
         self._end = 4 * (len(dimensions) + len(signature.inputs) + len(signature.outputs) + 1)
         constant = [self._place(leaf) for leaf in signature.inputs if not leaf.is_state]
-        self.inputs_end = _round_up(self._end + _GUARD_BYTES, _ALIGNMENT)  # the workspace starts here
+        self.inputs_end = _round_up(self._end + _GUARD_BYTES, WORKSPACE_ALIGNMENT)  # the workspace starts here
         self.workspace_end = self._end = self.inputs_end + workspace_bytes
         outputs = [self._place(leaf) for leaf in signature.outputs]
         self.scratch_end = self._end = _round_up(self._end + _GUARD_BYTES, 4)

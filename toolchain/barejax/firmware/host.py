@@ -1,6 +1,5 @@
 """Build a program for this computer: a shared library for cffi, or an executable that needs no Python."""
 
-import re
 import sys
 import tempfile
 from collections.abc import Mapping, Sequence
@@ -13,9 +12,9 @@ from barejax.firmware.arena import Layout, Slot
 from barejax.firmware.link import STRICT_FLAGS, missing_functions
 from barejax.firmware.runtime import runtime_files
 from barejax.firmware.service import QpuDriver, driver_sources, serving_files
-from barejax.firmware.store import Files, stored, write_tree
+from barejax.firmware.store import Files, include_flags, stored, write_tree
 from barejax.firmware.zig import ToolError, run_zig
-from barejax.library.c_header import c_type, leaf_type
+from barejax.library.c_header import c_type
 from barejax.registry import Target, host_target
 
 # Without contraction, C gives the same numbers whether or not the host has a fused multiply-add.
@@ -28,13 +27,11 @@ def _build(files: Files, target: Target, folder: Path, output: str, flags: Seque
     files = {**runtime_files("link/*.h", "host/*.h"), **files}
     write_tree(files, folder)
     inputs = [name for ending in (".c", ".a") for name in files if name.endswith(ending)]
-    includes = [f"-I{parent}" for parent in sorted({Path(name).parent for name in files if name.endswith(".h")})]
-    command = ["cc", *target.zig_flags, *_FLAGS, *flags, *includes, *inputs, "-o", output]
+    command = ["cc", *target.zig_flags, *_FLAGS, *flags, *include_flags(files), *inputs, "-o", output]
     try:
         run_zig(command, folder, {"ZIG_LOCAL_CACHE_DIR": str(folder / ".zig")})  # or zig keeps every object for ever
     except ToolError as error:
-        missing = re.findall(r"undefined (?:hidden )?symbol: (\S+)", error.output)
-        raise missing_functions(missing) if missing else error from None
+        raise missing_functions(error.undefined) if error.undefined else error from None
     return folder / output
 
 
@@ -63,7 +60,7 @@ def _array_list(slots: Sequence[Slot]) -> str:
         element = c_type(slot.leaf.dtype)
         dtype = np.dtype({"float": "float32"}.get(element, element.removesuffix("_t")))
         count = (slot.end - slot.offset) // dtype.itemsize
-        kind = leaf_type(slot.leaf) if slot.leaf.symbolic_shape is None else f"{slot.leaf.dtype}{list(slot.shape)}"
+        kind = slot.leaf.type_text if slot.leaf.symbolic_shape is None else f"{slot.leaf.dtype}{list(slot.shape)}"
         rows.append(f"""{{"{slot.leaf.name}", "{kind}", '{dtype.kind}', {dtype.itemsize}, {count}, {slot.offset}}}, """)
     return f"{{{''.join(rows)}{{0}}}}"
 

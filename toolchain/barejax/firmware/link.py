@@ -9,7 +9,7 @@ from barejax.artifacts import Library
 from barejax.errors import CompileError
 from barejax.firmware.runtime import all_runtime_files, emulated_board, linker_script, runtime_files
 from barejax.firmware.service import QpuDriver, driver_sources, serving_files
-from barejax.firmware.store import Files, stored, write_tree
+from barejax.firmware.store import Files, include_flags, stored, write_tree
 from barejax.firmware.zig import ToolError, run_zig, zig_folder
 from barejax.registry import Board, Target
 
@@ -55,9 +55,8 @@ def compiler_helpers(target: Target) -> Path:
 def _compile(files: Files, folder: Path, flags: list[str]) -> list[str]:
     """Compile the C among `files`, which are in `folder`, and return the objects' names."""
     sources = [name for name in files if name.endswith(".c")]
-    includes = [f"-I{parent}" for parent in sorted({Path(name).parent for name in files if name.endswith(".h")})]
     for name in sources:
-        run_zig(["clang", *includes, "-Iruntime", *flags, "-c", name, "-o", f"{name}.o"], folder)
+        run_zig(["clang", *include_flags(files), "-Iruntime", *flags, "-c", name, "-o", f"{name}.o"], folder)
     return [f"{name}.o" for name in sources]
 
 
@@ -125,8 +124,8 @@ def missing_functions(names: list[str]) -> CompileError:
 
 
 def _explain(error: ToolError, board: Board) -> CompileError:
-    if missing := re.findall(r"undefined (?:hidden )?symbol: (\S+)", error.output):
-        return missing_functions(missing)
+    if error.undefined:
+        return missing_functions(error.undefined)
     for region, memory, size in (("ram", "RAM", board.ram_bytes), ("flash", "flash", board.flash_bytes)):
         if over := re.findall(rf"region '{region}': overflowed by (\d+) bytes", error.output):
             needed = (size or 0) + max(map(int, over))

@@ -97,12 +97,8 @@ const struct barejax_service barejax_service = {{programs, {len(names)}, (uint8_
 
 def serving_files(library: Library, qpu: QpuDriver | None) -> dict[str, str | bytes]:
     """The library, the user's C and the service: all that a link needs but the runtime and the QPU's driver."""
-    files: dict[str, str | bytes] = {**library.files}
+    files: dict[str, str | bytes] = {**(library.host_files or library.files)}
     name = library.signature.name
-    if library.target.backend == "hls":
-        from barejax.hls import host_source
-
-        files = {f"{name}.c": host_source(library)}
     files |= {f"user/{file}": text for file, text in library.c_sources.items()}
     files["barejax_service.c"] = service_source({name: program_source(library, qpu)})
     return files

@@ -21,6 +21,10 @@ def write_tree(files: Files, folder: Path) -> None:
         path.write_bytes(content.encode() if isinstance(content, str) else content)
 
 
+def include_flags(files: Files) -> list[str]:
+    return [f"-I{parent}" for parent in sorted({Path(name).parent for name in files if name.endswith(".h")})]
+
+
 def stored(name: str, depends_on: object, build: Callable[[Path], None]) -> Path:
     """The file that `build` writes as `name` into the folder it is given. `repr(depends_on)` tells builds apart."""
     key = hashlib.sha256(repr((zig_version(), depends_on)).encode()).hexdigest()[:24]

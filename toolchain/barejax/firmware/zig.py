@@ -4,6 +4,7 @@ import functools
 import importlib.metadata
 import importlib.util
 import os
+import re
 import subprocess
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -21,6 +22,11 @@ class ToolError(CompileError):
     def __init__(self, message: str, output: str) -> None:
         super().__init__(message)
         self.output = output
+
+    @property
+    def undefined(self) -> list[str]:
+        """The symbols that the linker could not find."""
+        return re.findall(r"undefined (?:hidden )?symbol: (\S+)", self.output)
 
 
 @functools.cache

@@ -15,7 +15,7 @@ from jax.extend.core import ClosedJaxpr, JaxprEqn, Primitive, jaxpr_as_fun
 from jax.interpreters import ad, batching, mlir
 
 from barejax import jaxprs
-from barejax.gradients import checkpoints, enzyme
+from barejax.gradients import checkpoints, settings
 from barejax.jaxprs import row_by_row
 
 source_info_util.register_exclusion(str(Path(__file__).parent))
@@ -94,7 +94,7 @@ def _by_jax(*operands: Any, jaxpr: ClosedJaxpr, moving: Sequence[int]) -> Arrays
 
 
 def _by_either(*operands: Any, jaxpr: ClosedJaxpr, moving: Sequence[int]) -> Arrays:
-    derivative = enzyme.differentiate(jaxpr, moving)
+    derivative = settings.current().differentiate(jaxpr, moving)
     return derivative(*operands) if derivative else _by_jax(*operands, jaxpr=jaxpr, moving=moving)
 
 

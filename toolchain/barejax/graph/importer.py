@@ -11,10 +11,9 @@ from jax._src.interpreters.mlir import make_ir_context
 from jaxlib.mlir import ir, passmanager
 from jaxlib.mlir.dialects import stablehlo
 
-from barejax import affine, dtypes
+from barejax import affine, dtypes, mlir
 from barejax.affine import Index, Shape
 from barejax.errors import CompileError
-from barejax.graph import mlir
 from barejax.graph.builder import GraphBuilder
 from barejax.graph.expansions import Operation, find_expansion
 from barejax.graph.ir import Region, Value
@@ -41,7 +40,7 @@ def import_module(
     """
     importer = _Importer(native, file)
     graph = importer.graph
-    block = main_function(module).regions[0].blocks[0]
+    block = mlir.main_function(module).regions[0].blocks[0]
     types = [mlir.tensor_type(argument.type)[0] for argument in block.arguments]
 
     def body(*arguments: Value) -> list[Value]:
@@ -54,13 +53,6 @@ def import_module(
 
     with module.context:
         return graph.region([(dtypes.real_part(t), shape + (2,) * (t.kind == "c")) for t, shape in inputs], body)
-
-
-def main_function(module: ir.Module) -> ir.Operation:
-    table = ir.SymbolTable(module.operation)
-    if "main" not in table:
-        raise CompileError("the module has no function called main")
-    return table["main"]
 
 
 class _Importer:
@@ -202,6 +194,6 @@ def _legalized(name: str, operands: tuple[np.dtype, ...], result: np.dtype) -> i
     with make_ir_context():
         module = ir.Module.parse(text)
         passmanager.PassManager.parse("builtin.module(func.func(chlo-legalize-to-stablehlo))").run(module.operation)
-    if any(view.operation.name == name for view in main_function(module).regions[0].blocks[0].operations):
+    if any(view.operation.name == name for view in mlir.main_function(module).regions[0].blocks[0].operations):
         raise CompileError(f"{name} is not supported")
     return module

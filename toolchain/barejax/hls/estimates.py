@@ -13,7 +13,7 @@ from barejax.hls.report import HardwareReport
 from barejax.hls.schedule import dsp_slices, shared
 
 if TYPE_CHECKING:
-    from barejax.hls.fixed_point.report import FixedPointReport
+    from barejax.fixed_point.report import FixedPointReport
 
 _LARGEST_PIPELINE = 1_000_000  # operations
 

@@ -7,9 +7,9 @@ from collections.abc import Collection
 from barejax.csource.arrays import Array
 from barejax.csource.ir import size_of
 from barejax.csource.unit import heading
-from barejax.hls.text import fill
-from barejax.library import c_names
+from barejax.hls.templates import fill
 from barejax.library.c_header import c_dimension_names, leaf_macros, macro_prefixes, status_macros
+from barejax.names import c_names
 from barejax.signature import Signature
 
 _FIRST_OFFSET = 0x20  # after the control registers, and the return value at 0x10

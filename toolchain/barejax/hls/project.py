@@ -14,17 +14,17 @@ from barejax.hls.estimates import estimate, warn_of_trouble
 from barejax.hls.options import Device, HlsOptions, choose_device
 from barejax.hls.ports import Ports
 from barejax.hls.streams import stream_files
+from barejax.hls.templates import fill
 from barejax.hls.testbench import testbench
-from barejax.hls.text import fill
 from barejax.hls.vitis import project_folder
-from barejax.library import check_program_name
 from barejax.library.c_header import run_parameters
 from barejax.library.manifest import manifest, manifest_file
+from barejax.names import check_program_name
 from barejax.registry import Board
 from barejax.signature import Signature
 
 if TYPE_CHECKING:
-    from barejax.hls.fixed_point import FixedPoint
+    from barejax.fixed_point import FixedPoint
     from barejax.hls.vectors import Vectors
 
 
@@ -80,10 +80,11 @@ def build_project(
     files = {file: text.encode() for file, text in texts.items()}
     library = Library(lowered, files, design.constant_bytes, design.array_bytes, board, hardware=report)
     described = manifest(library) | {"hardware": report.as_dict()}
-    return replace(library, files=files | {f"{name}.json": manifest_file(described)})
+    host_files = {f"{name}.c": _host_source(library).encode()}
+    return replace(library, files=files | {f"{name}.json": manifest_file(described)}, host_files=host_files)
 
 
-def host_source(library: Library) -> str:
+def _host_source(library: Library) -> str:
     """One C file that wraps the top function in the ordinary NAME_run, whose caller holds the state."""
     signature, name = library.signature, library.signature.name
     ports = Ports(signature, "plain")

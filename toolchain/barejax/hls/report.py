@@ -6,10 +6,10 @@ import dataclasses
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from barejax.hls.text import table
+from barejax.text import table
 
 if TYPE_CHECKING:
-    from barejax.hls.fixed_point.report import FixedPointReport
+    from barejax.fixed_point.report import FixedPointReport
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class HardwareReport:
         lines = [
             f"{self.top} on {self.part}: clock {self.clock_ns:g} ns, uncertainty {self.uncertainty_ns:g} ns, "
             f"{self.interface} ports, {style}{f', reuse {self.reuse}' if self.reuse else ''}",
-            table(("estimates, not from synthesis", "", ""), rows),
+            table(("estimates, not from synthesis", "", ""), rows, indent="  "),
         ]
         return "\n".join(lines + [str(self.fixed_point)] * bool(self.fixed_point))
 

@@ -9,7 +9,7 @@ from barejax.csource.ir import bits
 from barejax.csource.unit import heading
 from barejax.hls.design import Design, pragma
 from barejax.hls.schedule import Partition
-from barejax.hls.text import fill
+from barejax.hls.templates import fill
 
 
 def _transfer(function: str, port: Array, stream: str, array: str) -> str:

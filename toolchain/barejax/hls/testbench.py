@@ -11,7 +11,7 @@ import numpy as np
 from barejax.csource.arrays import Array, braced
 from barejax.csource.expressions import float_literal
 from barejax.hls.ports import Ports
-from barejax.hls.text import fill
+from barejax.hls.templates import fill
 from barejax.signature import Leaf
 
 if TYPE_CHECKING:

@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from barejax.hls.fixed_point import FixedPoint
+from barejax.fixed_point import FixedPoint
 from barejax.signature import Leaf, Signature
 
 _CALIBRATION_SAMPLES = 7

@@ -13,7 +13,7 @@ from typing import Any
 from xml.etree import ElementTree
 
 from barejax.errors import CompileError
-from barejax.hls.text import table
+from barejax.text import table
 
 _COMMANDS = {"vitis-run": ["--mode", "hls", "--tcl"], "vitis_hls": ["-f"]}
 _LOG = "vitis.log"
@@ -39,7 +39,7 @@ class Synthesis:
         rows = [("clock period, ns", f"{self.achieved_clock_ns:g}", f"{self.clock_ns:g}")]
         rows += [(name, "unbounded" if count is None else f"{count:,}", "") for name, count in cycles.items()]
         rows += [(name, f"{count:,}", f"{self.available.get(name, 0):,}") for name, count in self.used.items()]
-        return table(("from Vitis HLS", "design", "limit"), rows)
+        return table(("from Vitis HLS", "design", "limit"), rows, indent="  ")
 
 
 def project_folder(name: str) -> str:

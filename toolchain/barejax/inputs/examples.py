@@ -201,7 +201,9 @@ class ModelSource(Source):
     @staticmethod
     def _slots(program: Program) -> list[Slot]:
         slots = []
-        for leaf, example in zip(program.library.signature.inputs, jax.tree.leaves(program.examples), strict=True):
+        for leaf, example in zip(
+            program.library.signature.inputs, jax.tree.leaves(program.captured.examples), strict=True
+        ):
             slot = _slot_of(leaf.name, example, leaf.is_state)
             is_fixed_point = slot.leaf and slot.leaf.dtype != leaf.dtype  # the call then takes floats
             values = slot.values if leaf.is_state else None
@@ -210,10 +212,10 @@ class ModelSource(Source):
 
     def samples(self, program: Program) -> Samples:
         given = read_arguments(self._inputs, self._slots(program), decimal=self._decimal)
-        return self._samples(given, Tree.split(tuple(program.examples))[0], program, {})
+        return self._samples(given, Tree.split(tuple(program.captured.examples))[0], program, {})
 
     def calibration(self, inputs: Sequence[str]) -> list[tuple[Any, ...]]:
         from barejax.compiler import compile
 
         program = compile(self.subject, target="host")
-        return self._calibration(inputs, self._slots(program), Tree.split(tuple(program.examples))[0])
+        return self._calibration(inputs, self._slots(program), Tree.split(tuple(program.captured.examples))[0])

@@ -3,7 +3,6 @@
 from barejax.library.build import build_library
 from barejax.library.c_header import header
 from barejax.library.files import write_files
-from barejax.library.names import c_names, check_program_name, default_program_name
 from barejax.library.report import Report
 
-__all__ = ["Report", "build_library", "c_names", "check_program_name", "default_program_name", "header", "write_files"]
+__all__ = ["Report", "build_library", "header", "write_files"]

@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING
 from barejax.artifacts import Library, Lowered
 from barejax.errors import CompileError
 from barejax.library.archive import archive
+from barejax.library.c_footprint import c_footprint
 from barejax.library.c_header import header
 from barejax.library.elf import Elf
 from barejax.library.fit import check_fit
 from barejax.library.manifest import manifest, manifest_file
-from barejax.library.names import check_program_name
 from barejax.library.stack import MEMORY_FUNCTIONS, stack_bound
+from barejax.names import check_program_name
 from barejax.resources import data_folder
 
 if TYPE_CHECKING:
@@ -61,8 +62,6 @@ def build_library(
         code = code if lowered.target.is_host else elf.without_sections(_TROUBLESOME_SECTIONS)
         files = {f"lib{name}.a": archive(name, code, elf.exported)}
     else:
-        from barejax.library.c_footprint import c_footprint
-
         flash, stack = c_footprint(lowered)
         needs = sorted(lowered.external_functions)
         files = {f"{name}.c": code}

@@ -2,9 +2,8 @@
 
 import re
 
-import llvmlite.binding as llvm
-
 from barejax.artifacts import Lowered
+from barejax.codegen import llvm
 from barejax.library.elf import Elf
 from barejax.library.stack import stack_bound
 
@@ -17,14 +16,7 @@ def c_footprint(lowered: Lowered) -> tuple[int, int]:
 
     The bound adds a slot for every variable to the frames on that core, so it also holds without optimisation.
     """
-    llvm.initialize_all_targets()
-    llvm.initialize_all_asmprinters()
-    target = lowered.target
-    machine = llvm.Target.from_triple(target.llvm_triple).create_target_machine(
-        cpu=target.llvm_cpu, features=target.llvm_features, opt=1, codemodel="small", abiname=target.llvm_abi
-    )
-    with llvm.create_context() as context, llvm.parse_assembly(lowered.llvm_ir, context) as module:
-        elf = Elf(machine.emit_object(module))
+    elf = Elf(llvm.object_code(lowered.llvm_ir, lowered.target, level=1))
     results = re.findall(r"^ +%\S+ = (\w+)", lowered.llvm_ir, re.MULTILINE)
     variables = len(results) + results.count("phi")  # C copies a phi through a second variable
     stack = stack_bound(elf, lowered.external_functions) + _SLOT_BYTES * variables + _CALL_BYTES * len(elf.functions)

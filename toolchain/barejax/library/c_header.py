@@ -6,11 +6,10 @@ from collections import Counter
 import numpy as np
 
 from barejax import __version__
+from barejax.artifacts import WORKSPACE_ALIGNMENT
 from barejax.errors import Status
-from barejax.library.names import c_names
+from barejax.names import c_names
 from barejax.signature import Dimension, Leaf, Signature
-
-WORKSPACE_ALIGNMENT = 16
 
 _C_TYPES = {
     "bool": "bool",
@@ -103,11 +102,6 @@ def status_macros() -> str:
     return "\n".join(["#define BAREJAX_OK 0", *errors])
 
 
-def leaf_type(leaf: Leaf) -> str:
-    """Such as float32[n,3]."""
-    return f"{leaf.dtype.name}[{','.join(map(str, leaf.symbolic_shape or leaf.shape))}]"
-
-
 def leaf_role(leaf: Leaf, signature: Signature) -> str:
     return "state" if leaf.is_state else "input" if leaf in signature.inputs else "output"
 
@@ -125,7 +119,7 @@ def _dimension_macros(dimension: Dimension, prefix: str) -> str:
 
 
 def _array_macros(leaf: Leaf, role: str, prefix: str) -> str:
-    notes = [f"{role} {leaf.name}: {comment_text(leaf_type(leaf))}"]
+    notes = [f"{role} {leaf.name}: {comment_text(leaf.type_text)}"]
     values: dict[str, object] = {"LENGTH": c_length(leaf)} | {f"DIM{axis}": n for axis, n in enumerate(leaf.shape)}
     if leaf.dtype.name in _ENCODINGS:
         notes.append(_ENCODINGS[leaf.dtype.name])

@@ -6,7 +6,7 @@ import html
 from dataclasses import dataclass
 from typing import Any
 
-from barejax.artifacts import Library
+from barejax.artifacts import Estimates, Library
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class Report:
     board: str | None = None
     board_flash_bytes: int | None = None
     board_ram_bytes: int | None = None
-    hardware: Any = None  # for an FPGA: the estimates and the fixed-point formats
+    hardware: Estimates | None = None  # for an FPGA: the estimates and the fixed-point formats
 
     @classmethod
     def of(cls, library: Library) -> Report:
@@ -37,7 +37,7 @@ class Report:
             board.name if board else None,
             board.flash_bytes if board else None,
             board.ram_bytes if board else None,
-            getattr(library, "hardware", None),
+            library.hardware,
         )
 
     @property

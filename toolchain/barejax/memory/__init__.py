@@ -2,11 +2,9 @@
 
 from dataclasses import dataclass
 
-from barejax.artifacts import Placement
+from barejax.artifacts import WORKSPACE_ALIGNMENT, Placement
 from barejax.lower import ir
 from barejax.memory import coalescing, liveness, placement
-
-WORKSPACE_ALIGNMENT = 16
 
 
 @dataclass(frozen=True)

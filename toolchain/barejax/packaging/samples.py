@@ -18,9 +18,9 @@ def sample_vectors(program: Program, samples: Samples) -> list[Vector]:
     signature, flash_bytes = library.signature, library.board and library.board.flash_bytes
     each = sum(leaf.nbytes for leaf in signature.inputs + signature.results) or 1
     fitting = (flash_bytes - library.flash_bytes) // 2 // each if flash_bytes else _MOST_VECTORS
-    reference, vectors = program._captured.flat_reference, []
+    reference, vectors = program.captured.flat_reference, []
     for number, leaves in enumerate(samples.leaves[: max(1, min(fitting, _MOST_VECTORS))]):
-        inputs, sizes = program._flatten(samples.arguments(leaves))
+        inputs, sizes = program.captured.flatten(samples.arguments(leaves))
         results = reference(*inputs) if reference else ()
         expected = {leaf.name: np.asarray(array) for leaf, array in zip(signature.results, results)}
         if samples.expected is not None:

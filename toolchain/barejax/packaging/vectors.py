@@ -8,7 +8,7 @@ import numpy as np
 from barejax import dtypes
 from barejax.library.c_header import c_length, c_type
 from barejax.packaging.contents import Contents, Vector
-from barejax.reporting.comparison import DEFAULT_RTOL, Tolerance
+from barejax.reporting.comparison import Tolerance
 from barejax.signature import Leaf, Signature
 
 _KINDS = {"i": "SIGNED", "u": "UNSIGNED", "b": "UNSIGNED", "f": "FLOAT", "c": "FLOAT"}
@@ -39,9 +39,7 @@ def _array(name: str, array: np.ndarray) -> str:
 def _expectation(leaf: Leaf, expected: np.ndarray, tolerance: Tolerance) -> str:
     """The tolerance is that of `barejax run`."""
     elements = _elements(expected)
-    sizes = np.abs(expected.astype(complex))
-    rtol = DEFAULT_RTOL.get(leaf.dtype.name, 0.0) if tolerance.rtol is None else tolerance.rtol
-    atol = rtol * sizes[np.isfinite(sizes)].max(initial=0) if tolerance.atol is None else tolerance.atol
+    rtol, atol = tolerance.bounds(leaf.dtype, expected)
     kind = "BFLOAT" if leaf.dtype == dtypes.BF16 else _KINDS[leaf.dtype.kind]
     fields = [f'"{leaf.name}"', f"BAREJAX_{kind}", elements.itemsize, elements.size, f"memory->{leaf.name}"]
     return f"        {{{', '.join(map(str, fields))}, expected_{leaf.name}, {rtol:.6g}, {atol:.6g}}},\n"

@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 
 from barejax.locations import Location
+from barejax.text import table
 
 
 @dataclass(frozen=True)
@@ -36,11 +37,10 @@ class QuantizationReport:
         return max((output.max_error for output in self.outputs), default=0.0)
 
     def __str__(self) -> str:
-        rows = [("", "line", "max error", "RMS error", "SNR dB")] + [
+        rows = [
             (d.name, str(d.location or ""), f"{d.max_error:.3g}", f"{d.rms_error:.3g}", f"{d.snr_db:.1f}")
             for d in self.layers + self.outputs
         ]
-        widths = [max(map(len, column)) for column in zip(*rows)]
-        lines = ["  ".join(f"{cell:{side}{width}}" for cell, side, width in zip(row, "<<>>>", widths)) for row in rows]
+        errors = table(("", "line", "max error", "RMS error", "SNR dB"), rows, left=2)
         notes = [f"left in float: {place}" for place in self.float_products]
-        return "\n".join([f"int8 against float, over {self.samples:,} calibration inputs", *lines, *notes])
+        return "\n".join([f"int8 against float, over {self.samples:,} calibration inputs", errors, *notes])

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import numbers
 import secrets
 from collections.abc import Sequence
 from contextlib import closing
@@ -14,8 +13,8 @@ import numpy as np
 from barejax.artifacts import Library
 from barejax.errors import CompileError
 from barejax.firmware.runtime import emulated_board
+from barejax.options import check_seed, is_whole
 from barejax.quantum.drivers.base import Driver, with_runtime_files
-from barejax.quantum.drivers.choice import check_seed
 from barejax.quantum.drivers.serial import MOST_PAYLOAD_BYTES
 from barejax.quantum.drivers.stim_player import MemoryQpu, import_stim
 from barejax.run import Runner
@@ -64,7 +63,7 @@ def run_loop(
     if library is None:
         raise CompileError(f"run_loop takes a program from barejax.compile, not {type(program).__name__}")
     for name, value, least in (("shots", shots, 1), ("deadline", deadline, 1), ("max_overruns", max_overruns, 0)):
-        if value is not None and not (isinstance(value, numbers.Integral) and least <= int(value) < 2**32):
+        if value is not None and not is_whole(value, least, 2**32 - 1):
             raise CompileError(f"{name} must be an integer of at least {least}, not {value!r}")
     board = None if library.target.is_host else emulated_board(library.target)
     if deadline and not board:

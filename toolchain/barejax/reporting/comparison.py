@@ -25,6 +25,12 @@ class Tolerance:
     rtol: float | None = None
     atol: float | None = None
 
+    def bounds(self, dtype: np.dtype, reference: np.ndarray) -> tuple[float, float]:
+        """The `rtol` and `atol` in effect for one result."""
+        sizes = np.abs(reference.astype(complex))
+        rtol = DEFAULT_RTOL.get(dtype.name, 0.0) if self.rtol is None else self.rtol
+        return rtol, rtol * sizes[np.isfinite(sizes)].max(initial=0) if self.atol is None else self.atol
+
 
 @dataclass
 class Difference:
@@ -45,8 +51,7 @@ class Difference:
             self.first_failure = self.first_failure or f"has the shape {list(found.shape)}, not {list(wanted.shape)}"
             return False
         error, size = _errors(found, wanted)
-        rtol = DEFAULT_RTOL.get(found.dtype.name, 0.0) if tolerance.rtol is None else tolerance.rtol
-        atol = rtol * size.max(initial=0) if tolerance.atol is None else tolerance.atol
+        rtol, atol = tolerance.bounds(found.dtype, wanted)
         outside = error > atol + rtol * size
         if error.max(initial=0) > self.largest_error:
             self.largest_error, self.worst_sample = float(error.max()), sample

@@ -8,7 +8,7 @@ from importlib import resources
 from barejax import __version__
 from barejax.artifacts import Library, Placement
 from barejax.library import Report
-from barejax.library.c_header import c_type, leaf_role, leaf_type
+from barejax.library.c_header import c_type, leaf_role
 from barejax.locations import Location
 from barejax.reporting.descriptions import describer
 from barejax.reporting.profile import Profile
@@ -115,7 +115,7 @@ def _instructions(profile: Profile) -> str:
 def _parameters(library: Library) -> str:
     signature = library.signature
     rows = [
-        f"<td>{escape(leaf.name)}</td><td>{leaf_role(leaf, signature)}</td><td>{escape(leaf_type(leaf))}</td>"
+        f"<td>{escape(leaf.name)}</td><td>{leaf_role(leaf, signature)}</td><td>{escape(leaf.type_text)}</td>"
         f"<td>{c_type(leaf.dtype)}</td>{_number(leaf.nbytes)}"
         for leaf in signature.inputs + signature.outputs
     ]

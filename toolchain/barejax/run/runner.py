@@ -83,7 +83,7 @@ class Runner:
         return self._layouts[key]
 
     def _start(self, arguments: Sequence[str], keep_open: Sequence[int] = ()) -> Emulator:
-        return Emulator(self._board, self._elf, [*arguments, *getattr(self._qpu, "qemu_arguments", ())], keep_open)
+        return Emulator(self._board, self._elf, arguments, keep_open)
 
     def _emulate(self, layout: Layout, pieces: Sequence[tuple[int, bytes]], seed: int, timeout: float) -> Measurement:
         emulator, session = pool.take(self._token) or (self._start(COUNT_INSTRUCTIONS), None)

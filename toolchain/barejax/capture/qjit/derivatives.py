@@ -9,8 +9,8 @@ from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
 
 from barejax import gradients, locations
 from barejax.capture.autograph import calls, is_converting
+from barejax.capture.qnodes.execution.primitive import QPU_EFFECT
 from barejax.errors import CompileError
-from barejax.quantum.execution.primitive import QPU_EFFECT
 
 _SMALLEST_QUANTUM_STEP = 1e-3
 

@@ -112,7 +112,7 @@ class Interpreter:
     def _describe(self, graph_index: int, number: int) -> str:
         operator = self.subgraphs[graph_index].operators[number]
         name = f"custom operator {operator.custom_name!r}" if operator.name == "CUSTOM" else operator.name
-        return f"operator {number}{f' of subgraph {graph_index}' if graph_index else ''} ({name})"
+        return f"layer {number + 1}{f' of subgraph {graph_index}' if graph_index else ''} ({name})"
 
     def _refuse_unknown_operators(self) -> None:
         first_uses: dict[tuple[str, str], str] = {}

@@ -29,7 +29,7 @@ class Model:
     initial_state: tuple[np.ndarray, ...] = ()
 
 
-def load_model(path: str | os.PathLike[str]) -> Model:
+def load_tflite(path: str | os.PathLike[str]) -> Model:
     """Reads a .tflite file. Whatever is damaged or unsupported in it is a CompileError, here and not later."""
     path = Path(path)
     subgraphs = read_subgraphs(path)

@@ -1,8 +1,7 @@
 """Operations that only move data, in their static forms and in those that take sizes as operands."""
 
-from barejax import affine, dtypes
+from barejax import affine, dtypes, mlir
 from barejax.affine import Shape
-from barejax.graph import mlir
 from barejax.graph.ir import Value, axes
 from barejax.graph.rules.indexing import window_at
 from barejax.graph.rules.sizes import sizes

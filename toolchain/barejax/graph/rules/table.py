@@ -11,7 +11,7 @@ from barejax.affine import Shape
 from barejax.errors import CompileError
 from barejax.graph.builder import GraphBuilder
 from barejax.graph.ir import Value
-from barejax.graph.mlir import TensorType
+from barejax.mlir import TensorType
 
 # A StableHLO value is one real tensor, the two halves of a complex one, or none for a token.
 Parts: TypeAlias = tuple[Value, ...]

@@ -4,7 +4,7 @@ import re
 import secrets
 from dataclasses import dataclass
 
-from barejax.quantum.session import Usage
+from barejax.capture.qnodes.session import Usage
 from barejax.registry import Board, Target
 from barejax.resources import data_folder
 

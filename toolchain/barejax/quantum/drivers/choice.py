@@ -1,12 +1,12 @@
 """Turn the options `qpu` and `seed` into a driver, and check that the program suits it."""
 
-import numbers
 from typing import Any
 
 import barejax.quantum
+from barejax.capture.qnodes.session import Usage
 from barejax.errors import CompileError
+from barejax.options import check_seed
 from barejax.quantum.drivers.base import Driver, Qpu
-from barejax.quantum.session import Usage
 from barejax.registry import Board, Target
 
 _CLASSES = {
@@ -24,12 +24,6 @@ def find_qpu(qpu: Any) -> Qpu:
     if qpu is None or isinstance(qpu, str) and qpu in _CLASSES:
         return getattr(barejax.quantum, _CLASSES[qpu or "simulator"])()
     raise CompileError(f"unknown QPU {qpu!r}; choose {', '.join(_CLASSES)}, or a driver from barejax.quantum")
-
-
-def check_seed(seed: Any) -> int | None:
-    if seed is not None and not (isinstance(seed, numbers.Integral) and 0 <= int(seed) < 2**32):
-        raise CompileError(f"the seed must be an integer from 0 to 2^32 - 1, not {seed!r}")
-    return None if seed is None else int(seed)
 
 
 def choose_driver(qpu: Any, seed: Any, usage: Usage, target: Target, board: Board | None) -> Driver | None:

@@ -1,0 +1,11 @@
+from .calibration import get_calibration as get_calibration
+from .calibration import set_calibration as set_calibration
+from .decoder import WindowDecoder as WindowDecoder
+from .drivers.firmware import Fifo as Fifo
+from .drivers.firmware import Hardware as Hardware
+from .drivers.firmware import Recorder as Recorder
+from .drivers.firmware import Simulator as Simulator
+from .drivers.pennylane_player import PennyLaneQpu as PennyLaneQpu
+from .drivers.stim_player import StimQpu as StimQpu
+from .loop import LoopReport as LoopReport
+from .loop import run_loop as run_loop
