@@ -5,6 +5,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from jax import export
 
 import barejax
 from agreement import check, normal
@@ -61,7 +62,7 @@ def test_wrong_options(options, message):
 
 def test_threads_leave_each_other_and_jax_alone():
     """One thread must not lift the guard on tests of a size while another still traces."""
-    size_class, inside, overlaps = type(jax.export.symbolic_shape("n")[0]), [], []
+    size_class, inside, overlaps = type(export.symbolic_shape("n")[0]), [], []
     equal = size_class.__eq__
 
     def step(x):

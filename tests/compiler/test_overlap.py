@@ -4,11 +4,12 @@ import random
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import pytest
 from jax import lax
 
 import barejax
-from agreement import assert_agrees, normal
+from agreement import normal
 
 ROWS, COLUMNS = 12, 16
 MATRIX, TAPS, KERNEL = normal(COLUMNS, COLUMNS) / 4, normal(3, 1, COLUMNS) / 2, normal(3, COLUMNS, COLUMNS) / 7
@@ -83,6 +84,12 @@ def test_chains(seed):
     function = chain(generator, 9, 2)
     program = barejax.compile(function, *arrays, target=target, state=(0, 1, 2)[: generator.randrange(4)])
     # The reference is eager JAX: under jit, XLA can update an array over rows that it has yet to read.
-    # A result may cancel to zero, and still carries the rounding of values near 1.
     with jax.disable_jit():
-        assert_agrees(program, function, *map(jnp.asarray, arrays), tolerance=5e-4, least_scale=0.01)
+        expected = function(*map(jnp.asarray, arrays))
+        nudged = [function(*(jnp.nextafter(x, normal(ROWS, COLUMNS, seed=n)) for x in arrays)) for n in (3, 4, 5)]
+    for ours, theirs, *others in zip(program(*arrays), expected, *nudged, strict=True):
+        # A result may cancel to zero, and still carries the rounding of values near 1.
+        rounding = 5e-4 * max(np.abs(theirs).max(), 0.01)
+        # Some chains amplify the inputs' last bit past that.
+        amplified = np.abs(np.array(others) - theirs).max()
+        np.testing.assert_allclose(ours, theirs, rtol=0, atol=rounding + 2 * amplified)

@@ -26,7 +26,8 @@ def check_dimensions(names: Sequence[str], types: Sequence[Any], dimensions: Seq
         if dimension not in used:
             raise CompileError(
                 f"no example has a dimension called {dimension}\n"
-                f'  try: jax.ShapeDtypeStruct(jax.export.symbolic_shape("{dimension}, 3"), "float32") as an example'
+                f'  try: jax.ShapeDtypeStruct(export.symbolic_shape("{dimension}, 3"), "float32") as an example, '
+                "after `from jax import export`"
             )
 
 
