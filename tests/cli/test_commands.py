@@ -200,9 +200,23 @@ def test_hostile_names_stay_text(barejax):
     subprocess.run(["gcc", "-Wall", "-Wextra", "-Werror", "-fsyntax-only", "-include", header, source], check=True)
 
 
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
-def test_an_interrupted_build_ends_quietly(stop):
-    Path("slow.py").write_text("import time\nprint('started', flush=True)\ntime.sleep(120)\n")
+SLEEPING = "import time\nprint('started', flush=True)\ntime.sleep(120)\n"
+INSIDE_XLA = """
+import threading, jax
+endless = jax.jit(lambda x: jax.lax.while_loop(lambda x: x >= 0, abs, x))
+endless(-1.0).block_until_ready()
+threading.Timer(1, print, ["started"], {"flush": True}).start()
+endless(1.0).block_until_ready()
+"""
+
+
+@pytest.mark.parametrize(
+    ("stop", "source"),
+    [(signal.SIGINT, SLEEPING), (signal.SIGTERM, SLEEPING), (signal.SIGINT, INSIDE_XLA)],
+    ids=["Ctrl-C", "SIGTERM", "Ctrl-C inside XLA"],
+)
+def test_an_interrupted_build_ends_quietly(stop, source):
+    Path("slow.py").write_text(source)
     command = [sys.executable, "-m", "barejax", "build", "slow.py:f", "--target", "host"]
 
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job would pass on ignoring it

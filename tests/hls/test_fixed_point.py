@@ -194,6 +194,25 @@ def test_the_report_counts_saturation_and_poor_accuracy_is_a_warning():
     assert [row.saturated for row in clipped.report.formats] == [0, 1]
 
 
+def halve_the_gap(x):
+    """In fixed point, half of the last step rounds up to a whole one."""
+    return lax.while_loop(lambda gap: gap > 1e-9, lambda gap: gap * 0.5, x)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        halve_the_gap,
+        lambda x: lax.while_loop(lambda y: y > 0, lambda y: y * 0.5 + 1, x),
+        lambda x: lax.while_loop(lambda y: y > -1, halve_the_gap, x),
+    ],
+    ids=["only in fixed point", "in float too", "nested"],
+)
+def test_a_loop_that_does_not_end_is_refused(function):
+    with pytest.raises(CompileError, match=r"(?s)a loop has not ended.*test_fixed_point.py:\d+"):
+        to_fixed(function, [(np.float32(1),)] * 3)
+
+
 def test_inputs_that_do_not_fit():
     fixed = to_fixed(lambda x: x + 1, [(np.float32(1),)])
     with pytest.warns(BarejaxWarning, match="x0 saturates: its format holds -4 to 3.99"):

@@ -128,6 +128,21 @@ def test_the_testbench_fails_a_wrong_design(file, right, wrong, interface, tmp_p
     assert done.returncode == 1 and "FAIL" in done.stdout
 
 
+@pytest.mark.parametrize(
+    ("example", "options"),
+    [(3, {}), (-1, {"fixed_point": 16, "calibration": [(np.float32(3),), (np.float32(5),)]})],
+    ids=["float", "fixed point"],
+)
+def test_the_testbench_makes_up_no_input_for_a_loop_that_may_not_end(example, options, tmp_path):
+    def count_down(x):
+        return lax.while_loop(lambda s: s[0] != 0, lambda s: (s[0] - 1, s[1] + 1), (x, 0))[1]
+
+    program = barejax.compile(count_down, np.float32(example), target="fpga-hls", name="f", **options)
+    assert program(np.float32(4)) == 4
+    program.save(tmp_path)
+    assert simulate(tmp_path).stdout.startswith("PASS")
+
+
 def loop_pragmas(program):
     return re.findall(r"\{.*\n#pragma HLS (PIPELINE.*|UNROLL)\n(?:#pragma HLS LOOP_TRIPCOUNT (.*))?", source(program))
 

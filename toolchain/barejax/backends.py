@@ -8,7 +8,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from barejax import csource
+from barejax import csource, jaxprs
 from barejax.artifacts import Library
 from barejax.capture.calling import without_key_type
 from barejax.capture.captured import Captured
@@ -42,8 +42,16 @@ def _hls_project(generated: Generated, captured: Captured, options: HlsOptions, 
         x if isinstance(x, jax.ShapeDtypeStruct) else np.asarray(without_key_type(x))
         for x in captured.arguments.arrays_of(captured.examples)
     ]
-    vectors = make_vectors(captured.signature, captured.flat_reference, examples, captured.fixed)
+    vectors = make_vectors(
+        captured.signature, captured.flat_reference, examples, captured.fixed, _always_ends(captured)
+    )
     return build_project(generated.lowered, options, vectors, board, captured.fixed)
+
+
+def _always_ends(captured: Captured) -> bool:
+    if captured.jaxpr is None:  # in StableHLO a scan is a while too
+        return not any("stablehlo.while" in version.text for version in captured.versions)
+    return not any(equation.primitive.name == "while" for equation in jaxprs.equations(captured.jaxpr.jaxpr))
 
 
 def _read_sources(paths: Any) -> dict[str, str]:

@@ -4,7 +4,6 @@ import argparse
 import contextlib
 import json
 import os
-import signal
 import sys
 import warnings
 from collections.abc import Iterator, Sequence
@@ -14,6 +13,7 @@ from barejax import __version__
 from barejax.cli import build, doctor, flash, listings, package, run
 from barejax.cli.command import Result
 from barejax.cli.progress import remark
+from barejax.cli.signals import INTERRUPTED, interruptible
 from barejax.errors import BarejaxError, summary
 
 COMMANDS = (
@@ -65,19 +65,15 @@ def parser() -> argparse.ArgumentParser:
 
 @contextlib.contextmanager
 def _tidy_process() -> Iterator[None]:
-    """Standard output is kept for the result, warnings take one line, and SIGTERM cleans up as Ctrl-C does."""
-    earlier = signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
-        with contextlib.redirect_stdout(sys.stderr), warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_, **__: remark("warning", message)
-            yield
-    finally:
-        signal.signal(signal.SIGTERM, earlier)
+    """Standard output is kept for the result, and warnings take one line."""
+    with interruptible(), contextlib.redirect_stdout(sys.stderr), warnings.catch_warnings():
+        warnings.showwarning = lambda message, *_, **__: remark("warning", message)
+        yield
 
 
 def _failure(error: BaseException) -> Result:
     if isinstance(error, KeyboardInterrupt):
-        message, exit_code = "interrupted", 130
+        message, exit_code = "interrupted", INTERRUPTED
     elif isinstance(error, BarejaxError):
         message, exit_code = str(error), 2 if isinstance(error, _UsageError) else 1
     elif isinstance(error, OSError):

@@ -12,7 +12,7 @@ from jax import Array, lax
 
 from barejax.errors import CompileError
 from barejax.fixed_point.program import Program, Step, Tensor
-from barejax.fixed_point.walker import Tally, Walker
+from barejax.fixed_point.walker import ENDLESS, MOST_ITERATIONS, NO_LOOP, Tally, Walker
 from barejax.signature import Signature
 
 # Minus infinity masks the inputs of a softmax. It saturates, so it needs room to reach where exp is nothing.
@@ -39,6 +39,7 @@ def stack_samples(signature: Signature, calibration: Sequence[Sequence[Any]]) ->
 
 
 def run_samples(
+    program: Program,
     function: Callable[[Tally, list[Array]], tuple[Tally, list[Array]]],
     tally: Tally,
     samples: Sequence[np.ndarray],
@@ -57,7 +58,14 @@ def run_samples(
         return (tally, results[: len(states)]), results
 
     rows = [np.concatenate([column] * (2 if states else 1)) for column in samples]
-    (tally, _), results = jax.device_get(lax.scan(call, (tally, [samples[i][0] for i in states]), (continues, rows)))
+    start = {**tally, ENDLESS: jnp.int64(NO_LOOP)}, [samples[i][0] for i in states]
+    (tally, _), results = jax.device_get(lax.scan(call, start, (continues, rows)))
+    if (endless := int(tally.pop(ENDLESS))) != NO_LOOP:
+        raise CompileError(
+            f"a loop has not ended after {MOST_ITERATIONS:,} iterations on the calibration inputs\n"
+            "  try: a limit on its iterations, or a tolerance that the word length can resolve",
+            program.tensors[endless].location,
+        )
     return tally, results
 
 
@@ -95,5 +103,5 @@ def calibrate(
     start: Any = {
         tensor.number: np.float64(0) for tensor in program.tensors if tensor.is_float and tensor.constant is None
     }
-    peaks, outputs = run_samples(record, start, samples, signature)
+    peaks, outputs = run_samples(program, record, start, samples, signature)
     return {number: float(peak) for number, peak in peaks.items()}, outputs

@@ -138,7 +138,8 @@ class FixedPoint:
             return emitter.tally, results
 
         counts: Any = dict.fromkeys(self._peaks, np.int64(0))
-        counts, results = run_samples(run, counts, self.to_integers(self.samples, warn=False), self.original)
+        integers = self.to_integers(self.samples, warn=False)
+        counts, results = run_samples(self._program, run, counts, integers, self.original)
         errors = map(self._error, self.original.results, self._real_values(results), expected)
         rows = [self._row(tensor, fraction, int(counts.get(tensor.number, 0))) for tensor, fraction in formats.items()]
         return FixedPointReport(self._bits, len(self.samples[0]), tuple(rows), tuple(errors))

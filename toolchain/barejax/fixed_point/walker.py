@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
+import jax.numpy as jnp
 from jax import Array, lax
 from jax._src import source_info_util
 
 from barejax.fixed_point.program import Body, Step, Tensor
 
 Tally = dict[int, Array]  # by the tensor's number
+
+# A tally with the key ENDLESS stops loops at MOST_ITERATIONS. It then holds the number of such a loop's first result.
+ENDLESS, NO_LOOP = -1, -1
+MOST_ITERATIONS = 1_000_000
 
 
 class Walker:
@@ -88,16 +93,32 @@ class Walker:
         def with_test_tallied(state: Any) -> Any:  # a loop's condition can return nothing but the answer
             return (run_test(state)[0], state[1]) if state[0] else state
 
+        def goes_on(state: Any) -> Array:
+            return run_test(state)[1][0]
+
         def iterate(state: Any) -> Any:
             return with_test_tallied(self._run_inner(body, state[0], self.unpack_all(carried, state[1]), carried))
 
         start = self._pack_all(carried, step.inputs[len(step.inputs) - len(carried) :])
-        self.tally, final = lax.while_loop(
-            lambda state: run_test(state)[1][0], iterate, with_test_tallied((self.tally, start))
-        )
+        state = with_test_tallied((self.tally, start))
+        if ENDLESS in self.tally and step.outputs:
+            self.tally, final = _limited_loop(goes_on, iterate, state, step.outputs[0].number)
+        else:
+            self.tally, final = lax.while_loop(goes_on, iterate, state)
         return self.unpack_all(carried, final)
 
     def _cond(self, step: Step) -> list[Any]:
         branches = [lambda tally, body=body: self._run_inner(body, tally, [], step.outputs) for body in step.bodies]
         self.tally, results = lax.switch(self.read(step.inputs[0]), branches, self.tally)
         return self.unpack_all(step.outputs, results)
+
+
+def _limited_loop(goes_on: Callable[[Any], Array], iterate: Callable[[Any], Any], start: Any, number: int) -> Any:
+    """A state is a tally and the loop's variables. Once one loop has reached the limit, no other goes on."""
+
+    def test(counted: Any) -> Array:
+        count, state = counted
+        return goes_on(state) & (count < MOST_ITERATIONS) & (state[0][ENDLESS] == NO_LOOP)
+
+    count, (tally, final) = lax.while_loop(test, lambda counted: (counted[0] + 1, iterate(counted[1])), (0, start))
+    return {**tally, ENDLESS: jnp.where(count == MOST_ITERATIONS, number, tally[ENDLESS])}, final

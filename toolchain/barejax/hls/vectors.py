@@ -47,9 +47,13 @@ def make_vectors(
     signature: Signature,
     reference: Callable[..., Sequence[Any]],
     examples: Sequence[Any],
-    fixed: FixedPoint | None = None,
+    fixed: FixedPoint | None,
+    always_ends: bool,
 ) -> Vectors:
-    """`reference` maps the flat inputs to the flat results. With `fixed`, its integer function takes that place."""
+    """`reference` maps the flat inputs to the flat results. With `fixed`, its integer function takes that place.
+
+    A function that may not end gets no inputs but those that it is meant for: the example, or the calibration's.
+    """
     generator = np.random.default_rng(0)
     dtypes = [column.dtype for column in fixed.samples] if fixed else [leaf.dtype for leaf in signature.inputs]
     first = [_concrete(*fields, generator) for fields in zip(signature.inputs, examples, dtypes)]
@@ -57,11 +61,12 @@ def make_vectors(
         initial = fixed.to_integers(
             [x if leaf.is_state else np.zeros_like(x) for x, leaf in zip(first, signature.inputs)]
         )
-        rows = [first, *map(list, zip(*(column[:_CALIBRATION_SAMPLES] for column in fixed.samples)))]
+        rows = [first] if always_ends else []
+        rows += map(list, zip(*(column[:_CALIBRATION_SAMPLES] for column in fixed.samples)))
         samples, reference = [fixed.to_integers(row, warn=False) for row in rows], fixed.evaluate
     else:
         initial, samples = first, [first]
-        for factor in _VARIATIONS:
+        for factor in _VARIATIONS if always_ends else (1,):
             samples.append(
                 [np.asarray(x * factor, x.dtype) if jnp.issubdtype(x.dtype, jnp.inexact) else x for x in first]
             )
