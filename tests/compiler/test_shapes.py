@@ -101,6 +101,15 @@ def test_variants_share_constants_and_workspace(target):
     assert program.library.signature.outputs[0].symbolic_shape == ("floordiv(n, 2) + 1",)
 
 
+def test_a_bounded_size_can_be_returned():
+    def function(x):
+        return {"rows": x.shape[0], "count": x.size, "total": x.sum()}
+
+    program = barejax.compile(function, *spec("n, 3"), target="cortex-m4f", bounds={"n": 9})
+    for n in (1, 9):
+        assert_agrees(program, function, normal(n, 3))
+
+
 def test_state_with_a_bounded_size():
     def function(total, x):
         return total[::-1] + x, total.sum()

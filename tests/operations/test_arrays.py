@@ -79,6 +79,10 @@ REDUCTIONS = {
     "narrow": Case(lambda x: (x.sum(dtype=x.dtype), x.prod(0, dtype=x.dtype)), integers(-99, 99, 5, 9, dtype=np.int8)),
     "complex": Case(lambda z: (z.sum(0), z.prod(1), jnp.cumsum(z, 1), z @ z.T), normal(3, 5, dtype=np.complex64)),
     "cumulative": Case(lambda x: [f(x, 1) for f in (lax.cumsum, lax.cumprod, lax.cummax, lax.cumlogsumexp)], MATRIX),
+    "cumulative_complex": Case(
+        lambda z: (lax.cumprod(z, 1), lax.cumlogsumexp(z), lax.cumlogsumexp(z, 1, reverse=True)),
+        normal(3, 5, dtype=np.complex64),
+    ),
     "cumulative_back": Case(lambda x: (lax.cumsum(x, reverse=True), lax.cummin(x, reverse=True)), normal(150)),
     "associative_scan": Case(partial(lax.associative_scan, jnp.matmul), normal(6, 2, 2)),
     "softmax": Case(lambda x: (jax.nn.softmax(x), jax.nn.logsumexp(x, 0), jax.nn.gelu(x), jax.nn.softplus(x)), MATRIX),

@@ -7,7 +7,8 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import jax
-from jax import lax
+import jax.numpy as jnp
+from jax import export, lax
 from jax._src.interpreters import mlir as jax_mlir
 
 from barejax.capture.autograph import convert, needs_conversion
@@ -37,7 +38,8 @@ class FlatFunction:
 
     def __call__(self, *arrays: Any) -> list[Any]:
         typed = [x if t is None else jax.random.wrap_key_data(x, impl=t._impl) for x, t in zip(arrays, self._key_types)]
-        self.results, results = Tree.split(self.function(*self.arguments.join(typed)))
+        returned = self.function(*self.arguments.join(typed))
+        self.results, results = Tree.split(jax.tree.map(_size_as_array, returned))
         return [without_key_type(result) for result in results]
 
     def trace(self, types: Sequence[Any], order: Sequence[int] = ()) -> Any:
@@ -54,6 +56,10 @@ class FlatFunction:
                     raise
             self.function, self._converted = convert(self.function), True
             return attempt()
+
+
+def _size_as_array(leaf: Any) -> Any:
+    return jnp.asarray(leaf) if export.is_symbolic_dim(leaf) else leaf
 
 
 def reordered(items: Sequence[Any], order: Sequence[int]) -> list[Any]:

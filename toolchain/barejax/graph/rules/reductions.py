@@ -99,6 +99,8 @@ def _reduce_window(op: Op) -> list[Parts]:
 def _is_identity(combine: Region, initials: Sequence[Value]) -> bool:
     """Whether the initial values are of the kind that JAX's cumulative operations use, which change no result."""
     ops = {node.op for node in combine.nodes}
+    if "log_plus_one" in ops:  # cumlogsumexp, which multiplies too if it is complex
+        return initials[0].uniform == -float("inf")
     if "multiply" in ops:
         return initials[0].uniform == 1 and all(x.uniform == 0 for x in initials[1:])
     if ops <= {"maximum", "minimum", "and", "or"}:
