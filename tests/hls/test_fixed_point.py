@@ -73,6 +73,8 @@ FUNCTIONS = {
         x.max() - x.min(),
         lax.reduce_window(x, -jnp.inf, lax.max, (2,), (2,), "VALID"),
         jnp.where(x > 0, x, 0.01 * x),
+        jnp.full_like(x, x[:1]),
+        *lax.optimization_barrier((x * 100, x / 100)),
     ),
     "tables": lambda x: (
         jnp.tanh(x),

@@ -58,6 +58,12 @@ def test_a_qpu_checks_its_program_and_options(qpu, words):
         barejax.compile(qnode(then_z(lambda: qml.T(0)), 1, 10), target="cortex-m4f", qpu=qpu)
 
 
+def test_zero_noise_extrapolation_is_refused_by_name(catalyst):
+    mitigated = catalyst.mitigate_with_zne(qnode(then_z(lambda: qml.H(0)), 1), scale_factors=[1, 3])
+    with pytest.raises(CompileError, match=r"(?s)mitigate_with_zne is not supported.*at test_bad_input.py"):
+        barejax.compile(lazy_qjit(lambda: mitigated()), target="host")
+
+
 def test_more_qubits_than_the_simulator_holds():
     wide = qnode(then_z(lambda: qml.H(29)), 30, 10)
     with pytest.raises(CompileError, match="8,589,934,592 bytes of RAM for 30 qubits, and holds at most 18"):

@@ -41,12 +41,14 @@ def _atan2(y: Array, x: Array) -> Array:
     return jnp.where(y < 0, -angle, angle)
 
 
-def find_rewrite(name: str, params: Mapping[str, Any], constants: Sequence[Any]) -> Callable[..., Array] | None:
+def find_rewrite(name: str, params: Mapping[str, Any], constants: Sequence[Any]) -> Callable[..., Any] | None:
     """`constants` has the value of each operand, or None."""
     if name == "div" and constants[1] is not None and constants[1].all():
         return lambda x, y: x * (1 / constants[1]).astype(x.dtype)
     if name == "select_n" and constants[0] is not None and np.unique(constants[0]).size == 1:
         return lambda which, *cases: cases[int(constants[0].flat[0])]
+    if name in ("device_put", "optimization_barrier"):
+        return lambda *operands: operands
     if name == "pow":
         return _real_power(*constants)
     rewrites: dict[str, Callable[..., Array]] = {

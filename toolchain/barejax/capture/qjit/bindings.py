@@ -10,7 +10,7 @@ from unittest.mock import patch
 
 import catalyst
 import jax
-from catalyst.api_extensions import callbacks, control_flow, differentiation, function_maps
+from catalyst.api_extensions import callbacks, control_flow, differentiation, error_mitigation, function_maps
 from catalyst.debug import assertion
 from catalyst.jit import QJIT, _ensure_capture_mode
 from catalyst.tracing.contexts import GradContext
@@ -67,6 +67,13 @@ def _assert(condition: Any, error: str) -> None:
     raise CompileError("compiled code cannot raise, so it cannot debug_assert\n  try: return a flag", locations.here())
 
 
+def _mitigate(*arguments: Any, **options: Any) -> None:
+    raise CompileError(
+        "mitigate_with_zne is not supported\n  try: fold the circuit with qml.adjoint, and fit with jnp.polyfit",
+        locations.here(),
+    )
+
+
 def _tracing_when(test: Callable[[], bool]) -> SimpleNamespace:
     return SimpleNamespace(is_tracing=test)
 
@@ -81,6 +88,7 @@ _REPLACEMENTS: list[tuple[Any, str, Any]] = [
     (callbacks, "EvaluationContext", _tracing_when(lambda: True)),
     (callbacks, "callback_implementation", _call_back),
     (assertion, "assert_p", SimpleNamespace(bind=_assert)),
+    (error_mitigation.ZNECallable, "__call__", _mitigate),
     # Catalyst still checks the arguments of its derivatives, and arranges their results.
     (differentiation, "EvaluationContext", _tracing_when(lambda: _in_qjit.get() or GradContext.am_inside_grad())),
     (differentiation, "wrap_callable", _as_converted),
