@@ -1,10 +1,14 @@
 """Compile a function, run it, and compare it with jax.jit."""
 
+import runpy
+from pathlib import Path
+
 import jax
 import numpy as np
 
 import barejax
 
+WORKLOADS = Path(__file__).parents[1] / "examples" / "workloads"
 CORES = [
     "cortex-m0plus",
     "cortex-m3",
@@ -20,6 +24,12 @@ CORES = [
 
 def normal(*shape, seed=0):
     return np.random.default_rng([seed, *shape]).standard_normal(shape, np.float32)
+
+
+def load(name):
+    """A workload's function, followed by its example inputs."""
+    module = runpy.run_path(str(WORKLOADS / f"{name}.py"))
+    return module["step"], *module["example_inputs"]()
 
 
 def assert_agrees(program, function, *arguments, tolerance=2e-5, least_scale=0):

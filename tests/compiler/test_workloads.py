@@ -1,17 +1,8 @@
-import runpy
-from pathlib import Path
-
 import pytest
 
-from agreement import CORES, check
+from agreement import CORES, check, load
 
-WORKLOADS = Path(__file__).parents[2] / "examples" / "workloads"
 ON_EVERY_CORE = ["fir", "biquad", "matmul", "policy", "mpc", "jet_tagger"]
-
-
-def load(name):
-    module = runpy.run_path(str(WORKLOADS / f"{name}.py"))
-    return module["step"], *module["example_inputs"]()
 
 
 @pytest.mark.parametrize("target", ["host", *CORES])

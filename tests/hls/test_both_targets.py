@@ -1,29 +1,25 @@
 """The workloads and the edge cases, as portable C and as HLS C, built strictly and run under the sanitizers."""
 
-import runpy
-from pathlib import Path
-
 import jax
 import numpy as np
 import pytest
 
 import barejax
+from agreement import WORKLOADS, load
 from barejax.hls.subset import violations
 from csource.harness import COMPILERS, run_sanitized
 from edge_cases import CASES
 from hls.simulation import simulate
 
-WORKLOADS = {path.stem: path for path in sorted((Path(__file__).parents[2] / "examples" / "workloads").glob("*.py"))}
-
 
 def program_named(name):
-    if name in WORKLOADS:
-        module = runpy.run_path(str(WORKLOADS[name]))
-        return module["step"], module["example_inputs"]()
+    if name != "edge_cases":
+        function, *arguments = load(name)
+        return function, arguments
     return lambda arguments: [f(*x) for (f, _), x in zip(CASES.values(), arguments)], ([x for _, x in CASES.values()],)
 
 
-NAMES = [*WORKLOADS, "edge_cases"]
+NAMES = [*sorted(path.stem for path in WORKLOADS.glob("*.py")), "edge_cases"]
 # By default each program meets one compiler as portable C and the other as HLS C. The sweep swaps them.
 RUNS = [
     pytest.param(name, target, compiler, marks=[pytest.mark.sweep] * ((i + j + k) % 2))

@@ -1,17 +1,13 @@
 """The programs that similar compilers get wrong, and the workloads that rest on expansions, on each kind of core."""
 
-import runpy
-from pathlib import Path
-
 import pytest
 
-from agreement import check
+from agreement import check, load
 from edge_cases import CASES
 from operations.cases import Case, Table
 
 TARGETS = ["host", "cortex-m0plus", "cortex-m4f", "cortex-m55", "rv32imac"]
 TABLE = Table({name: Case(function, *arguments) for name, (function, arguments) in CASES.items()})
-WORKLOADS = Path(__file__).parents[2] / "examples" / "workloads"
 
 
 @pytest.mark.parametrize("core", TARGETS)
@@ -23,5 +19,4 @@ def test_edge_cases(core):
 @pytest.mark.parametrize("core", TARGETS)
 @pytest.mark.parametrize("name", ["ekf", "mfcc", "rfft", "train"])
 def test_workload(name, core):
-    module = runpy.run_path(str(WORKLOADS / f"{name}.py"))
-    check(module["step"], *module["example_inputs"](), target=core)
+    check(*load(name), target=core)

@@ -6,7 +6,7 @@ import os
 import sys
 import sysconfig
 import traceback
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from types import FrameType
@@ -53,8 +53,8 @@ def first_of_user(lines: Iterable[tuple[str, int]]) -> Location | None:
     return next((Location(file, line) for file, line in lines if is_users(file)), None)
 
 
-def _lines(frames: Iterable[tuple[FrameType, int]]) -> list[tuple[str, int]]:
-    return [(frame.f_code.co_filename, line) for frame, line in frames]
+def _lines(frames: Iterable[tuple[FrameType, int]]) -> Iterator[tuple[str, int]]:
+    return ((frame.f_code.co_filename, line) for frame, line in frames)
 
 
 def here() -> Location | None:
@@ -64,4 +64,4 @@ def here() -> Location | None:
 
 def raised_at(error: BaseException) -> Location | None:
     """The last line of the user's code that an exception passed through."""
-    return first_of_user(reversed(_lines(traceback.walk_tb(error.__traceback__))))
+    return first_of_user(_lines(reversed(list(traceback.walk_tb(error.__traceback__)))))

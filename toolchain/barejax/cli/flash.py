@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from barejax.cli.check import check
 from barejax.cli.command import Command, Result
@@ -13,9 +12,6 @@ from barejax.cli.package import add_package_arguments, check_package_options, pa
 from barejax.cli.progress import progress, remark
 from barejax.cli.source import compile_source, load_source
 from barejax.errors import CompileError
-
-if TYPE_CHECKING:
-    pass
 
 
 def _configure(parser: ArgumentParser) -> None:

@@ -3,13 +3,9 @@
 from __future__ import annotations
 
 from argparse import Namespace
-from typing import TYPE_CHECKING
 
 from barejax.cli.command import Command, Result
 from barejax.text import table
-
-if TYPE_CHECKING:
-    pass
 
 _TESTED = {
     "untested": "untested",

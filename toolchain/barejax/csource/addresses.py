@@ -24,11 +24,6 @@ class Linear:
             terms[value] = terms.get(value, 0) + factor * coefficient
         return Linear({v: c for v, c in terms.items() if c}, self.constant + factor * other.constant)
 
-    def divided(self, divisor: int) -> Linear | None:
-        if any(number % divisor for number in (self.constant, *self.terms.values())):
-            return None
-        return Linear({v: c // divisor for v, c in self.terms.items()}, self.constant // divisor)
-
 
 @dataclass(frozen=True)
 class Address:

@@ -212,10 +212,10 @@ class ModelSource(Source):
 
     def samples(self, program: Program) -> Samples:
         given = read_arguments(self._inputs, self._slots(program), decimal=self._decimal)
-        return self._samples(given, Tree.split(tuple(program.captured.examples))[0], program, {})
+        return self._samples(given, program.captured.arguments, program, {})
 
     def calibration(self, inputs: Sequence[str]) -> list[tuple[Any, ...]]:
         from barejax.compiler import compile
 
         program = compile(self.subject, target="host")
-        return self._calibration(inputs, self._slots(program), Tree.split(tuple(program.captured.examples))[0])
+        return self._calibration(inputs, self._slots(program), program.captured.arguments)

@@ -39,6 +39,10 @@ def lookup(table: Any, index: Any, dtype: Any = np.int32) -> Any:
     return np.asarray(table, dtype)[index]
 
 
+def set_row(array: jax.Array, index: Any, row: Any) -> jax.Array:
+    return lax.dynamic_update_index_in_dim(array, row, index, 0, allow_negative_indices=False)
+
+
 def measurements(plan: Plan) -> list[Any]:
     return [equation for equation in equations(plan.circuit) if equation.primitive is measure_p]
 

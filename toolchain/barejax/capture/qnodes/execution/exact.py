@@ -22,6 +22,7 @@ from barejax.capture.qnodes.execution.emitter import (
     measurements,
     postselects,
     rotate,
+    set_row,
     slot_qubits,
 )
 from barejax.capture.qnodes.execution.shots import MOST_REJECTIONS, add_precisely
@@ -140,7 +141,7 @@ def _expectations(plan: Plan, qubits: Any) -> Any:
 
     def ask(index: Any, means: jax.Array) -> jax.Array:
         mean = calls.expectation(lookup(x_masks, index), lookup(z_masks, index))
-        return lax.dynamic_update_index_in_dim(means, mean, index, 0, allow_negative_indices=False)
+        return set_row(means, index, mean)
 
     means = jnp.zeros(len(plan.words), np.float32)
     if not plan.words:

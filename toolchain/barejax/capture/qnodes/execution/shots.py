@@ -17,6 +17,7 @@ from barejax.capture.qnodes.execution.emitter import (
     measurements,
     postselects,
     rotate,
+    set_row,
     slot_qubits,
 )
 from barejax.capture.qnodes.plan import INVALID_SAMPLE, Plan, Readout
@@ -147,12 +148,8 @@ def _add_signs(plan: Plan, setting: Any, signs: Any, bits: jax.Array, valid: Any
     return loop(first, last, add, jnp.asarray(signs)) if words else signs
 
 
-def _set_row(array: jax.Array, index: Any, row: Any) -> jax.Array:
-    return lax.dynamic_update_index_in_dim(array, row, index, 0, allow_negative_indices=False)
-
-
 def _increment(array: jax.Array, index: Any, amount: Any) -> jax.Array:
-    return _set_row(array, index, lookup(array, index) + jnp.asarray(amount, np.int32))
+    return set_row(array, index, lookup(array, index) + jnp.asarray(amount, np.int32))
 
 
 def _add(readout: Readout, total: Any, bits: Any, values: Sequence[Any], row: Any, valid: Any, active: Any) -> Any:
@@ -175,4 +172,4 @@ def _add(readout: Readout, total: Any, bits: Any, values: Sequence[Any], row: An
         seen = jnp.where(valid, seen, np.asarray(INVALID_SAMPLE, readout.dtype))
     if active is not True:
         seen = jnp.where(active, seen, lookup(total, row, readout.dtype))
-    return _set_row(total, row, seen)
+    return set_row(total, row, seen)
