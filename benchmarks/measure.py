@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
-from barejax.reporting.cycles import TAKEN_BRANCH, block_cycles
+from barejax.deploy.reporting.cycles import TAKEN_BRANCH, block_cycles
 
 
 @dataclass(frozen=True)

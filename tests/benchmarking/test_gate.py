@@ -1,6 +1,7 @@
 import json
 
 import pytest
+
 from benchmarks.gate import regressions
 
 RECORDED = {"fir": {"cortex-m4f": {"cost": 1000, "flash": 1000, "ram": 1000}}}

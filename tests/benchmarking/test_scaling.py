@@ -5,10 +5,9 @@ import shutil
 import subprocess
 import sys
 
+import barejax
 from benchmarks.scaling import CASES
 from benchmarks.works import ROOT
-
-import barejax
 
 
 def test_a_scan_of_a_million_steps_is_no_more_code_than_one_of_ten():

@@ -11,7 +11,7 @@ import soundfile
 
 import barejax as package
 from barejax.cli import COMMANDS
-from barejax.program import Program
+from barejax.driver.program import Program
 
 ENVIRONMENT = os.environ | {"PYTHONPATH": str(Path(package.__file__).parents[1])}
 needs_qemu = pytest.mark.skipif(not shutil.which("qemu-system-arm"), reason="QEMU is not installed")

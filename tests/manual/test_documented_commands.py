@@ -16,7 +16,7 @@ from pathlib import Path
 import pytest
 
 from barejax import cli
-from manual.pages import PAGES, ROOT, blocks
+from tests.manual.pages import PAGES, ROOT, blocks
 
 RUNS_ANYWHERE = re.compile(r"(^|[ =])(examples|build)/|^barejax (targets|boards|doctor)")
 NEEDS_MORE = re.compile(r"\b(pip|uv|apt|apt-get|pio|vitis\S*|benchmarks|cd)\s|barejax flash|--port|--synthesize")

@@ -14,10 +14,10 @@ import numpy as np
 import pytest
 
 import barejax
-from agreement import normal
-from manual.pages import PAGES, ROOT, blocks
-from tflite_models import families
-from tflite_models.builder import Builder
+from tests.agreement import normal
+from tests.frontends.tflite import families
+from tests.frontends.tflite.builder import Builder
+from tests.manual.pages import PAGES, ROOT, blocks
 
 
 def example(name):
@@ -69,7 +69,7 @@ def is_quoted(block):
 
 
 def runnable(page):
-    """A serial port needs a board. tests/device makes the same calls to one in QEMU."""
+    """A serial port needs a board. tests/deploy/device makes the same calls to one in QEMU."""
     return [text for _, text in blocks(page, "python") if not is_quoted(text) and "/dev/tty" not in text]
 
 

@@ -7,7 +7,7 @@ import barejax
 from barejax import CompileError, RunError
 from barejax.errors import Status
 from barejax.quantum import Fifo, PennyLaneQpu, StimQpu, get_calibration
-from quantum.circuits import CORES, lazy_qjit, qnode, run
+from tests.quantum.circuits import CORES, lazy_qjit, qnode, run
 
 
 class Mystery(qml.operation.Operation):

@@ -9,9 +9,18 @@ from jax.experimental import enable_x64
 from scipy.stats import unitary_group
 
 import barejax
-from barejax.capture.qnodes.tracing.extra_rules import EXTRA_RULES
+from barejax.catalyst.qnodes.extra_rules import EXTRA_RULES
 from barejax.quantum import Recorder
-from quantum.circuits import CORES, RandomCircuit, assert_close, assert_distributed, lazy_qjit, qnode, reference, run
+from tests.quantum.circuits import (
+    CORES,
+    RandomCircuit,
+    assert_close,
+    assert_distributed,
+    lazy_qjit,
+    qnode,
+    reference,
+    run,
+)
 
 SHOTS = 500
 

@@ -10,13 +10,13 @@ import stim
 
 import barejax
 from barejax import CompileError, RunError
+from barejax.deploy.firmware import link_firmware
+from barejax.deploy.run import Runner, run_to_end
 from barejax.errors import Status
-from barejax.firmware import link_firmware
 from barejax.quantum import WindowDecoder, run_loop
 from barejax.quantum.drivers.base import with_runtime_files
 from barejax.registry import find_target
-from barejax.run import Runner, run_to_end
-from quantum.circuits import CORES, example
+from tests.quantum.circuits import CORES, example
 
 FULL_SIZES = [(3, 100_000), (100, 10_000)]
 

@@ -9,15 +9,24 @@ import pytest
 
 import barejax
 from barejax import RunError
-from barejax.capture.qnodes.gates import NATIVE_GATES
 from barejax.codegen.qpu_calls import TABLE
+from barejax.deploy.run import Runner
 from barejax.errors import Status
 from barejax.quantum import Hardware, PennyLaneQpu, Recorder, StimQpu, get_calibration, set_calibration
 from barejax.quantum.drivers.base import Driver, Host
 from barejax.quantum.drivers.pennylane_player import operator_for
-from barejax.resources import data_folder
-from barejax.run import Runner
-from quantum.circuits import CORES, RandomCircuit, assert_close, assert_distributed, lazy_qjit, qnode, reference, run
+from barejax.quantum.qnodes.gates import NATIVE_GATES
+from barejax.support.resources import data_folder
+from tests.quantum.circuits import (
+    CORES,
+    RandomCircuit,
+    assert_close,
+    assert_distributed,
+    lazy_qjit,
+    qnode,
+    reference,
+    run,
+)
 
 HERE, RUNTIME = Path(__file__).parent, data_folder("runtime_c") / "qpu"
 

@@ -11,14 +11,14 @@ import pytest
 from elftools.elf.elffile import ELFFile
 
 import barejax
-from barejax.firmware import link_firmware
-from barejax.firmware.link import link_library
-from barejax.firmware.runtime import emulated_board
+from barejax.deploy.firmware import link_firmware
+from barejax.deploy.firmware.link import link_library
+from barejax.deploy.firmware.runtime import emulated_board
+from barejax.deploy.run import run_to_end
 from barejax.quantum import Fifo, Recorder, Simulator, StimQpu
 from barejax.quantum.drivers.base import Driver, with_runtime_files
 from barejax.registry import find_target
-from barejax.run import run_to_end
-from quantum.circuits import CORES, assert_close, example, lazy_qjit, qnode, run
+from tests.quantum.circuits import CORES, assert_close, example, lazy_qjit, qnode, run
 
 
 @pytest.mark.parametrize("target", CORES)

@@ -7,7 +7,7 @@ import pennylane as qml
 import pytest
 
 from barejax import CompileError
-from quantum.circuits import CORES, RandomCircuit, assert_close, qnode, reference, run
+from tests.quantum.circuits import CORES, RandomCircuit, assert_close, qnode, reference, run
 
 
 def differences(function, x, step=1e-5):

@@ -1,16 +1,16 @@
 from . import quantization as quantization
 from . import quantum as quantum
-from .capture.autograph import autograph as autograph
-from .capture.tflite import load_tflite as load_tflite
-from .compiler import compile as compile
+from .backends.hls.options import HlsOptions as HlsOptions
+from .driver.compiler import compile as compile
+from .driver.program import Program as Program
+from .driver.user_passes import PassPlugin as PassPlugin
 from .errors import BarejaxError as BarejaxError
 from .errors import BarejaxWarning as BarejaxWarning
 from .errors import CompileError as CompileError
 from .errors import RunError as RunError
-from .extend import PassPlugin as PassPlugin
-from .extend import c_function as c_function
-from .hls.options import HlsOptions as HlsOptions
-from .program import Program as Program
-from .quantization.post_training import quantize as quantize
+from .frontends.c_functions import c_function as c_function
+from .frontends.python import autograph as autograph
+from .frontends.tflite import load_tflite as load_tflite
+from .transforms.int8.post_training import quantize as quantize
 
 __version__: str

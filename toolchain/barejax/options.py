@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from barejax.errors import CompileError
-from barejax.signature import Dimension
+from barejax.support.signature import Dimension
 
 
 def is_whole(value: Any, least: int, greatest: int = 2**31 - 1) -> bool:

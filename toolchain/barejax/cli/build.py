@@ -13,9 +13,9 @@ from barejax.cli.source import add_source_arguments, compile_source, load_source
 from barejax.errors import CompileError
 
 if TYPE_CHECKING:
-    from barejax.firmware import Firmware
-    from barejax.inputs.examples import Samples, Source
-    from barejax.program import Program
+    from barejax.deploy.firmware import Firmware
+    from barejax.driver.inputs.examples import Samples, Source
+    from barejax.driver.program import Program
 
 _STAGE_SUFFIXES = {"llvm": "ll", "assembly": "s", "c": "c"}  # every other stage is MLIR
 
@@ -42,7 +42,7 @@ def _stage_files(program: Program, wanted: list[str]) -> dict[str, bytes]:
 
 
 def _check_somewhere(program: Program, source: Source, samples: Samples, arguments: Namespace) -> Check:
-    from barejax.run import missing_emulator
+    from barejax.deploy.run import missing_emulator
 
     emulator = missing_emulator(program.library.target)
     if not emulator:
@@ -52,8 +52,8 @@ def _check_somewhere(program: Program, source: Source, samples: Samples, argumen
 
 
 def _html(program: Program, samples: Samples) -> bytes:
-    from barejax.reporting.page import page
-    from barejax.run import missing_emulator
+    from barejax.deploy.reporting.page import page
+    from barejax.deploy.run import missing_emulator
 
     profile = None
     if emulator := missing_emulator(program.library.target):
@@ -65,7 +65,7 @@ def _html(program: Program, samples: Samples) -> bytes:
 
 
 def _firmware(program: Program, samples: Samples) -> Firmware | None:
-    from barejax.firmware import build_firmware, can_build_firmware
+    from barejax.deploy.firmware import build_firmware, can_build_firmware
 
     library = program.library
     if not can_build_firmware(library):
@@ -80,7 +80,7 @@ def _run(arguments: Namespace) -> Result:
     source = load_source(arguments)
     program = compile_source(arguments, source)
 
-    from barejax.library import write_files
+    from barejax.deploy.library import write_files
 
     samples, library, folder = source.samples(program), program.library, arguments.output
     if arguments.synthesize and library.target.backend != "hls":
@@ -109,7 +109,7 @@ def _run(arguments: Namespace) -> Result:
     data["files"] = [str(folder / file) for file in sorted(files)]
     lines.append(f"Wrote {folder}/: {', '.join(sorted(files))}")
     if arguments.synthesize:
-        from barejax.hls.vitis import synthesize
+        from barejax.backends.hls.vitis import synthesize
 
         with progress("Running Vitis HLS"):
             synthesis = synthesize(folder, program.name)

@@ -14,9 +14,9 @@ from barejax.errors import CompileError, RunError
 if TYPE_CHECKING:
     import numpy as np
 
-    from barejax.inputs.examples import Samples
-    from barejax.program import Program
-    from barejax.reporting.comparison import Difference
+    from barejax.deploy.reporting.comparison import Difference
+    from barejax.driver.inputs.examples import Samples
+    from barejax.driver.program import Program
 
 
 def _tolerance(text: str) -> float:
@@ -81,7 +81,7 @@ class Check:
 def _arrays(tree: Any) -> list[np.ndarray]:
     import numpy as np
 
-    from barejax.capture.calling import Tree, without_key_type
+    from barejax.frontends.calling import Tree, without_key_type
 
     return [np.asarray(without_key_type(leaf)) for leaf in Tree.split(tree)[1]]
 
@@ -104,8 +104,8 @@ def check(
     place: str | None = None,
 ) -> Check:
     """`call` stands in for `program(...)`, and `place` says where it runs, as in "on /dev/ttyACM0"."""
-    from barejax.capture.calling import Tree
-    from barejax.reporting.comparison import Difference, Tolerance
+    from barejax.deploy.reporting.comparison import Difference, Tolerance
+    from barejax.frontends.calling import Tree
 
     for note in samples.notes:
         remark("note", note)

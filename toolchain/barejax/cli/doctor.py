@@ -64,7 +64,7 @@ def _program_version(program: str | None) -> str | None:
 
 
 def _catalyst() -> str | None:
-    from barejax.catalyst_driver import catalyst_program
+    from barejax.catalyst.program import catalyst_program
 
     try:
         return str(catalyst_program())

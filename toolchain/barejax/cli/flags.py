@@ -104,7 +104,7 @@ def given_options(arguments: Namespace) -> dict[str, Any]:
     for name in {"variants", "bounds"} & options.keys():
         options[name] = dict(options[name])
     if hls := {name: options.pop(name) for name in _HLS_FIELDS if name in options}:
-        from barejax.hls.options import HlsOptions
+        from barejax.backends.hls.options import HlsOptions
 
         options["hls"] = HlsOptions(**hls)
     return options

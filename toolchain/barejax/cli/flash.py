@@ -23,10 +23,10 @@ def _configure(parser: ArgumentParser) -> None:
 
 
 def _run(arguments: Namespace) -> Result:
+    from barejax.deploy.run.emulator import find_qemu
     from barejax.packaging import example, project, upload
     from barejax.packaging.package import write_package
     from barejax.registry import find_board
-    from barejax.run.emulator import find_qemu
 
     if arguments.board is None:
         raise CompileError("flash needs --board; `barejax boards` lists them")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from argparse import Namespace
 
 from barejax.cli.command import Command, Result
-from barejax.text import table
+from barejax.support.text import table
 
 _TESTED = {
     "untested": "untested",

@@ -14,16 +14,16 @@ from barejax.cli.source import add_source_arguments, compile_source, load_source
 from barejax.errors import CompileError
 
 if TYPE_CHECKING:
-    from barejax.inputs.examples import Samples, Source
+    from barejax.driver.inputs.examples import Samples, Source
+    from barejax.driver.program import Program
     from barejax.packaging.contents import Contents
-    from barejax.program import Program
 
 
 def package_contents(arguments: Namespace, source: Source, program: Program, samples: Samples) -> Contents:
+    from barejax.deploy.reporting.comparison import Tolerance
     from barejax.packaging.contents import Contents
     from barejax.packaging.samples import sample_vectors
     from barejax.packaging.variants import other_variants
-    from barejax.reporting.comparison import Tolerance
 
     builds, unreserved = [program.library], {"reserve_ram": 0, "reserve_flash": 0}
     with warnings.catch_warnings():

@@ -58,7 +58,7 @@ def _save(results: dict[str, list[np.ndarray]], file: Path) -> None:
 
     import numpy as np
 
-    from barejax.library import write_files
+    from barejax.deploy.library import write_files
 
     content = io.BytesIO()
     with zipfile.ZipFile(content, "w") as archive:  # numpy.savez cannot take a result named `file`

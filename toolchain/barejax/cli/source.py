@@ -12,8 +12,8 @@ from barejax.cli.user_code import load_function, running
 from barejax.errors import CompileError
 
 if TYPE_CHECKING:
-    from barejax.inputs.examples import Source
-    from barejax.program import Program
+    from barejax.driver.inputs.examples import Source
+    from barejax.driver.program import Program
 
 _MODEL_SUFFIXES = (".tflite", ".mlir")
 _DECIMAL_MARKS = {"point": ".", "comma": ","}
@@ -43,7 +43,7 @@ def load_source(arguments: Namespace) -> Source:
     if not is_model and ".py:" not in text and not text.endswith(".py"):
         raise CompileError(f"cannot compile {text}: SOURCE is file.py:function, or a .tflite or .mlir file")
     with progress(f"Loading {text}"):
-        from barejax.inputs.examples import FunctionSource, ModelSource
+        from barejax.driver.inputs.examples import FunctionSource, ModelSource
 
         decimal = _DECIMAL_MARKS.get(arguments.decimal)
         if is_model:
@@ -67,6 +67,6 @@ def compile_source(arguments: Namespace, source: Source | None = None, **overrid
         for stage, text in arguments.passes:
             options["passes"].setdefault(stage, []).append(load_function(text)[0] if ".py:" in text else text)
     with progress(f"Compiling {arguments.source}"):
-        from barejax.compiler import compile
+        from barejax.driver.compiler import compile
 
         return compile(source.subject, *source.examples, **options | overrides)

@@ -11,13 +11,13 @@ from pathlib import Path
 
 import numpy as np
 
-from barejax import dtypes
-from barejax.artifacts import WORKSPACE_ALIGNMENT
 from barejax.errors import CompileError
 from barejax.locations import Location
-from barejax.lower import ir
-from barejax.lower.scalar import Scalar
-from barejax.memory import MemoryPlan
+from barejax.loops import ir
+from barejax.loops.memory import MemoryPlan
+from barejax.loops.scalar import Scalar
+from barejax.support import dtypes
+from barejax.support.artifacts import WORKSPACE_ALIGNMENT
 
 _INTERNAL = "llvm.linkage = #llvm.linkage<internal>"
 _NOWHERE = ' loc("barejax":0:0)'  # LLVM wants a location on every call, and line 0 stands for none

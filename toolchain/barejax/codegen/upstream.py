@@ -4,7 +4,7 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from barejax.catalyst_driver import run_catalyst
+from barejax.catalyst.program import run_catalyst
 from barejax.errors import CompileError
 
 # Indices are int32 until they reach an address, so LLVM narrows MLIR's 64-bit `index` at no cost.

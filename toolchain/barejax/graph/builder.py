@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from barejax import affine, dtypes
-from barejax.affine import Index
 from barejax.graph import folding, rewrites
 from barejax.graph.ir import Node, Region, Value, apply_map, axes, compact
 from barejax.graph.schedule import schedule
 from barejax.locations import Location
+from barejax.support import affine, dtypes
+from barejax.support.affine import Index
 
 Type = tuple[np.dtype, Sequence[Index]]
 _PREDICATES = {"eq", "ne", "lt", "le", "gt", "ge", "is_finite"}

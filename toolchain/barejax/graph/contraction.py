@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from barejax import affine, dtypes
-from barejax.affine import Index
 from barejax.graph.builder import GraphBuilder
 from barejax.graph.ir import Value, apply_map, axis_symbols
+from barejax.support import affine, dtypes
+from barejax.support.affine import Index
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from barejax import affine, dtypes
 from barejax.graph.ir import Node, Value, axis_symbols, compact
+from barejax.support import affine, dtypes
 
 # Folding may make a constant larger than its operands only up to these numbers of elements.
 FREE_GROWTH = 64

@@ -11,13 +11,13 @@ from jax._src.interpreters.mlir import make_ir_context
 from jaxlib.mlir import ir, passmanager
 from jaxlib.mlir.dialects import stablehlo
 
-from barejax import affine, dtypes, mlir
-from barejax.affine import Index, Shape
 from barejax.errors import CompileError
 from barejax.graph.builder import GraphBuilder
 from barejax.graph.expansions import Operation, find_expansion
 from barejax.graph.ir import Region, Value
 from barejax.graph.rules import RULES, Op, Parts, calls, elementwise
+from barejax.support import affine, dtypes, mlir
+from barejax.support.affine import Index, Shape
 
 # JAX's names for the bodies of loops and of other transformations, which it traces for each use.
 _WRAPPERS = re.compile(r"closed_call|checkpoint|remat|custom_|None|_?unnamed|main")

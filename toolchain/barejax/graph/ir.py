@@ -28,9 +28,9 @@ from typing import Any
 
 import numpy as np
 
-from barejax import affine
-from barejax.affine import Index, Shape, Symbol
 from barejax.locations import Location
+from barejax.support import affine
+from barejax.support.affine import Index, Shape, Symbol
 
 STRUCTURAL = frozenset(
     ["index", "view", "gather", "pad", "concatenate", "contract", "scatter", "reduce", "cumulate", "sort"]

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from barejax import affine, dtypes
-from barejax.affine import Index
 from barejax.graph.ir import Value, apply_map, axes
+from barejax.support import affine, dtypes
+from barejax.support.affine import Index
 
 if TYPE_CHECKING:
     from barejax.graph.builder import GraphBuilder

@@ -3,8 +3,8 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
-from barejax import affine
 from barejax.graph.ir import Node, Value
+from barejax.support import affine
 
 
 def updated_in_place(node: Node) -> tuple[Value, ...]:

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from barejax.artifacts import Library
-from barejax.firmware import QpuDriver
-from barejax.reporting.comparison import Tolerance
-from barejax.resources import data_folder
+from barejax.deploy.firmware import QpuDriver
+from barejax.deploy.reporting.comparison import Tolerance
+from barejax.support.artifacts import Library
+from barejax.support.resources import data_folder
 
 
 @dataclass(frozen=True)

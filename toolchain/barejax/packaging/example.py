@@ -1,8 +1,8 @@
 """The example main, sketch and platformio.ini: starting points that belong to the user."""
 
-from barejax.library.c_header import c_dimension_names, c_length, c_type, macro_prefixes
+from barejax.deploy.library.c_header import c_dimension_names, c_length, c_type, macro_prefixes
 from barejax.registry import Board
-from barejax.signature import Signature
+from barejax.support.signature import Signature
 
 PLATFORM_FOLDER = "barejax_platform"
 

@@ -6,8 +6,8 @@ from dataclasses import asdict, dataclass, field
 from itertools import count
 from pathlib import Path
 
+from barejax.deploy.library import write_files
 from barejax.errors import CompileError
-from barejax.library import write_files
 from barejax.packaging.contents import File, Tree
 
 RECORD_NAME = ".barejax.json"

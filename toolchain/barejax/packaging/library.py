@@ -3,7 +3,7 @@
 import json
 from collections.abc import Sequence
 
-from barejax.library import header
+from barejax.deploy.library import header
 from barejax.packaging import sections, variants
 from barejax.packaging.contents import Contents, Tree, templates, tree
 from barejax.packaging.example import sketch

@@ -3,15 +3,15 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from barejax.artifacts import Library
+from barejax.deploy.firmware.link import serving_stack_bytes
+from barejax.deploy.firmware.runtime import emulated_board
 from barejax.errors import CompileError
-from barejax.firmware.link import serving_stack_bytes
-from barejax.firmware.runtime import emulated_board
 from barejax.packaging import library, project
 from barejax.packaging.contents import Contents, Tree
 from barejax.packaging.folder import Record, content_hash, read_record, update_folder
 from barejax.packaging.sections import check_section_name
 from barejax.registry import Board, Target, find_target
+from barejax.support.artifacts import Library
 
 
 @dataclass(frozen=True)

@@ -7,15 +7,15 @@ from pathlib import Path
 from platformio.dependencies import get_core_dependencies
 
 from barejax import __version__
+from barejax.deploy.firmware import formats
+from barejax.deploy.firmware.link import SMALL_IMAGE_FLAGS, compiler_helpers
+from barejax.deploy.firmware.runtime import link_files, linker_script, startup_files
+from barejax.deploy.firmware.service import driver_sources, program_source, service_source
+from barejax.deploy.run.emulator import HEADLESS
 from barejax.errors import CompileError
-from barejax.firmware import formats
-from barejax.firmware.link import SMALL_IMAGE_FLAGS, compiler_helpers
-from barejax.firmware.runtime import link_files, linker_script, startup_files
-from barejax.firmware.service import driver_sources, program_source, service_source
 from barejax.packaging import example, vectors
 from barejax.packaging.contents import Contents, Tree, templates, tree, under
 from barejax.registry import Board, Target, find_target
-from barejax.run.emulator import HEADLESS
 
 _SERVICE, _TEST = "lib/barejax_service", "test/test_vectors"
 

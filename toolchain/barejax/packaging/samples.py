@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
+from barejax.driver.inputs.examples import Samples
+from barejax.driver.program import Program
 from barejax.errors import CompileError
-from barejax.inputs.examples import Samples
 from barejax.packaging.contents import Vector
-from barejax.program import Program
 
 _MOST_VECTORS = 4
 

@@ -7,9 +7,9 @@ import struct
 from elftools.elf.constants import SH_FLAGS
 from elftools.elf.elffile import ELFFile
 
+from barejax.deploy.library.archive import archive, archived_object
+from barejax.deploy.library.elf import Elf
 from barejax.errors import CompileError
-from barejax.library.archive import archive, archived_object
-from barejax.library.elf import Elf
 
 _OFFSET_AND_SIZE_AT = 16  # in a section's header, in a 32-bit file
 

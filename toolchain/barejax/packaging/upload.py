@@ -11,12 +11,12 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
+from barejax.deploy.run.serial_port import SerialPort, only_port, usb_ports
 from barejax.errors import RunError
 from barejax.packaging.example import environment
 from barejax.packaging.project import qemu_command
 from barejax.registry import Board
-from barejax.resources import data_folder
-from barejax.run.serial_port import SerialPort, only_port, usb_ports
+from barejax.support.resources import data_folder
 
 _TIMEOUT_SECONDS = 1800  # the first build for a platform downloads its compiler
 _REAPPEAR_SECONDS = 10

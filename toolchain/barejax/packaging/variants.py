@@ -3,8 +3,8 @@
 from dataclasses import replace
 from typing import Any
 
-from barejax.artifacts import Library
 from barejax.registry import Board, Target, find_target
+from barejax.support.artifacts import Library
 
 _ANY_THUMB, _THUMB2 = "__ARM_ARCH_PROFILE == 'M' && !defined(__ARM_BIG_ENDIAN)", "__ARM_ARCH_ISA_THUMB == 2"
 _ARM_ARCHITECTURES = {

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from barejax import dtypes
-from barejax.library.c_header import c_length, c_type
+from barejax.deploy.library.c_header import c_length, c_type
+from barejax.deploy.reporting.comparison import Tolerance
 from barejax.packaging.contents import Contents, Vector
-from barejax.reporting.comparison import Tolerance
-from barejax.signature import Leaf, Signature
+from barejax.support import dtypes
+from barejax.support.signature import Leaf, Signature
 
 _KINDS = {"i": "SIGNED", "u": "UNSIGNED", "b": "UNSIGNED", "f": "FLOAT", "c": "FLOAT"}
 

@@ -6,10 +6,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from barejax.capture.qnodes import calls
-from barejax.capture.qnodes.circuit import is_traced
-from barejax.capture.qnodes.session import MAX_QUBITS, current_usage
 from barejax.errors import BarejaxError, CompileError
+from barejax.quantum.qnodes import calls
+from barejax.quantum.qnodes.circuit import is_traced
+from barejax.quantum.qnodes.session import MAX_QUBITS, current_usage
 
 CALIBRATION_KEYS = {"amplitude": 0, "frequency": 1, "readout": 2}  # as in barejax_qpu.h
 

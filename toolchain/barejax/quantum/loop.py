@@ -10,16 +10,16 @@ from typing import Any
 
 import numpy as np
 
-from barejax.artifacts import Library
+from barejax.deploy.firmware.runtime import emulated_board
+from barejax.deploy.run import Runner
+from barejax.deploy.run.emulator import instructions
 from barejax.errors import CompileError
-from barejax.firmware.runtime import emulated_board
 from barejax.options import check_seed, is_whole
 from barejax.quantum.drivers.base import Driver, with_runtime_files
 from barejax.quantum.drivers.serial import MOST_PAYLOAD_BYTES
 from barejax.quantum.drivers.stim_player import MemoryQpu, import_stim
-from barejax.run import Runner
-from barejax.run.emulator import instructions
-from barejax.signature import Leaf, Signature
+from barejax.support.artifacts import Library
+from barejax.support.signature import Leaf, Signature
 
 _SHOTS_A_CALL = 512
 _LOOP_STACK_BYTES = 512

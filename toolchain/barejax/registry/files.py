@@ -8,7 +8,7 @@ from typing import Any, Literal, TypeVar
 
 from barejax.errors import CompileError
 from barejax.registry.schema import SchemaError, nearest, parse
-from barejax.resources import data_folder
+from barejax.support.resources import data_folder
 
 T = TypeVar("T")
 Kind = Literal["target", "board"]

@@ -12,9 +12,9 @@ result, and returns an int32. A negative one ends the program with that code.
 import re
 from typing import Any
 
-from barejax import dtypes
 from barejax.errors import CompileError
 from barejax.graph.rules.table import Op, Parts, rule
+from barejax.support import dtypes
 
 _CALLBACK = "a Python callback or jax.debug.print needs Python, which the device does not have"
 _COLLECTIVE = "it needs several devices, and barejax compiles for one"

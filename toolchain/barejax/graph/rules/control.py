@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from barejax import dtypes
 from barejax.graph.ir import Region, Value
 from barejax.graph.rules.table import Op, Parts, flat, regroup, rule
+from barejax.support import dtypes
 
 
 @rule("while")

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import ml_dtypes
 import numpy as np
 
-from barejax import dtypes
 from barejax.graph.builder import GraphBuilder
 from barejax.graph.ir import Value, compact
 from barejax.graph.rules.table import Op, Parts, each_part, rule
+from barejax.support import dtypes
 
 _ON_REALS = """abs and atan2 cbrt ceil cosine count_leading_zeros divide exponential exponential_minus_one floor
 is_finite log log_plus_one logistic not or popcnt power remainder round_nearest_afz round_nearest_even rsqrt shift_left

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from typing import Any
 
-from barejax import affine, dtypes
-from barejax.affine import Index, Shape
 from barejax.graph.builder import GraphBuilder
 from barejax.graph.ir import Value, axes
 from barejax.graph.rules.reductions import promoted, scalar_region
 from barejax.graph.rules.sizes import sizes
 from barejax.graph.rules.table import Op, Parts, each_part, flat, regroup, rule
+from barejax.support import affine, dtypes
+from barejax.support.affine import Index, Shape
 
 
 def _widened(graph: GraphBuilder, start: Value) -> Value:

@@ -1,11 +1,11 @@
 """Operations that only move data, in their static forms and in those that take sizes as operands."""
 
-from barejax import affine, dtypes, mlir
-from barejax.affine import Shape
 from barejax.graph.ir import Value, axes
 from barejax.graph.rules.indexing import window_at
 from barejax.graph.rules.sizes import sizes
 from barejax.graph.rules.table import Op, Parts, each_part, rule
+from barejax.support import affine, dtypes, mlir
+from barejax.support.affine import Shape
 
 
 def _result_shape(op: Op, operand: tuple[Value, ...]) -> Shape:

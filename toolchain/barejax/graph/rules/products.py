@@ -2,12 +2,12 @@
 
 from collections.abc import Callable
 
-from barejax import affine, dtypes
-from barejax.affine import Index
 from barejax.graph.contraction import Factor, contract
 from barejax.graph.ir import Value, axes
 from barejax.graph.rules.sizes import sizes
 from barejax.graph.rules.table import Op, Parts, rule
+from barejax.support import affine, dtypes
+from barejax.support.affine import Index
 
 
 def _bilinear(op: Op, product: Callable[[Value, Value], Value]) -> list[Parts]:

@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 
-from barejax import affine, dtypes
-from barejax.affine import Index
 from barejax.graph.builder import GraphBuilder
 from barejax.graph.ir import Region, Value, axes
 from barejax.graph.rules.elementwise import convert_parts
 from barejax.graph.rules.sizes import sizes
 from barejax.graph.rules.table import Op, Parts, flat, regroup, rule
+from barejax.support import affine, dtypes
+from barejax.support.affine import Index
 
 
 def scalar_region(op: Op, number: int, like: Sequence[Parts]) -> Region:

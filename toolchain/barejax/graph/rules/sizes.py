@@ -3,10 +3,10 @@
 import operator
 from collections.abc import Callable
 
-from barejax import affine
-from barejax.affine import Index, Shape
 from barejax.graph.ir import Value, apply_map
 from barejax.graph.rules.table import Op
+from barejax.support import affine
+from barejax.support.affine import Index, Shape
 
 
 def _less(a: Index, b: Index) -> Index:

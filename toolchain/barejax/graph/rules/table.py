@@ -6,12 +6,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-from barejax import affine
-from barejax.affine import Shape
 from barejax.errors import CompileError
 from barejax.graph.builder import GraphBuilder
 from barejax.graph.ir import Value
-from barejax.mlir import TensorType
+from barejax.support import affine
+from barejax.support.affine import Shape
+from barejax.support.mlir import TensorType
 
 # A StableHLO value is one real tensor, the two halves of a complex one, or none for a token.
 Parts: TypeAlias = tuple[Value, ...]

@@ -4,9 +4,9 @@ import re
 import secrets
 from dataclasses import dataclass
 
-from barejax.capture.qnodes.session import Usage
+from barejax.quantum.qnodes.session import Usage
 from barejax.registry import Board, Target
-from barejax.resources import data_folder
+from barejax.support.resources import data_folder
 
 
 class Qpu:
@@ -50,7 +50,7 @@ def with_runtime_files(sources: dict[str, str]) -> dict[str, str]:
 
 @dataclass
 class Driver:
-    """What barejax.run asks of a QPU. With a seed every call is the same, and without one each is new."""
+    """What barejax.deploy.run asks of a QPU. With a seed every call is the same, and without one each is new."""
 
     qpu: Qpu
     qubits: int

@@ -3,10 +3,10 @@
 from typing import Any
 
 import barejax.quantum
-from barejax.capture.qnodes.session import Usage
 from barejax.errors import CompileError
 from barejax.options import check_seed
 from barejax.quantum.drivers.base import Driver, Qpu
+from barejax.quantum.qnodes.session import Usage
 from barejax.registry import Board, Target
 
 _CLASSES = {

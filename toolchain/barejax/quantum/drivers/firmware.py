@@ -7,12 +7,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from barejax.capture.qnodes.gates import NATIVE_GATES
-from barejax.capture.qnodes.session import Usage
+from barejax.deploy.firmware.runtime import emulated_board
 from barejax.errors import CompileError, RunError, Status
-from barejax.firmware.runtime import emulated_board
 from barejax.quantum.drivers.base import Host, Qpu
 from barejax.quantum.drivers.choice import find_qpu
+from barejax.quantum.qnodes.gates import NATIVE_GATES
+from barejax.quantum.qnodes.session import Usage
 from barejax.registry import Board, Target
 
 _AMPLITUDE_BYTES = 8

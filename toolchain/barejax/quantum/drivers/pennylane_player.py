@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 import pennylane as qml
 
-from barejax.capture.qnodes.gates import NativeGate
-from barejax.capture.qnodes.session import Usage
 from barejax.errors import CompileError
 from barejax.quantum.drivers.base import Host
 from barejax.quantum.drivers.serial import Player, SerialQpu
+from barejax.quantum.qnodes.gates import NativeGate
+from barejax.quantum.qnodes.session import Usage
 from barejax.registry import Board, Target
 
 _MOST_QUBITS = 28

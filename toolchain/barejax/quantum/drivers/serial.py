@@ -5,9 +5,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from barejax.capture.qnodes.gates import GATES_BY_KIND, NativeGate
 from barejax.errors import RunError, Status
 from barejax.quantum.drivers.base import Host, Qpu
+from barejax.quantum.qnodes.gates import GATES_BY_KIND, NativeGate
 
 _REQUEST = struct.Struct("<BBBIIB")  # magic, sequence, opcode, a, b, CRC
 _REQUEST_MAGIC, _REPLY_MAGIC = 0xB1, 0xC1

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from barejax.capture.qnodes.gates import NativeGate
-from barejax.capture.qnodes.session import Usage
 from barejax.errors import CompileError, RunError, Status
 from barejax.quantum.drivers.base import Host
 from barejax.quantum.drivers.serial import MOST_PAYLOAD_BYTES, Player, SerialQpu
+from barejax.quantum.qnodes.gates import NativeGate
+from barejax.quantum.qnodes.session import Usage
 from barejax.registry import Board, Target
 
 # By OpenQASM's name. For a rotation, the gate that is a quarter turn of it.

@@ -1,0 +1,115 @@
+"""`qjit` functions as barejax traces them, against Catalyst's own compiler or plain JAX."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from barejax import CompileError
+from barejax.catalyst.qjit import bound_to_lax
+from barejax.frontends.python import convert
+
+X = np.float32([0.5, -1.5, 2.0])
+
+
+def traced(function, *arguments):
+    with bound_to_lax():
+        return jax.jit(lambda *values: function(*values))(*arguments)
+
+
+def assert_same(actual, expected, rtol=1e-5):
+    assert jax.tree.structure(actual) == jax.tree.structure(expected)
+    for left, right in zip(jax.tree.leaves(actual), jax.tree.leaves(expected)):
+        np.testing.assert_allclose(left, right, rtol=rtol, strict=True)
+
+
+def test_control_flow_matches_catalyst(catalyst):
+    import pennylane as qml
+
+    @catalyst.qjit(autograph=True)
+    def step(x, n):
+        @catalyst.for_loop(n, 0, -2)
+        def countdown(i, y, total):
+            return jnp.sin(y), total + i
+
+        def small(y):
+            return y[0] < 50
+
+        @qml.while_loop(small)
+        def grow(y):
+            return y * 2
+
+        @catalyst.switch(n)
+        def chosen():
+            return x[0]
+
+        @chosen.branch(7)
+        def _():
+            return x[1]
+
+        copy = x
+        for i in range(n):
+            if x[i % 3] > 0:
+                copy[i % 3] += 1
+        sign = catalyst.cond(x[0] > 1)(lambda: 1).else_if(x[0] > 0)(lambda: 2.5).otherwise(lambda: 3)()
+        scaled = catalyst.vmap(lambda a, b: a * b, in_axes=(0, None))(x, x[0])
+        return countdown(x, 0), grow(x), chosen(), copy - x, sign, scaled, catalyst.accelerate(jnp.cos)(x)
+
+    with jax.experimental.enable_x64():
+        for n in (7, 0):
+            assert_same(traced(step, X, n), step(X, n))
+
+
+def test_derivatives_match_catalyst(catalyst):
+    def pair(x, scale):
+        return {"a": jnp.sin(x) * scale, "b": (x * x).sum() * scale}
+
+    @catalyst.qjit
+    def step(x, scale):
+        loss = lambda p, s: (p["w"] * x).sum() * s**2  # noqa: E731
+        return (
+            catalyst.grad(loss, argnums=[0, 1])({"w": x}, scale),
+            catalyst.value_and_grad(lambda y: jnp.cos(y).sum())(x),
+            catalyst.jacobian(pair, argnums=[0, 1])(x, scale),
+            catalyst.jacobian(lambda y: y[:2] * y[2], method="fd")(x),
+            catalyst.vjp(pair, [x, scale], [x, scale], argnums=[0, 1]),
+            catalyst.jvp(pair, [x, scale], [x], argnums=0),
+        )
+
+    with jax.experimental.enable_x64():
+        arguments = X.astype(float), np.float64(3)
+        assert_same(traced(step, *arguments), step(*arguments))
+
+
+def test_finite_difference_products(catalyst):
+    def step(x, method):
+        function = lambda y, z: (jnp.sin(y) * z[0], y * z)  # noqa: E731
+        options = {"argnums": [0, 1], "method": method, "h": 1e-3}
+        return catalyst.vjp(function, [x, x], [x, -x], **options), catalyst.jvp(function, [x, x], [x, 2 * x], **options)
+
+    results = [traced(catalyst.qjit(lambda x, method=method: step(x, method)), X) for method in ("fd", "auto")]
+    assert_same(*results, rtol=2e-2)
+
+
+def test_qjit_called_from_a_plain_function_is_converted_with_it(catalyst):
+    @catalyst.qjit
+    def inner(x):
+        for value in x:
+            if value < 0:
+                break
+        return value
+
+    assert traced(convert(lambda x: inner(x) * 2), X) == np.float32(-3)
+
+
+def test_catalyst_is_left_as_it_was(catalyst):
+    call = catalyst.QJIT.__call__
+    with pytest.raises(CompileError, match="needs Python"):
+        traced(catalyst.qjit(lambda x: catalyst.debug.print(x)), X)
+    assert catalyst.QJIT.__call__ is call
+    assert not jax.config.jax_enable_x64
+
+
+def test_step_too_small_for_float32(catalyst):
+    with pytest.raises(CompileError, match="h=1e-07 are rounding error in float32"):
+        traced(catalyst.grad(jnp.sum, method="fd"), X)

@@ -1,0 +1,1 @@
+"""What each kind of target makes of the lowered program."""

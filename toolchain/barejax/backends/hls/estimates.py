@@ -1,0 +1,87 @@
+"""Fill in the report for a design, and warn where it will not do what was asked."""
+
+from __future__ import annotations
+
+import bisect
+import warnings
+from typing import TYPE_CHECKING
+
+from barejax.backends.hls.design import Design
+from barejax.backends.hls.options import Device
+from barejax.backends.hls.report import HardwareReport
+from barejax.backends.hls.schedule import dsp_slices, shared
+from barejax.errors import BarejaxWarning
+
+if TYPE_CHECKING:
+    from barejax.transforms.fixed_point.report import FixedPointReport
+
+_LARGEST_PIPELINE = 1_000_000  # operations
+
+
+def estimate(design: Design, device: Device, fixed_point: FixedPointReport | None) -> HardwareReport:
+    schedule, ports = design.schedule, design.ports
+    transfers = ports.transfer_cycles(ports.inputs) + ports.transfer_cycles(ports.outputs)
+    latency = schedule.cycles(schedule.top.duration(device.cycle)) + transfers
+    is_bounded = all(nest.is_bounded for nest in schedule.nests())
+    interval = latency + 1
+    if design.interval:
+        interval = max(design.interval, schedule.cycles(schedule.top.feedback(device.cycle, design.state_roots)))
+    return HardwareReport(
+        top=ports.top,
+        part=device.part,
+        clock_ns=device.clock,
+        uncertainty_ns=device.uncertainty,
+        interface=ports.interface,
+        requested_interval=design.interval and int(design.interval),
+        reuse=design.options.reuse and int(design.options.reuse),
+        multipliers=schedule.multipliers,
+        dsp_slices=dsp_slices(schedule.units),
+        bram_18k=schedule.block_rams(outside=ports.arrays if ports.interface == "plain" else ()),
+        latency_cycles=latency if is_bounded else None,
+        interval_cycles=interval if is_bounded else None,
+        part_dsp_slices=device.capacity.dsp_slices if device.capacity else None,
+        part_bram_18k=device.capacity.bram_18k if device.capacity else None,
+        fixed_point=fixed_point,
+    )
+
+
+def _dsp_advice(design: Design, available: int) -> str:
+    top = design.schedule.top
+    uses = top.operators()
+    factors = range(1, max(uses.values()) + 1)
+    first = bisect.bisect_left(factors, True, key=lambda reuse: dsp_slices(shared(uses, reuse)) <= available)
+    if top.variable_loops() or first == len(factors):
+        return "fixed_point, or a larger part (barejax boards); no reuse factor applies to this design"
+    return f"reuse={factors[first]}, which would take about {dsp_slices(shared(uses, factors[first])):,}"
+
+
+def warn_of_trouble(design: Design, device: Device, report: HardwareReport) -> None:
+    name, capacity = design.name, device.capacity if device.is_chosen else None
+    messages = []
+    if capacity and report.dsp_slices > capacity.dsp_slices:
+        messages.append(
+            f"{name} needs an estimated {report.dsp_slices:,} DSP slices, and the {device.part} has "
+            f"{capacity.dsp_slices:,}\n  try: {_dsp_advice(design, capacity.dsp_slices)}"
+        )
+    if capacity and report.bram_18k > capacity.bram_18k:
+        messages.append(
+            f"{name} needs an estimated {report.bram_18k:,} block RAMs, and the {device.part} has "
+            f"{capacity.bram_18k:,}\n  try: a shorter fixed_point word, or a larger part (barejax boards)"
+        )
+    if design.interval and (report.interval_cycles or 0) > design.interval:
+        messages.append(
+            f"{name} asks for an interval of {design.interval}, but each call needs the state from the last, "
+            f"which takes an estimated {report.interval_cycles:,} cycles"
+        )
+    if design.interval and design.schedule.top.size > _LARGEST_PIPELINE:
+        messages.append(
+            f"as one pipeline, {name} unrolls to {design.schedule.top.size:,} operations, which is very many"
+            "\n  try: leave out reuse and interval, or compile one step of the outer loop with state="
+        )
+    if not design.ports.outputs:
+        messages.append(
+            f"{name} has no output, since its state stays inside, so synthesis will remove all of it"
+            "\n  try: return what you need of the state once more, after the state itself"
+        )
+    for message in messages:
+        warnings.warn(message, BarejaxWarning, stacklevel=2)

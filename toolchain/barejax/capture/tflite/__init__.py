@@ -1,5 +1,0 @@
-"""A TensorFlow Lite model as an ordinary JAX function, bit-exact with TensorFlow Lite Micro for integers."""
-
-from barejax.capture.tflite.model import Model, load_tflite
-
-__all__ = ["Model", "load_tflite"]

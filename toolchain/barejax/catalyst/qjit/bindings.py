@@ -1,0 +1,113 @@
+"""The parts of Catalyst that are replaced while barejax traces."""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+from unittest.mock import patch
+
+import catalyst
+import jax
+from catalyst.api_extensions import callbacks, control_flow, differentiation, error_mitigation, function_maps
+from catalyst.debug import assertion
+from catalyst.jit import QJIT, _ensure_capture_mode
+from catalyst.tracing.contexts import GradContext
+from jax._src import source_info_util
+from pennylane.compiler.compiler import AvailableCompilers, available
+
+from barejax import locations
+from barejax.catalyst.qjit import control, derivatives
+from barejax.errors import CompileError
+from barejax.frontends import python as autograph
+from barejax.frontends.python import calls
+
+for _file in (__file__, catalyst.__file__):
+    source_info_util.register_exclusion(str(Path(_file).parent))
+
+_in_qjit: ContextVar[bool] = ContextVar("in_qjit", default=False)
+
+
+def _call_qjit(compiled: Any, *arguments: Any, **options: Any) -> Any:
+    function = compiled.original_function
+    if compiled.compile_options.autograph:
+        function = autograph.convert(function, arrays_are_values=True)
+    token = _in_qjit.set(True)
+    try:
+        return _as_converted(function)(*arguments, **options)
+    finally:
+        _in_qjit.reset(token)
+
+
+def _as_converted(function: Any) -> Any:
+    """Converted code converts what it calls, also by way of Catalyst."""
+    return calls.callable_converted(function) if autograph.is_converting() else function
+
+
+def _call_vmap(mapped: Any, *arguments: Any, **options: Any) -> Any:
+    axes = tuple(mapped.in_axes) if isinstance(mapped.in_axes, list) else mapped.in_axes
+    function = _as_converted(mapped.fn)
+    return jax.vmap(lambda *rows: function(*rows, **options), axes, mapped.out_axes, axis_size=mapped.axis_size)(
+        *arguments
+    )
+
+
+def _call_back(function: Any, *arguments: Any, device: Any, custom_grad: Any, **options: Any) -> Any:
+    if device is not None:  # catalyst.accelerate, whose function is JAX
+        return function(*arguments, **options)
+    raise CompileError(
+        "a Catalyst callback or print needs Python, which the device does not have"
+        "\n  try: return the value, or call C with barejax.c_function",
+        locations.here(),
+    )
+
+
+def _assert(condition: Any, error: str) -> None:
+    raise CompileError("compiled code cannot raise, so it cannot debug_assert\n  try: return a flag", locations.here())
+
+
+def _mitigate(*arguments: Any, **options: Any) -> None:
+    raise CompileError(
+        "mitigate_with_zne is not supported\n  try: fold the circuit with qml.adjoint, and fit with jnp.polyfit",
+        locations.here(),
+    )
+
+
+def _tracing_when(test: Callable[[], bool]) -> SimpleNamespace:
+    return SimpleNamespace(is_tracing=test)
+
+
+_REPLACEMENTS: list[tuple[Any, str, Any]] = [
+    (QJIT, "__call__", _call_qjit),
+    (control_flow.CondCallable, "_call_during_interpretation", control.run_cond),
+    (control_flow.SwitchCallable, "_call_during_interpretation", control.run_switch),
+    (control_flow.ForLoopCallable, "_call_during_interpretation", control.run_for),
+    (control_flow.WhileLoopCallable, "_call_during_interpretation", control.run_while),
+    (function_maps.VmapCallable, "__call__", _call_vmap),
+    (callbacks, "EvaluationContext", _tracing_when(lambda: True)),
+    (callbacks, "callback_implementation", _call_back),
+    (assertion, "assert_p", SimpleNamespace(bind=_assert)),
+    (error_mitigation.ZNECallable, "__call__", _mitigate),
+    # Catalyst still checks the arguments of its derivatives, and arranges their results.
+    (differentiation, "EvaluationContext", _tracing_when(lambda: _in_qjit.get() or GradContext.am_inside_grad())),
+    (differentiation, "wrap_callable", _as_converted),
+    (differentiation, "make_jaxpr2", derivatives.make_jaxpr),
+    (differentiation, "grad_p", SimpleNamespace(bind=derivatives.jacobians)),
+    (differentiation, "value_and_grad_p", SimpleNamespace(bind=derivatives.values_and_gradients)),
+    (differentiation, "vjp_p", SimpleNamespace(bind=derivatives.values_and_cotangents)),
+    (differentiation, "jvp_p", SimpleNamespace(bind=derivatives.values_and_tangents)),
+    (differentiation, "jax", SimpleNamespace(jvp=jax.jvp, vjp=derivatives.vjp_as_jax, numpy=jax.numpy)),
+]
+
+
+@contextmanager
+def bound() -> Iterator[None]:
+    with ExitStack() as stack:
+        stack.enter_context(_ensure_capture_mode(False))
+        for owner, name, replacement in _REPLACEMENTS:
+            stack.enter_context(patch.object(owner, name, replacement))
+        if available("catalyst"):  # qml.cond, qml.grad and the rest ask this whether to use Catalyst's
+            context = SimpleNamespace(load=lambda: _tracing_when(_in_qjit.get))
+            stack.enter_context(patch.dict(AvailableCompilers.names_entrypoints["catalyst"], context=context))
+        yield

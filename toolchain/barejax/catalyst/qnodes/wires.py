@@ -1,0 +1,73 @@
+"""PennyLane's wire labels as qubit numbers."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+
+from barejax.errors import CompileError
+from barejax.frontends.python.session import refusal
+from barejax.quantum.qnodes.circuit import is_traced
+from barejax.quantum.qnodes.session import MAX_QUBITS
+
+
+@dataclass(eq=False, repr=False)
+class Computed:
+    """Stands for a traced wire while PennyLane works, because its rules compare labels."""
+
+    value: Any
+
+    def __repr__(self) -> str:
+        return "<computed>"
+
+
+class Register:
+    """The wires of a device. One that names none gets the qubits from 0 to the highest that is used."""
+
+    def __init__(self, labels: Any) -> None:
+        if labels is not None and any(map(is_traced, labels)):
+            raise CompileError("a device's number of wires must be known at compile time")
+        self._numbers = None if labels is None else {label: number for number, label in enumerate(labels)}
+        self._computed: dict[int, Computed] = {}
+        self.count = 1 if labels is None else len(labels)
+
+    @property
+    def labels(self) -> list[Any]:
+        return list(self._numbers or range(self.count))
+
+    def comparable(self, operator: Any) -> Any:
+        """The operator or measurement, with a stand-in for each traced wire."""
+        traced = [wire for wire in operator.wires if is_traced(wire)]
+        stand_ins = {wire: self._computed.setdefault(id(wire), Computed(wire)) for wire in traced}
+        return operator.map_wires(stand_ins) if stand_ins else operator
+
+    def qubit(self, label: Any) -> Any:
+        """An int32, which is a NumPy value if the label is static."""
+        label = label.value if isinstance(label, Computed) else label
+        if is_traced(label):
+            return self._traced(label)
+        label = label.item() if hasattr(label, "item") and np.size(label) == 1 else label
+        if self._numbers is None:
+            if not isinstance(label, int) or not 0 <= label < MAX_QUBITS:
+                raise CompileError(f"the wire {label!r} is not a qubit's number; give the device its `wires=`")
+            self.count = max(self.count, label + 1)
+            return np.int32(label)
+        if label not in self._numbers:
+            have = f"0 to {self.count - 1}" if self._is_numbered else ", ".join(map(repr, self._numbers))
+            raise CompileError(f"the wire {label!r} is out of range: the device's wires are {have}")
+        return np.int32(self._numbers[label])
+
+    @property
+    def _is_numbered(self) -> bool:
+        return self._numbers is not None and list(self._numbers) == list(range(self.count))
+
+    def _traced(self, label: Any) -> Any:
+        if not self._is_numbered:
+            # A loop with a constant range answers a refusal by unrolling.
+            raise refusal("a wire that is computed at run time needs a device with `wires=N`")
+        if label.size != 1 or label.dtype.kind not in "iub":
+            raise CompileError(f"a wire must be one integer, not {label.aval.str_short()}")
+        if label.dtype.itemsize > 4:  # narrowing must not bring a wrong wire into range
+            label = jnp.where((label >= 0) & (label < self.count), label, self.count)
+        return label.reshape(()).astype(np.int32)

@@ -1,0 +1,1 @@
+"""From compiled code to something that runs: the library, firmware, calls and reports."""

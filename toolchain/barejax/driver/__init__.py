@@ -1,0 +1,1 @@
+"""`compile`, which runs the stages in order, and the Program that it returns."""

@@ -1,0 +1,101 @@
+"""From StableHLO to the code of one target. This is the slow part of a build, and the part that is cached."""
+
+import dataclasses
+import json
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from barejax.backends import c as csource
+from barejax.codegen import llvm, qpu_calls
+from barejax.codegen.translation import translate
+from barejax.driver.user_passes import Passes, run_passes
+from barejax.locations import Location
+from barejax.loops.builder import Builder
+from barejax.loops.tuning import PLAIN, SIZE, SPEED, Tuning
+from barejax.options import Options
+from barejax.registry import Target
+from barejax.support.artifacts import Lowered, Placement, StableHlo
+from barejax.support.cache import Entry, cached
+from barejax.support.names import QPU_CALL_PREFIX
+from barejax.support.signature import Signature
+
+
+@dataclass(frozen=True)
+class Job:
+    """All that the code depends on, bar users' passes. Every field is part of the cache's key."""
+
+    versions: tuple[StableHlo, ...]
+    signature: Signature
+    target: Target
+    tuning: Tuning
+    strict: bool
+    initial_state: tuple[np.ndarray, ...]
+    modules: tuple[str, ...]  # LLVM IR to link in
+
+    def key(self) -> list[str | bytes]:
+        whole = dataclasses.replace(self, initial_state=())  # the text of a large array leaves out its middle
+        return [repr(whole), *(np.asarray(array).tobytes() for array in self.initial_state)]
+
+
+@dataclass(frozen=True)
+class Generated:
+    lowered: Lowered
+    code: bytes  # the object. C is written afresh, because its comments quote the user's files
+    loops: str  # as MLIR
+    float64_lines: tuple[Location | None, ...]
+
+
+def _generate(job: Job, passes: Passes) -> Generated:
+    target, builder = job.target, Builder(job.target, job.strict, job.tuning)
+    in_hardware = target.backend == "hls"
+    translation = translate(
+        job.versions,
+        job.signature,
+        builder,
+        one_workspace=not in_hardware,
+        initial_state=() if in_hardware else job.initial_state,
+        transform=lambda stage, text: run_passes(stage, text, passes),
+    )
+    calls_qpu = job.signature.qubits and target.backend == "object"
+    modules = [*job.modules, qpu_calls.dispatchers_ir()] if calls_qpu else job.modules
+    linked = llvm.link(translation.llvm_ir, modules, target, [function.name for function in builder.module.entries])
+    optimized = (llvm.optimize if target.backend == "object" else csource.optimize)(linked, target)
+    memory = translation.memory
+    external = tuple(name for name in llvm.undefined_functions(optimized) if not name.startswith(QPU_CALL_PREFIX))
+    lowered = Lowered(
+        job.signature, target, optimized, memory.workspace_bytes, memory.placements, external, translation.source_files
+    )
+    code = llvm.object_code(optimized, target) if target.backend == "object" else b""
+    return Generated(lowered, code, translation.loops, translation.float64_lines)
+
+
+def _stored(generated: Generated) -> Entry:
+    facts = {key: value for key, value in vars(generated.lowered).items() if key not in ("signature", "target")}
+    facts |= {"loops": generated.loops, "float64_lines": generated.float64_lines}
+    text = json.dumps(facts, default=lambda value: int(value) if isinstance(value, np.integer) else vars(value))
+    return {"facts.json": text.encode(), "code": generated.code}
+
+
+def _restored(entry: Entry, job: Job) -> Generated:
+    def record(fields: dict[str, Any]) -> Any:
+        return Location(**fields) if "line" in fields else Placement(**fields) if "offset" in fields else fields
+
+    facts = json.loads(entry["facts.json"], object_hook=record)
+    facts = {key: tuple(value) if isinstance(value, list) else value for key, value in facts.items()}
+    loops, float64_lines = facts.pop("loops"), facts.pop("float64_lines")
+    return Generated(Lowered(job.signature, job.target, **facts), entry["code"], loops, float64_lines)
+
+
+def choose_tuning(target: Target, options: Options) -> Tuning:
+    chosen = PLAIN if target.backend == "hls" else {"speed": SPEED, "size": SIZE}[options.optimize]
+    if target.backend == "c":  # its compiler shapes the loops; with sanitizers, Clang 14 takes minutes over a tiled one
+        chosen = dataclasses.replace(chosen, unroll=1, kernels=False)
+    return dataclasses.replace(chosen, one_packing=bool(options.variants))
+
+
+def generate(job: Job, passes: Passes) -> Generated:
+    if passes.keys() - {"stablehlo"}:  # what these do cannot be hashed; those on StableHLO have already run
+        return _generate(job, passes)
+    return _restored(cached(lambda: _stored(_generate(job, passes)), *job.key()), job)

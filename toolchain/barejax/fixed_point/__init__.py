@@ -1,5 +1,0 @@
-"""Fixed point, as a transformation from a float JAX function to an integer one."""
-
-from barejax.fixed_point.conversion import FixedPoint, convert
-
-__all__ = ["FixedPoint", "convert"]

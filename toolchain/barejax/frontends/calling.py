@@ -1,0 +1,137 @@
+"""Between the pytrees of a Python call and the flat arrays of the C one."""
+
+import inspect
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import numpy as np
+
+from barejax.errors import RunError
+from barejax.support import affine, dtypes
+from barejax.support.signature import Leaf, Signature
+
+
+def is_array(leaf: Any) -> bool:
+    return isinstance(leaf, bool | int | float | complex) or hasattr(leaf, "shape") and hasattr(leaf, "dtype")
+
+
+def is_key(leaf: Any) -> bool:
+    return hasattr(leaf, "dtype") and jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key)
+
+
+def without_key_type(leaf: Any) -> Any:
+    return jax.random.key_data(leaf) if is_key(leaf) else leaf
+
+
+@dataclass(frozen=True)
+class Tree:
+    """A pytree's structure. Leaves that are not arrays, such as an Equinox module's functions, are part of it."""
+
+    structure: Any
+    fixed: Mapping[int, Any]
+    paths: tuple[tuple[Any, ...], ...]  # of the arrays
+
+    @classmethod
+    def split(cls, tree: Any, static: Collection[int] = ()) -> tuple["Tree", list[Any]]:
+        """`static` names the top-level items that are fixed whatever their type."""
+        items, structure = jax.tree.flatten_with_path(tree)
+        fixed = {i: x for i, (path, x) in enumerate(items) if not is_array(x) or static and path[0].idx in static}
+        arrays = [item for i, item in enumerate(items) if i not in fixed]
+        return cls(structure, fixed, tuple(path for path, _ in arrays)), [x for _, x in arrays]
+
+    def join(self, arrays: Sequence[Any]) -> Any:
+        rest = iter(arrays)
+        leaves = [self.fixed[i] if i in self.fixed else next(rest) for i in range(self.structure.num_leaves)]
+        return jax.tree.unflatten(self.structure, leaves)
+
+    def arrays_of(self, arguments: Sequence[Any]) -> list[Any]:
+        try:
+            leaves = self.structure.flatten_up_to(tuple(arguments))
+        except (ValueError, TypeError):
+            wanted, given = len(self.structure.children()), len(arguments)
+            if wanted != given:
+                raise RunError(f"the program takes {wanted} argument{'s' * (wanted != 1)}, and got {given}") from None
+            found = jax.tree.structure(tuple(arguments))
+            raise RunError(f"the arguments have the structure {found}, not {self.structure}") from None
+        for i, value in self.fixed.items():
+            if leaves[i] is not value and not np.array_equal(leaves[i], value):
+                raise RunError(f"the program was compiled with the static argument {value!r}, and got {leaves[i]!r}")
+        return [leaf for i, leaf in enumerate(leaves) if i not in self.fixed]
+
+
+def _words(path: Sequence[Any]) -> list[str]:
+    return [jax.tree_util.keystr((key,), simple=True) for key in path]
+
+
+def input_names(function: Callable[..., Any], tree: Tree) -> list[str]:
+    try:
+        parameters = list(inspect.signature(function).parameters.values())
+    except (TypeError, ValueError):
+        parameters = []
+    names = {i: p.name for i, p in enumerate(parameters) if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)}
+    return ["_".join([names.get(first.idx, f"arg{first.idx}"), *_words(rest)]) for first, *rest in tree.paths]
+
+
+def result_names(tree: Tree) -> list[str]:
+    names = ["_".join(_words(path)) or "0" for path in tree.paths]
+    return [f"result{'' if name[0].isdigit() else '_'}{name}" for name in names]
+
+
+def _as_array(value: Any, leaf: Leaf) -> np.ndarray:
+    """Python numbers take the leaf's type, and 64-bit arrays may be narrowed, as JAX does. Nothing else converts."""
+    try:
+        array = np.asarray(without_key_type(value))
+    except (TypeError, ValueError):
+        raise RunError(f"{leaf.name} is a {type(value).__name__}, not an array") from None
+    if array.dtype == leaf.dtype:
+        return array
+    kinds = ["f" if dtypes.is_float(dtype) else dtype.kind for dtype in (array.dtype, leaf.dtype)]
+    if not hasattr(value, "dtype"):
+        allowed = kinds[1] in {"b": "biufc", "i": "iufc", "u": "iufc", "f": "fc", "c": "c"}.get(kinds[0], "")
+    else:
+        widest = dtypes.real_part(array.dtype).itemsize == 8 and array.dtype.itemsize == 2 * leaf.dtype.itemsize
+        allowed = kinds[0] == kinds[1] and (widest or array.dtype.newbyteorder() == leaf.dtype)
+    if not allowed:
+        raise RunError(f"{leaf.name} is {array.dtype}, and the program takes {leaf.dtype}")
+    converted = array.astype(leaf.dtype)
+    if dtypes.is_integer(leaf.dtype) and not np.array_equal(converted, array):
+        raise RunError(f"{leaf.name} has a value that {leaf.dtype} cannot hold")
+    return converted
+
+
+def checked_inputs(signature: Signature, values: Sequence[Any]) -> tuple[list[np.ndarray], dict[str, int]]:
+    """The arrays of a call, and the sizes of the dimensions that their shapes imply."""
+    arrays = [_as_array(value, leaf) for value, leaf in zip(values, signature.inputs, strict=True)]
+    for array, leaf in zip(arrays, signature.inputs):
+        if array.ndim != len(leaf.shape):
+            raise _wrong_shape(array, leaf)
+    sizes = _solve_sizes(signature, arrays)
+    for array, leaf in zip(arrays, signature.inputs):
+        if array.shape != leaf.shape_at(sizes):
+            raise _wrong_shape(array, leaf, sizes if leaf.symbolic_shape else None)
+    return arrays, sizes
+
+
+def _wrong_shape(array: np.ndarray, leaf: Leaf, sizes: Mapping[str, int] | None = None) -> RunError:
+    wanted = ", ".join(map(str, leaf.symbolic_shape or leaf.shape))
+    given = f" with {', '.join(f'{name} = {size}' for name, size in sizes.items())}" if sizes else ""
+    return RunError(f"{leaf.name} has the shape {list(array.shape)}, and the program takes [{wanted}]{given}")
+
+
+def _solve_sizes(signature: Signature, arrays: Sequence[np.ndarray]) -> dict[str, int]:
+    """As in jax.export, each dimension follows from an extent that is linear in it, given those already known."""
+    sizes: dict[str, int] = {}
+    unknown = [dimension.name for dimension in signature.dimensions]
+    extents = [pair for leaf, x in zip(signature.inputs, arrays) for pair in zip(leaf.symbolic_shape or (), x.shape)]
+    for text, extent in extents * len(unknown):
+        missing = affine.names_in(text) - sizes.keys()
+        if len(missing) == 1:
+            (name,) = missing
+            at_one, at_two = (affine.high(affine.parse(text, sizes | {name: size})) for size in (1, 2))
+            if at_two != at_one:
+                sizes[name] = 1 + (extent - at_one) // (at_two - at_one)
+    if unsolved := [name for name in unknown if name not in sizes]:
+        raise RunError(f"the size of {unsolved[0]} does not follow from the shapes of the arguments")
+    return {name: sizes[name] for name in unknown}

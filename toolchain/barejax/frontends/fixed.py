@@ -1,0 +1,35 @@
+"""Captures a program again, as the integer function that fixed point makes of it."""
+
+from dataclasses import replace
+from typing import Any
+
+import jax
+
+from barejax.errors import BarejaxError, CompileError
+from barejax.frontends.calling import Tree
+from barejax.frontends.captured import Captured
+from barejax.frontends.jax.tracing import stablehlo_text
+from barejax.options import Options
+from barejax.support.artifacts import StableHlo
+
+
+def in_fixed_point(captured: Captured, options: Options) -> Captured:
+    from barejax.transforms.fixed_point import convert  # it loads SciPy
+
+    if captured.jaxpr is None and not captured.signature.dimensions:
+        raise CompileError("fixed_point needs a function or a .tflite model, not a .mlir file")
+    calibration = () if options.calibration is None else options.calibration
+    samples = [_flat_sample(captured.arguments, sample) for sample in calibration]
+    with jax.experimental.enable_x64(jax.config.read("jax_enable_x64") and options.precision is None):
+        fixed = convert(captured.jaxpr, captured.signature, options.fixed_point, samples)
+    types = [jax.ShapeDtypeStruct(leaf.shape, leaf.dtype) for leaf in fixed.signature.inputs]
+    with jax.experimental.enable_x64():
+        text = stablehlo_text(jax.jit(fixed.function, keep_unused=True).trace(*types))
+    return replace(captured, signature=fixed.signature, versions=(StableHlo(text, {}),), fixed=fixed)
+
+
+def _flat_sample(arguments: Tree, sample: Any) -> list[Any]:
+    try:
+        return arguments.arrays_of(sample if isinstance(sample, tuple | list) else (sample,))
+    except BarejaxError as error:
+        raise CompileError(f"calibration is a list of argument tuples: {error}") from None

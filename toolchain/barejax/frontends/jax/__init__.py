@@ -1,0 +1,1 @@
+"""Traces a JAX function to StableHLO."""

@@ -1,0 +1,117 @@
+"""Turn a traced loop body into the `lax` loop that suits it."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jax._src.interpreters.partial_eval import dce_jaxpr
+from jax.core import Tracer
+from jax.custom_derivatives import SymbolicZero
+
+from barejax.frontends.python.carrying import LoopBody
+from barejax.frontends.python.values import as_array, cast, is_traced
+
+_MOST_COUNTED = 2**24  # a `while` that takes more iterations than this is left as it is
+
+
+def _position(value: Any) -> Any:
+    return cast(value, jax.typeof(0))
+
+
+def run_counted(body: LoopBody, length: int) -> list[Any]:
+    def step(position: Any, state: list[Any]) -> list[Any]:
+        return body.iterate(body.region.jaxpr.consts, _position(position), [True, *state])[1:]
+
+    return [True, *lax.fori_loop(0, length, step, body.start()[1:])]
+
+
+def run_conditional(body: LoopBody, first: Any, length: Any = None, longest: Any = math.inf) -> list[Any]:
+    """A loop that goes on while its flag is set, and for at most `length` iterations if that is given."""
+
+    def goes_on(limit: Any, carry: Any) -> Any:
+        position, state = carry
+        return (
+            state[0] if limit is None else position < limit if body.never_stops_early else state[0] & (position < limit)
+        )
+
+    def step(consts: Sequence[Any], carry: Any) -> Any:
+        position, state = carry
+        return position if length is None else position + 1, body.iterate(consts, _position(position), state)
+
+    def stopping_early(consts: Sequence[Any], limit: Any, state: list[Any]) -> list[Any]:
+        return lax.while_loop(lambda c: goes_on(limit, c), lambda c: step(consts, c), (_position(0), state))[1]
+
+    def idling(consts: Sequence[Any], limit: Any, state: list[Any]) -> list[Any]:
+        def maybe(carry: Any, _: Any) -> Any:
+            return lax.cond(goes_on(limit, carry), lambda c: step(consts, c), lambda c: c, carry), None
+
+        # A symbolic length must come from an array, and one that is never empty.
+        count = {"xs": lax.iota(int, longest + 1)} if is_traced(longest) else {"length": int(longest)}
+        return lax.scan(maybe, (_position(0), state), **count)[0][1]
+
+    limit = as_array(length)
+    if body.never_stops_early and limit is not None and first is not True:
+        limit = jnp.where(first, limit, 0)
+    arguments = (body.region.jaxpr.consts, limit, [jnp.asarray(first), *body.start()[1:]])
+    if (isinstance(longest, float) and math.isinf(longest)) or body.region.jaxpr.effects:
+        return stopping_early(*arguments)
+    return _differentiated_as(stopping_early, idling)(*arguments)
+
+
+def _differentiated_as(function: Any, equivalent: Any) -> Any:
+    """JAX cannot go backwards through a `while`, but it can through a full count that idles at the end."""
+    wrapped = jax.custom_jvp(function)
+
+    def derivative(primals: Any, tangents: Any) -> Any:
+        leaves, tree = jax.tree.flatten(primals)
+        moving = {i: t for i, t in enumerate(jax.tree.leaves(tangents)) if not isinstance(t, SymbolicZero)}
+
+        def partial(changed: dict[int, Any]) -> Any:
+            return equivalent(*jax.tree.unflatten(tree, [changed.get(i, leaf) for i, leaf in enumerate(leaves)]))
+
+        return jax.jvp(partial, ({i: leaves[i] for i in moving},), (moving,))
+
+    wrapped.defjvp(derivative, symbolic_zeros=True)
+    return wrapped
+
+
+def is_pure_python(body: LoopBody) -> bool:
+    """Whether the loop reads nothing that is traced, so that Python can work it out now."""
+    jaxpr = body.region.jaxpr
+    return not jaxpr.effects and not any(map(is_traced, [*jaxpr.consts, *body.initial_leaves]))
+
+
+def count_iterations(body: LoopBody) -> int | float | None:
+    """How often a `while` runs: None if that depends on data, and NaN if only Python can tell."""
+    consts, start = body.region.jaxpr.consts, [True, *body.initial_leaves]
+    types = [jax.ShapeDtypeStruct(t.shape, t.dtype, weak_type=t.weak_type) for t in body.region.jaxpr.in_avals[1:]]
+    whole = jax.make_jaxpr(lambda state: body.iterate(consts, 0, state)[: len(types)])(types)
+    needed = [position == 0 for position in range(len(types))]
+    while True:
+        _, used = dce_jaxpr(whole.jaxpr.replace(eqns=[e for e in whole.eqns if not e.effects]), needed, needed)
+        if used == needed:
+            break
+        needed = used
+    jaxpr, _ = dce_jaxpr(whole.jaxpr.replace(eqns=[e for e in whole.eqns if not e.effects]), needed, needed)
+    read = {id(variable) for equation in jaxpr.eqns for variable in equation.invars} | set(map(id, jaxpr.outvars))
+    known = {id(v) for v in jaxpr.invars} | {id(v) for equation in jaxpr.eqns for v in equation.outvars}
+    known |= {id(v) for v, value in zip(jaxpr.constvars, whole.consts) if not isinstance(value, Tracer)}
+    traced = {id(v) for v in (*jaxpr.constvars, *(v for e in whole.eqns for v in e.outvars))} - known
+    state = [value for value, keep in zip(start, needed) if keep]
+    if read & traced or any(map(is_traced, state)):
+        return None
+    variables: list[Any] = [*jaxpr.invars, *(v for equation in jaxpr.eqns for v in equation.outvars)]
+    if any(value is None for value in state) or any(jnp.issubdtype(v.aval.dtype, jnp.inexact) for v in variables):
+        return math.nan  # float32 could stop one iteration sooner or later than Python's floats
+    values = [None if isinstance(value, Tracer) else value for value in whole.consts]
+
+    def step(carry: Any) -> Any:
+        return carry[0] + 1, jax.core.eval_jaxpr(jaxpr, values, *carry[1])
+
+    with jax.ensure_compile_time_eval():
+        first = [cast(value, variable.aval) for value, variable in zip(state, jaxpr.invars)]
+        count, _ = lax.while_loop(lambda carry: carry[1][0] & (carry[0] < _MOST_COUNTED), step, (0, first))
+        return int(count) if count < _MOST_COUNTED else None

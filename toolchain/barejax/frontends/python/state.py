@@ -1,0 +1,223 @@
+"""The Python state that a branch or a loop body can change: variables, items and attributes.
+
+Tracing runs both sides of an `if`, and a loop's body once, whatever the program does later. So we note
+everything that the code can reach, look afterwards at what it changed, and put that back.
+"""
+
+from __future__ import annotations
+
+import functools
+import sys
+import types
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from barejax import locations
+from barejax.frontends.python import session
+
+
+@dataclass(frozen=True)
+class Unusable:
+    """Stands for a value that cannot be known. Reading it is an error, and overwriting it is not."""
+
+    reason: str
+
+
+UNSET = Unusable("has no value yet")
+
+
+@dataclass(frozen=True)
+class Slot:
+    """A variable's cell, an item of a list or dict, or an attribute."""
+
+    owner_id: int
+    key: Any
+    owner: Any = field(compare=False)
+    name: str = field(compare=False)
+
+    @property
+    def is_variable(self) -> bool:
+        return isinstance(self.owner, types.CellType)
+
+    def get(self) -> Any:
+        try:
+            if isinstance(self.owner, dict):
+                return self.owner.get(self.key, UNSET)
+            if isinstance(self.owner, list | deque):
+                return self.owner[self.key]
+            return getattr(self.owner, self.key)
+        except (ValueError, AttributeError):
+            return UNSET
+
+    def set(self, value: Any) -> None:
+        if value is UNSET and self.get() is UNSET:
+            return
+        if isinstance(self.owner, dict | list | deque):
+            if value is UNSET:
+                del self.owner[self.key]
+            else:
+                self.owner[self.key] = value
+        elif isinstance(self.owner, type):
+            setattr(self.owner, self.key, value)
+        elif value is UNSET:
+            object.__delattr__(self.owner, self.key)
+        else:
+            object.__setattr__(self.owner, self.key, value)
+
+
+def variable(cell: types.CellType, name: str) -> Slot:
+    return Slot(id(cell), "cell_contents", cell, name)
+
+
+def _global_names(code: types.CodeType) -> Iterator[str]:
+    yield from code.co_names
+    for constant in code.co_consts:
+        if isinstance(constant, types.CodeType):
+            yield from _global_names(constant)
+
+
+class Snapshot:
+    """Everything mutable that some functions can reach, as it is now."""
+
+    def __init__(self, *functions: Any) -> None:
+        self._values: dict[Slot, Any] = {}
+        self._globals: dict[Slot, Any] = {}
+        self._containers: list[tuple[str, Any, Any]] = []  # a name, the object, and a copy
+        self._seen: set[int] = set()
+        pending = deque(("", function) for function in functions)
+        while pending:
+            name, value = pending.popleft()
+            if not isinstance(value, int | float | str) and id(value) not in self._seen:
+                self._seen.add(id(value))
+                pending.extend(self._record(name, value))
+
+    def _record(self, name: str, value: Any) -> list[tuple[str, Any]]:
+        """Note one object, and return those that it leads to."""
+        if isinstance(value, types.FunctionType):
+            return self._record_function(value)
+        if isinstance(value, types.MethodType):
+            return [(name, value.__self__), (name, value.__func__)]
+        if isinstance(value, types.BuiltinMethodType):
+            return [(name, value.__self__)]
+        if isinstance(value, functools.partial):
+            return [(name, part) for part in (value.func, *value.args, *value.keywords.values())]
+        if isinstance(value, tuple):
+            return [(f"{name}[{index}]", item) for index, item in enumerate(value)]
+        if isinstance(value, list | deque | dict | set | bytearray | np.ndarray):
+            self._containers.append((name, value, value.copy()))
+            if isinstance(value, set | bytearray | np.ndarray):
+                return []
+            keys = value if isinstance(value, dict) else range(len(value))
+            return self._record_slots(Slot(id(value), key, value, f"{name}[{key!r}]") for key in keys)
+        if isinstance(value, Iterator):
+            raise session.refusal(
+                f"{name} is an iterator, which a branch or loop that depends on run-time values cannot advance"
+            )
+        if isinstance(value, types.ModuleType):
+            file = getattr(value, "__file__", None)
+            return self._record_globals(vars(value), list(vars(value))) if file and locations.is_users(file) else []
+        if isinstance(value, type):
+            return self._record_class(value) if _is_users_class(value) else []
+        if isinstance(value, types.SimpleNamespace) or _is_users_class(type(value)):
+            return self._record_object(name, value)
+        return []
+
+    def _record_slots(self, slots: Iterable[Slot]) -> list[tuple[str, Any]]:
+        values = {slot: slot.get() for slot in slots}
+        for slot, value in values.items():
+            self._values.setdefault(slot, value)
+        return [(slot.name, value) for slot, value in values.items()]
+
+    def _record_function(self, function: types.FunctionType) -> list[tuple[str, Any]]:
+        code, scope = function.__code__, function.__globals__
+        cells = list(map(variable, function.__closure__ or (), code.co_freevars))
+        if not locations.is_users(code.co_filename):  # it matters only if it wraps something of the user's
+            is_ours = locations.is_ours(code.co_filename)
+            return [(cell.name, cell.get()) for cell in cells if is_ours or callable(cell.get())]
+        found = self._record_slots(cells)
+        found += self._record_globals(scope, _global_names(code))
+        return found + [("a default argument", value) for value in function.__defaults__ or ()]
+
+    def _record_globals(self, scope: dict[str, Any], names: Iterable[str]) -> list[tuple[str, Any]]:
+        slots = [Slot(id(scope), name, scope, name) for name in names if not name.startswith("__")]
+        self._globals.update({slot: slot.get() for slot in slots})
+        return [(slot.name, slot.get()) for slot in slots]
+
+    def _record_class(self, kind: type) -> list[tuple[str, Any]]:
+        found: list[tuple[str, Any]] = [(base.__name__, base) for base in kind.__bases__]
+        for key, member in vars(kind).items():
+            slot = Slot(id(kind), key, kind, f"{kind.__name__}.{key}")
+            if isinstance(member, bool | int | float):
+                self._globals[slot] = member
+            elif isinstance(member, types.FunctionType) or not key.startswith("__"):
+                found.append((slot.name, member))
+        return found
+
+    def _record_object(self, name: str, value: Any) -> list[tuple[str, Any]]:
+        slots = [
+            Slot(id(value), key, value, f"{name}.{key}")
+            for kind in type(value).__mro__
+            for key, member in vars(kind).items()
+            if isinstance(member, types.MemberDescriptorType) and not key.startswith("__")
+        ]
+        if (attributes := getattr(value, "__dict__", None)) is not None:
+            self._containers.append((name, attributes, attributes.copy()))
+            slots += [Slot(id(attributes), key, attributes, f"{name}.{key}") for key in attributes]
+        return [*self._record_slots(slots), (name, type(value))]
+
+    def __getitem__(self, slot: Slot) -> Any:
+        return self._values[slot]
+
+    def changes(self) -> dict[Slot, Any]:
+        """The slots that hold something else now. Other side effects cannot be compiled, and are refused."""
+        for name, container, copy in self._containers:
+            if not _same_layout(container, copy):
+                change = "is changed in place" if isinstance(container, np.ndarray) else "gains or loses items"
+                raise session.refusal(
+                    f"{name} {change} in a branch or loop that depends on run-time values"
+                    "\n  try: a JAX array of a fixed size, made beforehand, and assign to its items"
+                )
+        for slot, value in self._globals.items():
+            if slot.get() is not value:
+                raise session.refusal(
+                    f"the global {slot.name} is assigned to in a branch or loop that depends on run-time values"
+                    "\n  try: pass it as an argument and return the new value"
+                )
+        return {slot: now for slot, value in self._values.items() if (now := slot.get()) is not value}
+
+    def restore(self) -> None:
+        for _, container, copy in self._containers:
+            if not _same_layout(container, copy):
+                _refill(container, copy)
+        for slot, value in (*self._values.items(), *self._globals.items()):
+            if slot.get() is not value:
+                slot.set(value)
+
+
+def _is_users_class(kind: type) -> bool:
+    module = sys.modules.get(kind.__module__)
+    if module is None or kind.__module__ == "__main__":  # a notebook, or a file that was run by its path
+        return True
+    file = getattr(module, "__file__", None)
+    return file is not None and locations.is_users(file)
+
+
+def _same_layout(container: Any, copy: Any) -> bool:
+    if isinstance(container, np.ndarray):
+        return container.tobytes() == copy.tobytes()
+    if isinstance(container, list | deque):
+        return len(container) == len(copy)
+    return list(container) == list(copy) if isinstance(container, dict) else container == copy
+
+
+def _refill(container: Any, copy: Any) -> None:
+    if isinstance(container, np.ndarray):
+        container[...] = copy
+        return
+    container.clear()
+    add: Callable[[Any], None] = container.update if isinstance(container, dict | set) else container.extend
+    add(copy)

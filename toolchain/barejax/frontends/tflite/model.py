@@ -1,0 +1,76 @@
+"""Makes a function, with named inputs and outputs, from a model file."""
+
+import os
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from barejax.errors import CompileError
+from barejax.frontends.tflite.interpreter import Interpreter, describe_types
+from barejax.frontends.tflite.reader import Tensor, read_subgraphs
+from barejax.support.signature import Leaf
+
+
+@dataclass(frozen=True)
+class Model:
+    """`function(*inputs)` returns the new state and then the outputs: an array if there is one, or else a tuple.
+
+    The state, if the model has any, is the first of the inputs, which are marked `is_state`.
+    """
+
+    function: Callable[..., Any]
+    inputs: tuple[Leaf, ...]
+    outputs: tuple[Leaf, ...]
+    initial_state: tuple[np.ndarray, ...] = ()
+
+
+def load_tflite(path: str | os.PathLike[str]) -> Model:
+    """Reads a .tflite file. Whatever is damaged or unsupported in it is a CompileError, here and not later."""
+    path = Path(path)
+    subgraphs = read_subgraphs(path)
+    main = subgraphs[0]
+    if not main.outputs:
+        raise CompileError(f"{path.name} has no outputs")
+    interpreter = Interpreter(path, subgraphs)
+    initial_state = tuple(interpreter.initial_state())
+    inputs = _leaves("state", interpreter.variables.tensors, path)
+    inputs += _leaves("input", [main.tensors[i] for i in main.inputs], path)
+    outputs = _leaves("output", [main.tensors[i] for i in main.outputs], path)
+
+    def model(*arguments: Any) -> Any:
+        if describe_types(arguments) != describe_types(inputs):
+            raise TypeError(f"{path.name} takes {describe_types(inputs)}, not {describe_types(arguments)}")
+        state = list(arguments[: len(initial_state)])
+        values = interpreter.run(arguments[len(state) :], state)
+        results = (*state, *values)
+        return results[0] if len(results) == 1 else results
+
+    # Tracing checks every operator, and JAX keeps the trace for the compiler.
+    function = jax.jit(model, inline=True)
+    try:
+        function.eval_shape(*(jax.ShapeDtypeStruct(leaf.shape, leaf.dtype) for leaf in inputs))
+    except CompileError as error:
+        raise CompileError(str(error)) from None  # without JAX's note on its own frames
+    return Model(function, inputs, outputs, initial_state)
+
+
+def _leaves(role: str, tensors: Sequence[Tensor], path: Path) -> tuple[Leaf, ...]:
+    """The role and the position make each name valid and unique in C, whatever the file calls the tensor."""
+    leaves = []
+    for position, tensor in enumerate(tensors):
+        if tensor.dtype.itemsize > 4:
+            raise CompileError(f"{path.name} has an {role} of type {tensor.dtype}, which is not supported")
+        words = re.findall("[A-Za-z0-9]+", re.sub(r"^serving_default_|:\d+$", "", tensor.name)[-32:])
+        name = role if len(tensors) == 1 else "_".join([f"{role}{position}", *words])
+        scale, zero_point = None, None
+        if tensor.dtype.kind in "iu" and len(tensor.scales) == len(tensor.zero_points) == 1:
+            scale, zero_point = float(tensor.scales[0]), int(tensor.zero_points[0])
+            if not np.isfinite(scale):
+                raise CompileError(f"{path.name} is damaged: tensor {tensor.name!r} has a scale of {scale}")
+        leaves.append(Leaf(name, tensor.shape, tensor.dtype, role == "state", scale=scale, zero_point=zero_point))
+    return tuple(leaves)

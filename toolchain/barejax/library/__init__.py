@@ -1,8 +1,0 @@
-"""Turn compiled code into what a firmware engineer links: a header, an archive and a manifest."""
-
-from barejax.library.build import build_library
-from barejax.library.c_header import header
-from barejax.library.files import write_files
-from barejax.library.report import Report
-
-__all__ = ["Report", "build_library", "header", "write_files"]

@@ -1,0 +1,147 @@
+"""Loops and branches of the user's program."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from barejax.graph.ir import Node, Region, Value, axes
+from barejax.loops import mathlib, nests
+from barejax.loops.builder import Builder
+from barejax.loops.context import Context
+from barejax.loops.scalar import Scalar
+from barejax.loops.tensors import Registers, Stored, Tensor
+from barejax.support import affine, dtypes
+
+
+class _Slot:
+    """A tensor that is set in more than one place: the state of a loop, or the result of a branch."""
+
+    def __init__(self, builder: Builder, like: Value) -> None:
+        self.builder, self.shape = builder, like.shape
+        tiny = isinstance(like.size, int) and 0 < like.size <= builder.tuning.tiny
+        zero = builder.constant(0, like.dtype)
+        self.variables = [builder.variable(zero) for _ in range(affine.high(like.size) if tiny else 0)]
+        self.place = None if tiny else nests.allocate(Tensor(builder, like.dtype, like.shape))
+
+    def get(self) -> Tensor:
+        return self.place or Registers(self.builder, self.shape, [variable.get() for variable in self.variables])
+
+
+def _set_all(slots: Sequence[_Slot], tensors: Sequence[Tensor], aliased: bool = False) -> None:
+    """If `aliased`, the tensors may read the slots, so all are evaluated before any slot changes."""
+    own = {slot.place.buffer for slot in slots if slot.place}
+
+    def evaluated(slot: _Slot, tensor: Tensor) -> Tensor:
+        if not slot.place:
+            return Registers.of(tensor)
+        is_safe = isinstance(tensor, Stored) and tensor.buffer not in own
+        return nests.copy_of(tensor) if aliased and not is_safe else tensor
+
+    for slot, tensor in [(slot, evaluated(slot, tensor)) for slot, tensor in zip(slots, tensors, strict=True)]:
+        if slot.place:
+            nests.assign(slot.place, tensor)
+        elif isinstance(tensor, Registers):
+            for variable, element in zip(slot.variables, tensor.elements):
+                variable.set(element)
+
+
+class _Counter(NamedTuple):
+    position: int  # among the loop's state
+    first: Scalar
+    limit: Scalar
+
+
+def _counter(context: Context, node: Node) -> _Counter | None:
+    """The state that counts up by one to a fixed limit, if there is one."""
+    condition, body = node.regions
+    test = condition.results[0].node
+    if len(condition.nodes) != 1 or test is not condition.nodes[0] or test.op != "lt":
+        return None
+    counter, limit = test.operands
+    if counter not in condition.arguments or limit in condition.arguments or not dtypes.is_integer(counter.dtype):
+        return None
+    i = condition.arguments.index(counter)
+    advance = body.results[i].node
+    counts = advance and advance.op == "add" and advance.operands[0] is body.arguments[i]
+    if not advance or not counts or advance.operands[1].uniform != 1:
+        return None
+    return _Counter(i, context.tensor(node.operands[i]).at(()), context.tensor(limit).at(()))
+
+
+def _is_overwritten(node: Node, i: int, counter: _Counter) -> bool:
+    """Whether the loop only fills state i row by row, as a scan does its output. It then needs no initial value."""
+    body = node.regions[1]
+    state, update = body.arguments[i], body.results[i].node
+    readers = [x for other in body.nodes for x in other.inputs if x is state or x is body.results[i]]
+    if not update or update.op != "scatter" or update.regions or update.operands[0] is not state or len(readers) != 1:
+        return False
+    if state in body.results or body.results.count(body.results[i]) > 1 or update["dimensions"] != (0,):
+        return False
+    _, valid, offset, row = update.operands
+    while offset.node and offset.op in ("view", "convert", "minimum", "maximum"):
+        bound = offset.node.operands[-1].uniform
+        if offset.op == "maximum" and bound != 0 or offset.op == "minimum" and bound != state.shape[0] - 1:
+            return False
+        if offset.dtype not in (dtypes.I32, dtypes.I64):
+            return False
+        offset = offset.node.operands[0]
+    whole_rows = valid.uniform and row.shape == (1, *state.shape[1:]) and update["index"] == axes(row.shape)
+    every_row = counter.first.constant == 0 and counter.limit.low == counter.limit.high == state.shape[0]
+    return bool(whole_rows and every_row and offset is body.arguments[counter.position])
+
+
+def _unrolling(builder: Builder, body: Region, count: Scalar) -> int:
+    """A long loop over a short body of scalars is worth a few copies of it."""
+    if count.constant is None or count.constant < 32 or builder.target.fpu == "none":
+        return 1
+    if any(node.regions or node.op in mathlib.FUNCTIONS for node in body.nodes):
+        return 1
+    nodes = [node for node in body.nodes if node.op not in ("view", "concatenate", "convert", "index")]
+    work = sum(affine.high((node.operands[-1] if node.op == "scatter" else node.result).size) for node in nodes)
+    return builder.tuning.unroll if work <= 48 and not any(node.op == "contract" for node in nodes) else 1
+
+
+def loop(context: Context, node: Node, straight: bool) -> Sequence[Tensor]:
+    builder, (condition, body), initials = context.builder, node.regions, context.operands(node)
+    slots, counter = [_Slot(builder, value) for value in node.results], _counter(context, node)
+    needed = [i for i, slot in enumerate(slots) if not (counter and slot.place and _is_overwritten(node, i, counter))]
+    _set_all([slots[i] for i in needed], [initials[i] for i in needed])
+
+    def iterate(count: Scalar | None) -> None:
+        state = [slot.get() for slot in slots]
+        if counter and count is not None:
+            least, greatest = counter.first.low, max(counter.limit.high - 1, counter.first.low)
+            state[counter.position] = Registers(builder, (), [builder.within(count, least, greatest)])
+        _set_all(slots, context.region(body, state), aliased=True)
+
+    def goes_on() -> Scalar:
+        result = context.region(condition, [slot.get() for slot in slots])[0].at(())
+        return result & context.status.get().eq(0) if context.status else result
+
+    can_fail = any(inner.op == "call" for inner in body.walk())
+    if counter and counter.limit.high - counter.first.low < 1 << 31 and not can_fail:
+        first, limit = counter.first, counter.limit
+        trips = builder.within(limit.maximum(first) - first, 0, max(limit.high - first.low, 0))
+        for tile in nests.tiles(builder, builder.index(trips), _unrolling(builder, body, trips)):
+            for i in tile:
+                with builder.inside(builder.block):  # the state in memory changes, so loads are not shared
+                    iterate(first + builder.scalar(i).astype(first.dtype))
+    else:
+        with builder.while_(goes_on):
+            iterate(slots[counter.position].variables[0].get() if counter else None)
+    return [slot.get() for slot in slots]
+
+
+def case(context: Context, node: Node, straight: bool) -> Sequence[Tensor]:
+    builder, number = context.builder, context.operands(node)[0].at(())
+    slots = [_Slot(builder, value) for value in node.results]
+
+    def choose(i: int) -> None:
+        if i == len(node.regions) - 1:
+            return _set_all(slots, context.region(node.regions[i], []))
+        with builder.if_(number.eq(i)):
+            _set_all(slots, context.region(node.regions[i], []))
+        with builder.else_():
+            return choose(i + 1)
+
+    choose(0)
+    return [slot.get() for slot in slots]

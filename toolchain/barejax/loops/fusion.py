@@ -1,0 +1,210 @@
+"""Decides which values of a region are kept, and which are computed where they are read."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from barejax.graph.ir import Node, Region, Value, keeps_order, repeats
+from barejax.graph.schedule import updated_in_place
+from barejax.loops import mathlib
+from barejax.loops.tuning import Tuning
+from barejax.support import affine
+
+_MOST_NODES = 400  # in one loop body; it also bounds the depth of recursion
+_MOST_ROOTS = 6
+_BY_ELEMENT = ("view", "index", "gather", "pad")
+
+
+@dataclass(eq=False)
+class Step:
+    """One loop nest, or one piece of straight-line code, that computes the results of `roots`."""
+
+    position: int
+    roots: list[Node] = field(default_factory=list)
+    straight: bool = False
+    shared: bool = False  # a loop over elements, which other roots and one contraction can join
+    contraction: Node | None = None
+    promised: Node | None = None  # the contraction that may join
+    kept: bool = False  # it computes a result of the region, which ends up in memory
+    nodes: int = 1
+    is_costly: bool = False  # it calls the math library, which is too much code to repeat for each sum of a tile
+    merged_into: Step | None = None
+
+    def current(self) -> Step:
+        return self.merged_into.current() if self.merged_into else self
+
+
+class Use(NamedTuple):
+    step: Step
+    path: tuple = ()  # the rearrangements on the way; with none, the step reads each element at its own position
+    repeated: bool = False
+    kept: bool = False  # the whole value is wanted in memory or in registers
+
+
+def is_by_element(node: Node) -> bool:
+    return node.is_elementwise or node.op in _BY_ELEMENT
+
+
+def plan(region: Region, tuning: Tuning) -> list[Step]:
+    """The steps in order. A node that is the root of none is computed inside those that read it."""
+    return _Planner(region, tuning).steps()
+
+
+def _size(value: Value) -> float:
+    return value.size if isinstance(value.size, int) and value.size else float("inf")
+
+
+def _terms(node: Node) -> float:
+    extents = (*node.result.shape, *node["reduced"])
+    return affine.high(affine.size(extents)) if affine.is_static(extents) else float("inf")
+
+
+class _Planner:
+    def __init__(self, region: Region, tuning: Tuning) -> None:
+        self.region, self.tuning = region, tuning
+        self.uses: dict[Value, set[Use]] = defaultdict(set)
+        self.updated_at = {x: i for i, node in enumerate(region.nodes) for x in updated_in_place(node)}
+        self.narrowings = self._narrowings()
+
+    def steps(self) -> list[Step]:
+        end = Step(len(self.region.nodes))
+        for i, value in enumerate(self.region.results):
+            self.uses[value].add(Use(end, (i,), kept=True))
+        steps = []
+        for position, node in reversed(list(enumerate(self.region.nodes))):
+            uses = self._uses(node.results[0]) if len(node.results) == 1 else set()
+            inherited = self._fuse(node, uses) if uses else None
+            if inherited is None:
+                straight = self._is_straight(node, uses)
+                shared = not straight and (node.is_elementwise or node.op == "gather")
+                steps.append(Step(position, [node], straight, shared, node if node.op == "contract" else None))
+                steps[-1].kept = any(use.kept for use in uses)
+                inherited = {Use(steps[-1])}
+            for use in inherited if node.op in mathlib.FUNCTIONS else ():
+                use.step.is_costly = True
+            self._pass_on(node, inherited)
+        return [step for step in reversed(steps) if not step.merged_into]
+
+    def _uses(self, value: Value) -> set[Use]:
+        return {use._replace(step=use.step.current()) for use in self.uses[value]}
+
+    def _is_straight(self, node: Node, uses: set[Use]) -> bool:
+        tuning, size = self.tuning, max(map(_size, node.results), default=0)
+        if node.op == "contract":
+            largest = max(size, *map(_size, node.operands))
+            short = _terms(node) <= 2 * tuning.tiny * size
+            return _terms(node) <= tuning.straight_terms and largest <= tuning.small and short
+        if node.op in ("reduce", "cumulate"):
+            return _size(node.operands[0]) <= 2 * tuning.tiny and len(node.regions[0].nodes) * tuning.tiny <= 64
+        if node.op == "scatter":
+            return size <= tuning.tiny and _size(node.operands[-1]) <= tuning.tiny
+        if is_by_element(node) or node.op == "concatenate":
+            return size <= tuning.tiny or size <= tuning.small and all(use.step.straight for use in uses)
+        return False
+
+    def _fuse(self, node: Node, uses: set[Use]) -> set[Use] | None:
+        """The uses in which the node is computed, or None if it is a root."""
+        if node.op in ("view", "gather") and self._outlives_its_source(node, uses):
+            return None
+        kept = any(use.kept for use in uses)
+        widens = node.op == "convert" and node.result.dtype.itemsize > node.operands[0].dtype.itemsize
+        if node.op == "view" or (node.op == "index" or widens and _size(node.result) > self.tuning.small) and not kept:
+            return uses
+        if _size(node.result) <= self.tuning.tiny:
+            return None
+        if contraction := self.narrowings.get(node):
+            # If the contraction cannot be fused any further, this is the cheapest place to store its result.
+            if len(uses) > 1 or kept or not self._can_host(next(iter(uses)), contraction):
+                return None
+            next(iter(uses)).step.promised = contraction
+        if len(uses) > 1:
+            return self._join(node, uses) if node.is_elementwise else None
+        (use,) = uses
+        pads_windows = node.op == "pad" and any(root.op == "reduce" for root in use.step.roots)
+        if kept or use.step.nodes >= _MOST_NODES or use.repeated and not pads_windows:
+            return None
+        if node.op == "contract":
+            if self._is_straight(node, uses):
+                hosted = use.step.kept and self._can_host(use, node)
+                return {Use(Step(use.step.position, [node], straight=True))} if hosted else None
+            if not self._can_host(use, node):
+                return None
+            use.step.contraction = use.step.promised = node
+        elif not is_by_element(node) and (node.op != "reduce" or use.step.straight or _size(node.result) <= 16):
+            return None
+        use.step.nodes += 1
+        return uses
+
+    def _outlives_its_source(self, node: Node, uses: set[Use]) -> bool:
+        """A part of a tensor that is read after the tensor's update would force a copy of the whole."""
+        source = node.operands[0]
+        updated_at = self.updated_at.get(source)
+        smaller = affine.high(node.result.size) < affine.high(source.size)
+        return updated_at is not None and smaller and any(use.step.position >= updated_at for use in uses)
+
+    def _join(self, node: Node, uses: set[Use]) -> set[Use] | None:
+        """Make one loop, at the place of the last, of all the loops that read the node at their own position."""
+        steps = sorted({use.step for use in uses if use.step.shared and not use.path}, key=lambda step: step.position)
+        if not steps:
+            return None
+        last, roots = steps[-1], [root for step in steps for root in step.roots]
+
+        def is_inside(use: Use) -> bool:
+            return use.step in steps and not use.path
+
+        every_use = uses.union(*(self._uses(root.result) for root in roots))
+        contractions = list(dict.fromkeys(step.promised for step in steps if step.promised))
+        too_large = len(roots) >= _MOST_ROOTS or sum(step.nodes for step in steps) >= _MOST_NODES
+        if (
+            too_large
+            or len(contractions) > 1
+            or any(not is_inside(u) and u.step.position <= last.position for u in every_use)
+        ):
+            return None
+        last.roots = roots + [node] * any(not is_inside(use) for use in uses)
+        last.nodes, last.promised = 1 + sum(step.nodes for step in steps), next(iter(contractions), None)
+        last.contraction = next((step.contraction for step in steps if step.contraction), None)
+        for step in steps[:-1]:
+            step.merged_into, last.is_costly = last, last.is_costly or step.is_costly
+        return {Use(last)}
+
+    def _pass_on(self, node: Node, uses: set[Use]) -> None:
+        in_order = node.is_elementwise or node.op == "view" and keeps_order(node)
+        for i, value in enumerate(node.inputs):
+            if in_order or node.op == "gather" and i > 0:
+                self.uses[value] |= {use._replace(kept=use.kept and node.op == "view") for use in uses}
+            else:
+                repeated = self._repeats(node, i)
+                self.uses[value] |= {Use(use.step, (*use.path, node, i), use.repeated or repeated) for use in uses}
+
+    def _repeats(self, node: Node, operand: int) -> bool:
+        """Whether the node may read an element of this input more than once."""
+        if node.op == "view":
+            return repeats(node["index"], node.result.shape, node.operands[0])
+        if node.op == "contract":
+            index, space = node[("lhs", "rhs")[operand]], (*node.result.shape, *node["reduced"])
+            return node.result.dtype.kind != "f" or repeats(index, space, node.operands[operand])
+        if node.op == "gather":
+            return affine.high(node.result.size) > affine.high(node.operands[0].size)
+        return operand >= len(node.operands)
+
+    def _narrowings(self) -> dict[Node, Node]:
+        """The conversions to a narrower type that follow from a contraction, each with that contraction."""
+        origins: dict[Value, Node] = {}
+        for node in self.region.nodes:
+            if node.op == "contract" and not self._is_straight(node, set()):
+                origins[node.result] = node
+            elif node.is_elementwise or node.op == "view" and keeps_order(node):
+                for operand in filter(origins.__contains__, node.operands):
+                    origins[node.result] = origins[operand]
+        converts = [value.node for value in origins if value.node and value.op == "convert"]
+        return {
+            x: origins[x.result] for x in converts if x.result.dtype.itemsize < origins[x.result].result.dtype.itemsize
+        }
+
+    def _can_host(self, use: Use, contraction: Node) -> bool:
+        step = use.step
+        is_cheap = not (step.is_costly and self.tuning.kernels)
+        return step.shared and not use.path and is_cheap and (step.promised or contraction) is contraction

@@ -1,0 +1,81 @@
+"""Gives each evenly moving access of a hot loop a pointer of its own.
+
+LLVM's strength reduction prefers one index and several bases, for which a full tile has no registers left.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from barejax.loops import intrinsics, ir, nests
+from barejax.loops.builder import Builder, Variable
+from barejax.loops.scalar import Scalar
+from barejax.support import affine, dtypes
+from barejax.support.affine import Affine, Index
+
+
+@dataclass
+class _Cursor:
+    buffer: ir.Buffer
+    index: Index  # of the element that it points at
+    stride: int  # in bytes
+    variable: Variable
+    address: Scalar
+
+
+def _reach(access: ir.Access) -> range:
+    """The offsets that the instruction can hold."""
+    if access.value.builder.target.architecture == "riscv":
+        return range(-2048, 2048)
+    if access.value.lanes > 1:
+        return range(-500, 500)
+    return range(-1020, 1020) if access.value.dtype.kind == "f" else range(-255, 4096)
+
+
+class _Streams:
+    def __init__(self, builder: Builder, counter: affine.Symbol) -> None:
+        self.builder, self.counter, self.block = builder, counter, builder.block
+        self.cursors: list[_Cursor] = []
+
+    def route(self, access: ir.Access) -> None:
+        builder, itemsize = self.builder, access.buffer.dtype.itemsize
+        step = affine.coefficient(access.index, self.counter)
+        if (
+            not step
+            or builder.block is not self.block
+            or max(x.serial for x in affine.symbols(access.index)) > self.counter.serial
+        ):
+            return
+        for cursor in self.cursors:
+            distance = access.index - cursor.index
+            if cursor.buffer is access.buffer and isinstance(distance, int) and distance * itemsize in _reach(access):
+                access.through = cursor.address, distance * itemsize
+                return
+        start = affine.substitute(access.index, {self.counter: 0})
+        variable = builder.before_loop(lambda: builder.variable(_address(builder, access.buffer, start)))
+        self.cursors.append(_Cursor(access.buffer, access.index, step * itemsize, variable, variable.get()))
+        access.through = self.cursors[-1].address, 0
+
+    def fence(self) -> None:
+        """Later loads stay later. LLVM would gather those of several steps into one, and spill what they bring."""
+        for cursor in self.cursors:
+            cursor.address = intrinsics.pinned(cursor.address)
+
+
+def _address(builder: Builder, buffer: ir.Buffer, index: Index) -> Scalar:
+    base = Scalar(builder, dtypes.I32)
+    builder.block.append(ir.AddressOf(base, buffer, builder.location))
+    return base + builder.scalar(index) * buffer.dtype.itemsize
+
+
+def streamed_tiles(builder: Builder, count: int, width: int) -> Iterator[list[Index]]:
+    """As `nests.tiles`, for an innermost loop."""
+    for tile in nests.tiles(builder, count, width):
+        if not isinstance(tile[0], Affine) or builder.target.architecture not in ("arm", "riscv"):
+            yield tile
+            continue
+        streams = _Streams(builder, next(affine.symbols(tile[0])))
+        builder.streams = streams
+        yield tile
+        builder.streams = None
+        for cursor in streams.cursors:
+            cursor.variable.set(intrinsics.pinned(cursor.address + cursor.stride))

@@ -1,0 +1,150 @@
+"""Results without shots, from a simulator's state.
+
+A circuit that measures is run once for each sequence of outcomes, depth first, and the results are weighed by the
+sequence's probability. Only the sequence itself is stored, never a second state.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from barejax.errors import Status
+from barejax.quantum.qnodes import calls
+from barejax.quantum.qnodes.circuit import is_quantum, is_traced
+from barejax.quantum.qnodes.execution.emitter import (
+    Emitter,
+    Shift,
+    lookup,
+    loop,
+    measurements,
+    postselects,
+    rotate,
+    set_row,
+    slot_qubits,
+)
+from barejax.quantum.qnodes.execution.shots import MOST_REJECTIONS, add_precisely
+from barejax.quantum.qnodes.plan import Plan
+from barejax.transforms.jaxprs import equations
+
+# A branch that is less likely than this is left to chance. That is what ends the tree of a repeat-until-success loop.
+_NEGLIGIBLE = np.float32(1e-9)
+_IMPOSSIBLE = np.float32(1e-13)  # the simulator's rounding errors are far below this
+_MOST_FORKS = 4096  # in one sequence, where loops hide the number of measurements
+
+
+class _Progress(NamedTuple):
+    forks: Any  # passed so far
+    last_zero: Any  # the last of them whose other branch is still to come, or -1
+    weight: Any  # of the branches taken
+    kept: Any  # the probability that postselection kept the shot
+
+
+class _BranchFollower(Emitter):
+    """Takes the branch at the n-th fork that bit n of `path` names."""
+
+    def __init__(self, qubits: int, shift: Shift | None, path: jax.Array) -> None:
+        super().__init__(qubits, shift)
+        self.path = path
+
+    def measure(self, qubit: Any, postselect: int | None, state: _Progress) -> tuple[Any, _Progress]:
+        self.check(qubit)
+        chances = calls.probabilities(jnp.reshape(jnp.asarray(qubit, np.int32), 1))
+        if postselect is not None:
+            possible = chances[postselect] > _IMPOSSIBLE
+            calls.collapse(qubit, jnp.where(possible, postselect, 1 - postselect))
+            return np.bool_(postselect), state._replace(kept=state.kept * jnp.where(possible, chances[postselect], 0))
+
+        def fork() -> tuple[Any, _Progress]:
+            calls.require(state.forks < 32 * len(self.path), Status.QPU_OVERFLOW)
+            bit = lookup(self.path, state.forks >> 5) >> (state.forks & 31) & 1
+            calls.collapse(qubit, bit)
+            last_zero = jnp.where(bit == 0, state.forks, state.last_zero)
+            weight = state.weight * jnp.where(bit == 0, chances[0], chances[1])
+            return bit != 0, _Progress(state.forks + 1, last_zero, weight, state.kept)
+
+        def sample() -> tuple[Any, _Progress]:
+            calls.measure(qubit)
+            return calls.read(qubit) != 0, state
+
+        return lax.cond(jnp.minimum(chances[0], chances[1]) * state.weight > _NEGLIGIBLE, fork, sample)
+
+
+def run_once(plan: Plan, arguments: Sequence[Any], shift: Shift | None = None) -> list[Any]:
+    """Follow the outcomes as they come."""
+
+    def attempt(valid: Any) -> tuple[list[Any], Any]:
+        calls.begin(plan.qubits)
+        return Emitter(plan.qubits, shift).walk(plan.circuit, arguments, valid)
+
+    def retry(carry: tuple[Any, ...]) -> tuple[Any, ...]:
+        calls.require(carry[2] < MOST_REJECTIONS, Status.QPU_TIMEOUT)
+        return *attempt(np.True_), carry[2] + 1
+
+    if postselects(plan):
+        blanks = [jnp.zeros(atom.aval.shape, atom.aval.dtype) for atom in plan.circuit.outvars]  # type: ignore[attr-defined]
+        outputs = lax.while_loop(lambda carry: ~carry[1], retry, (blanks, np.False_, np.int32(0)))[0]
+    else:
+        outputs = attempt(None)[0]
+    return _inspect(plan, outputs)
+
+
+def run_branches(plan: Plan, arguments: Sequence[Any], shift: Shift | None = None) -> list[Any]:
+    has_loops = any(is_quantum(each) and each.primitive.name in ("scan", "while") for each in equations(plan.circuit))
+    words = -(-(_MOST_FORKS if has_loops else len(measurements(plan))) // 32)
+
+    def run_branch(carry: tuple[Any, ...]) -> tuple[Any, ...]:
+        _, path, totals = carry
+        calls.begin(plan.qubits)
+        start = _Progress(np.int32(0), np.int32(-1), np.float32(1), np.float32(1))
+        outputs, end = _BranchFollower(plan.qubits, shift, path).walk(plan.circuit, arguments, start)
+        results = _inspect(plan, outputs)
+        totals = [add_precisely(total, result * (end.weight * end.kept)) for total, result in zip(totals, results)]
+
+        # The next sequence has the same bits below the last 0, a 1 in its place, and 0s above.
+        word, bit = end.last_zero >> 5, jnp.left_shift(np.int32(1), end.last_zero & 31)
+        position = lax.iota(np.int32, words)
+        path = jnp.where(position < word, path, jnp.where(position == word, path & (bit - 1) | bit, 0))
+        return end.last_zero >= 0, path, totals
+
+    shapes = [(), (len(plan.words),), *(readout.shape for readout in plan.readouts)]
+    start = (np.True_, jnp.zeros(words, np.int32), [jnp.zeros((2, *shape), np.float32) for shape in shapes])
+    return [total[0] for total in lax.while_loop(lambda carry: carry[0], run_branch, start)[2]]
+
+
+def _inspect(plan: Plan, outputs: Sequence[Any]) -> list[Any]:
+    """The results for the state that the simulator is in. This ends the shot."""
+    qubits, values = slot_qubits(plan, outputs), outputs[plan.computed_wires :]
+    results = [np.float32(1), _expectations(plan, qubits)]
+    for readout in plan.readouts:
+        if readout.value is None:
+            rotate(readout.rotations, qubits)
+            results.append(calls.probabilities(qubits[np.array(readout.slots)]))
+            rotate(readout.undo, qubits)
+        elif readout.kind == "frequencies":
+            results.append(jax.nn.one_hot(values[readout.value], readout.shape[0], dtype=np.float32))
+        else:
+            results.append(jnp.asarray(values[readout.value], readout.dtype))
+    calls.end()
+    return results
+
+
+def _expectations(plan: Plan, qubits: Any) -> Any:
+    def masks(letters: str) -> Any:
+        rows = [
+            sum((1 << qubits[slot] for slot, pauli in word if pauli in letters), np.int32(0)) for word in plan.words
+        ]
+        return jnp.stack(rows) if is_traced(qubits) else rows
+
+    def ask(index: Any, means: jax.Array) -> jax.Array:
+        mean = calls.expectation(lookup(x_masks, index), lookup(z_masks, index))
+        return set_row(means, index, mean)
+
+    means = jnp.zeros(len(plan.words), np.float32)
+    if not plan.words:
+        return means
+    x_masks, z_masks = masks("XY"), masks("YZ")
+    return loop(0, len(plan.words), ask, means)

@@ -1,0 +1,141 @@
+"""Gradients by parameter shift, for circuits with loops and branches.
+
+The gates with trainable angles are numbered as a classical pass over the circuit meets them. For each one, that pass
+gives its place and the gradient of its angle, and the circuit is run twice with that gate alone shifted.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jax._src import core
+
+from barejax.errors import CompileError
+from barejax.quantum.qnodes.circuit import Environment, Equation, Jaxpr, gate_p, is_quantum
+from barejax.quantum.qnodes.execution.dependence import Marks, decider, random_variables, trainable_variables
+from barejax.quantum.qnodes.execution.emitter import Shift, loop, measurements
+from barejax.quantum.qnodes.plan import Plan
+from barejax.quantum.qnodes.walker import Gate, Place, Values, Walker, zeros_for
+from barejax.transforms.jaxprs import equations
+
+
+class _Found(NamedTuple):
+    count: Any  # of trainable gates so far
+    site: Any  # these three describe the gate that was asked for
+    trips: tuple[Any, ...]
+    angle: Any
+
+
+class _Finder(Walker):
+    """Runs no gates, so it skips what depends on a measurement, and visits all the branches that one decides."""
+
+    def __init__(self, wanted: Any, random: Marks, trainable: Marks, sites: dict[tuple[int, ...], int]) -> None:
+        self.wanted, self.random, self.trainable, self.sites = wanted, random, trainable, sites
+
+    def gates(self, run: list[Gate], state: _Found) -> _Found:
+        for gate in run:
+            if gate.angle_atom in self.trainable:
+                site = np.int32(self.sites.setdefault(gate.place.path, len(self.sites)))
+                here = (site, (*gate.place.trips, *state.trips[len(gate.place.trips) :]), gate.angle)
+                hit = state.count == self.wanted
+                chosen = jax.tree.map(lambda new, old, hit=hit: lax.select(hit, new, old), here, tuple(state[1:]))
+                state = _Found(state.count + 1, *chosen)
+        return state
+
+    def classical(self, equation: Equation, environment: Environment) -> None:
+        if any(atom in self.random for atom in equation.invars):
+            environment.write(equation, zeros_for(equation))
+        else:
+            environment.bind(equation)
+
+    def step(self, equation: Equation, values: Values, state: Any, place: Place) -> tuple[Values, Any]:
+        if equation.primitive.name != "measure" and decider(equation) not in self.random:
+            return super().step(equation, values, state, place)
+        for index, branch in enumerate(equation.params.get("branches", ())):
+            state = self.walk(branch, values[1:], state, place.inside(index))[1]
+        return zeros_for(equation), state
+
+
+def check_differentiable(plan: Plan, wrt: Sequence[bool]) -> None:
+    random, trainable = random_variables(plan.circuit), trainable_variables(plan.circuit, wrt)
+
+    def refuse(problem: str, location: Any = plan.location) -> CompileError:
+        return CompileError(f"parameter shift cannot differentiate {problem}", location)
+
+    def trainable_gates(jaxpr: Jaxpr) -> list[Equation]:
+        gates = (each for each in equations(jaxpr) if each.primitive is gate_p and not each.params["origin"].withdrawn)
+        return [gate for gate in gates if gate.invars[2] in trainable]
+
+    for gate in trainable_gates(plan.circuit):
+        if gate.invars[2] in random:
+            problem = "an angle that is computed from a measurement; choose between gates with `cond` instead"
+            raise refuse(problem, gate.params["origin"].location)
+    for equation in filter(is_quantum, equations(plan.circuit)):
+        if equation.primitive.name == "while" and decider(equation) in random:
+            for gate in trainable_gates(equation.params["body_jaxpr"].jaxpr):
+                raise refuse("a gate in a loop that a measurement ends", gate.params["origin"].location)
+    if plan.method == "once" and measurements(plan):
+        raise refuse("a QNode that follows one branch of its measurements; return only expval, var or probs")
+    if any(readout.kind == "samples" and readout.dtype.kind in "fc" for readout in plan.readouts):
+        raise refuse("samples or classical results of a QNode; return expval, var or probs")
+    if any(atom in trainable for atom in plan.circuit.outvars):
+        raise refuse("a function of measurement outcomes and trainable values; multiply outside the QNode")
+
+
+def _loop_depth(jaxpr: Jaxpr) -> int:
+    depths = [
+        (equation.primitive.name != "cond") + _loop_depth(inner)
+        for equation in filter(is_quantum, jaxpr.eqns)
+        for inner in core.jaxprs_in_params(equation.params)
+    ]
+    return max(depths, default=0)
+
+
+def jacobians(
+    plan: Plan, arguments: Sequence[Any], wrt: Sequence[bool], run: Callable[[Shift], list[Any]], shapes: Sequence[Any]
+) -> list[Any]:
+    """For each result of `run`, its derivatives along a last axis, by the elements of the arguments in `wrt`."""
+    random, trainable = random_variables(plan.circuit), trainable_variables(plan.circuit, wrt)
+    sites: dict[tuple[int, ...], int] = {}
+    chosen = [index for index, wanted in enumerate(wrt) if wanted]
+    point = [jnp.asarray(arguments[index]) for index in chosen]
+    edges = np.cumsum([0, *(value.size for value in point)]).tolist()
+
+    def find(wanted: Any, point: list[Any]) -> _Found:
+        values = [dict(zip(chosen, point)).get(index, value) for index, value in enumerate(arguments)]
+        start = _Found(np.int32(0), np.int32(-1), (np.int32(0),) * _loop_depth(plan.circuit), np.float32(0))
+        return _Finder(wanted, random, trainable, sites).walk(plan.circuit, values, start)[1]
+
+    def add_gate(number: Any, totals: list[Any]) -> list[Any]:
+        # One direction at a time, in forward mode: that passes through `while`, and needs no tape.
+        def add_direction(element: Any, carry: tuple[Any, ...]) -> tuple[Any, ...]:
+            direction = [
+                (lax.iota(np.int32, value.size) == element - edge).astype(value.dtype).reshape(value.shape)
+                for value, edge in zip(point, edges)
+            ]
+            found, change = jax.jvp(lambda point: find(number, point), (point,), (direction,))
+            return carry[0].at[element].set(change.angle), found.site, found.trips
+
+        start = (jnp.zeros(edges[-1], np.float32), np.int32(0), (np.int32(0),) * _loop_depth(plan.circuit))
+        slope, site, trips = loop(0, edges[-1], add_direction, start)
+
+        def add_side(side: Any, totals: list[Any]) -> list[Any]:
+            sign = (1 - 2 * side).astype(np.float32)
+
+            def angle_of(gate: Gate) -> Any:
+                if gate.place.path not in sites:
+                    return gate.angle
+                hit = site == sites[gate.place.path]
+                for trip, wanted in zip(gate.place.trips, trips):
+                    hit &= trip == wanted
+                return jnp.where(hit, gate.angle + sign * np.float32(np.pi / 2), gate.angle)
+
+            return [total + result[..., None] * (slope * (sign / 2)) for total, result in zip(totals, run(angle_of))]
+
+        return loop(0, jnp.where(jnp.any(slope != 0), 2, 0), add_side, totals)
+
+    totals = [jnp.zeros((*shape, edges[-1]), np.float32) for shape in shapes]
+    return loop(0, find(np.int32(-1), point).count, add_gate, totals)

@@ -1,0 +1,1 @@
+"""What every stage shares: indices, element types, names, signatures and the cache."""

@@ -1,0 +1,81 @@
+"""What the stages hand to each other: StableHLO, the lowered program, and the library made from it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Protocol
+
+from barejax.locations import Location
+from barejax.support.signature import Signature
+
+if TYPE_CHECKING:
+    from barejax.registry import Board, Target
+
+
+WORKSPACE_ALIGNMENT = 16
+
+
+@dataclass(frozen=True)
+class StableHlo:
+    """The program for one choice of its variants. `main` takes the bounded dimensions first."""
+
+    text: str
+    sizes: Mapping[str, int]
+    file: str | None = None  # the model or .mlir file that it came from
+
+
+@dataclass(frozen=True)
+class Placement:
+    """One buffer of the workspace. It is live from step `first` to step `last` of the program."""
+
+    offset: int
+    nbytes: int
+    first: int
+    last: int
+    location: Location | None
+
+
+@dataclass(frozen=True)
+class Lowered:
+    """A whole program as LLVM IR that defines NAME_run, and NAME_init where there is state."""
+
+    signature: Signature
+    target: Target
+    llvm_ir: str  # optimised, with line tables that point at the user's source
+    workspace_bytes: int
+    placements: tuple[Placement, ...] = ()
+    external_functions: tuple[str, ...] = ()  # C functions that the user, or a QPU driver, supplies
+    source_files: tuple[str, ...] = ()  # the paths of the files that the line tables name
+
+
+class Estimates(Protocol):
+    """What an HLS project is expected to take. It prints as a table."""
+
+    def as_dict(self) -> dict[str, Any]: ...
+
+
+@dataclass(frozen=True)
+class Library:
+    """The files that a user links, and what they need."""
+
+    lowered: Lowered
+    files: Mapping[str, bytes]  # NAME.h, NAME.json, and libNAME.a or NAME.c
+    flash_bytes: int
+    stack_bytes: int
+    board: Board | None = None
+    c_sources: Mapping[str, str] = field(default_factory=dict)  # file name to text: defines the external functions
+    hardware: Estimates | None = None
+    host_files: Mapping[str, bytes] | None = None  # for a run, in place of `files` whose NAME_run is hardware's
+
+    @property
+    def signature(self) -> Signature:
+        return self.lowered.signature
+
+    @property
+    def target(self) -> Target:
+        return self.lowered.target
+
+    @property
+    def workspace_bytes(self) -> int:
+        return self.lowered.workspace_bytes

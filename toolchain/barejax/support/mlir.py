@@ -1,0 +1,152 @@
+"""Reads MLIR's types, attributes and locations as plain Python."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from jax._src.interpreters.mlir import make_ir_context
+from jaxlib.mlir import ir
+from jaxlib.mlir.dialects import stablehlo
+
+from barejax.errors import CompileError
+from barejax.locations import Location, is_installed
+from barejax.support import dtypes
+
+# A dtype and a shape, in which a run-time size is None. A token has no dtype.
+TensorType = tuple[Any, tuple[Any, ...]]
+
+_DIMENSION_NUMBERS = (
+    stablehlo.DotDimensionNumbers,
+    stablehlo.ConvDimensionNumbers,
+    stablehlo.GatherDimensionNumbers,
+    stablehlo.ScatterDimensionNumbers,
+)
+
+
+def parse(text: str, name: str = "the StableHLO") -> ir.Module:
+    try:
+        return ir.Module.parse(text, make_ir_context())
+    except ir.MLIRError as error:
+        first = error.error_diagnostics[0] if error.error_diagnostics else None
+        line = f", line {first.location.start_line}" if first and first.location.is_a_file() else ""
+        message = (first.message if first else error.message).splitlines()[0][:300]
+        raise CompileError(f"cannot read {name}{line}: {message}") from None
+
+
+def main_function(module: ir.Module) -> ir.Operation:
+    table = ir.SymbolTable(module.operation)
+    if "main" not in table:
+        raise CompileError("the module has no function called main")
+    return table["main"]
+
+
+def tensor_type(type_: ir.Type, location: Location | None = None) -> TensorType:
+    if not ir.RankedTensorType.isinstance(type_):
+        if stablehlo.TokenType.isinstance(type_) or ir.TupleType.isinstance(type_):
+            return None, ()
+        raise CompileError(f"values of type {type_} are not supported", location)
+    tensor = ir.RankedTensorType(type_)
+    name = str(tensor.element_type)
+    if name not in dtypes.BY_MLIR_NAME:
+        supported = "bool, 8- to 64-bit integers, float16, bfloat16, float32, float64 and complex"
+        raise CompileError(f"the element type {name} is not supported\n  supported: {supported}", location)
+    return dtypes.BY_MLIR_NAME[name], tuple(size if size >= 0 else None for size in tensor.shape)
+
+
+def constant_array(constant: ir.Operation) -> np.ndarray:
+    dtype, shape = tensor_type(constant.result.type)
+    if 0 in shape:
+        return np.zeros(shape, dtype)
+    # The bindings give no access to elements of these types, and abort on a complex one. They do print them exactly.
+    if dtype == dtypes.BF16 or dtype.kind == "c":
+        printed = re.search(r"dense<([^>]*)>", constant.get_asm(use_local_scope=True, assume_verified=True))
+        if printed:
+            elements = _printed_elements(printed[1], dtype)
+            return np.broadcast_to(elements[0], shape) if elements.size == 1 else elements.reshape(shape)
+    elif ir.DenseElementsAttr.isinstance(constant.attributes["value"]):
+        return _dense_array(constant.attributes["value"])
+    raise CompileError("a constant is stored outside the module (dense_resource or sparse): write it as dense")
+
+
+def _dense_array(dense: ir.DenseElementsAttr) -> np.ndarray:
+    dtype, shape = tensor_type(dense.type)
+    if 0 in shape:
+        return np.zeros(shape, dtype)
+    elements = np.asarray(dense).astype(dtype, copy=False)
+    return np.broadcast_to(elements.flat[0], shape) if dense.is_splat else elements.copy()
+
+
+def _printed_elements(text: str, dtype: np.dtype) -> np.ndarray:
+    if text.startswith('"'):
+        return np.frombuffer(bytes.fromhex(text[3:-1]), dtype)
+    part = dtypes.real_part(dtype)
+    words = re.findall(r"[^\s,\[\]()]+", text)
+    numbers = [
+        np.array(int(w, 16), dtypes.unsigned(part)).view(part) if "x" in w else part.type(float(w)) for w in words
+    ]
+    return np.array(numbers, part).view(dtype)
+
+
+def to_python(attribute: ir.Attribute) -> Any:
+    if isinstance(attribute, ir.BoolAttr | ir.IntegerAttr | ir.FloatAttr | ir.FlatSymbolRefAttr):
+        return attribute.value
+    if isinstance(attribute, ir.StringAttr):
+        return attribute.value_bytes.decode(errors="replace")
+    if isinstance(attribute, ir.DenseI64ArrayAttr | ir.DenseI32ArrayAttr | ir.DenseBoolArrayAttr):
+        return tuple(attribute)
+    if isinstance(attribute, ir.ArrayAttr):
+        return tuple(map(to_python, attribute))
+    if isinstance(attribute, ir.DictAttr):
+        return {attribute[i].name: to_python(attribute[i].attr) for i in range(len(attribute))}
+    if isinstance(attribute, ir.DenseIntElementsAttr) and "index" not in str(attribute.type):
+        return _nested_tuples(_dense_array(attribute).tolist())
+    for kind in _DIMENSION_NUMBERS:
+        if kind.isinstance(attribute):
+            return kind(attribute)
+    text = str(attribute)
+    enumerator = re.fullmatch(r"#(?:stablehlo|chlo)<\w+ (\w+)>", text)
+    return enumerator[1] if enumerator else text
+
+
+def _nested_tuples(items: Any) -> Any:
+    return tuple(map(_nested_tuples, items)) if isinstance(items, list) else items
+
+
+def _frames(location: ir.Location, name: str = "") -> Iterator[tuple[str, Location | None]]:
+    """The function names and lines of a call stack, innermost first."""
+    if location.is_a_file():
+        yield name, Location(location.filename, location.start_line)
+    elif location.is_a_name():
+        yield location.name_str, None
+        yield from _frames(location.child_loc, location.name_str)
+    elif location.is_a_callsite():
+        yield from _frames(location.callee)
+        yield from _frames(location.caller)
+    elif location.is_a_fused():
+        for part in location.locations:
+            yield from _frames(part)
+
+
+class SourceMap:
+    """Finds the user's line for an operation. `file` is the model or .mlir file, if there is one."""
+
+    def __init__(self, file: str | None) -> None:
+        self._file = file
+
+    def find(self, location: ir.Location, function: str | None) -> Location | None:
+        """`function` is the jitted function that holds the operation, unless that is the program itself.
+
+        JAX traces each of its own jitted functions once, so their lines are those of whoever called them first.
+        """
+        frames = list(_frames(location))
+        if self._file and frames and (layer := re.search(r"layer:(\d+):", frames[0][0])):
+            return Location(self._file, int(layer[1]) + 1)
+        if function and not any(line and name.rpartition(".")[2].strip("<>") == function for name, line in frames):
+            return None
+        for _, line in frames:
+            if line and line.file == "-" and self._file:
+                return Location(self._file, line.line)
+            if line and line.file != "-" and not is_installed(line.file):
+                return line
+        return None

@@ -1,0 +1,1 @@
+"""Transformations from one JAX function to another."""

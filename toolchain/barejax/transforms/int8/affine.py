@@ -1,0 +1,75 @@
+"""How the integers of a quantised array stand for real numbers."""
+
+import math
+from dataclasses import dataclass
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from barejax.transforms.int8.fixed_point import Array, round_half_away
+
+Bounds = tuple[float, float]
+UNBOUNDED: Bounds = (-math.inf, math.inf)
+
+
+@dataclass(frozen=True)
+class Affine:
+    """real = scale * (integer - zero_point)"""
+
+    scale: float
+    zero_point: int
+    dtype: np.dtype = np.dtype(np.int8)
+
+    @classmethod
+    def covering(cls, bounds: Bounds, finest: float = 0.0) -> "Affine":
+        """The int8 form that spans `bounds` and holds 0 exactly, with a scale of at least `finest`."""
+        low, high = min(bounds[0], 0.0), max(bounds[1], 0.0)
+        scale = float(np.float32(max((high - low) / 255, finest, 1e-30)))
+        return cls(scale, min(round(-low / scale) - 128, 127))
+
+    def centre(self, x: Array) -> Array:
+        """`x` in int32, less the zero point."""
+        x = x.astype(np.int32)
+        return x - np.int32(self.zero_point) if self.zero_point else x
+
+    def store(self, centred: Array, bounds: Bounds = UNBOUNDED) -> Array:
+        """The inverse of `centre`, which saturates at the type's limits and at the real `bounds`."""
+        return self.saturate(centred + np.int32(self.zero_point) if self.zero_point else centred, bounds)
+
+    def saturate(self, x: Array, bounds: Bounds = UNBOUNDED) -> Array:
+        low, high = self.levels(bounds)
+        return x.clip(x.dtype.type(low), x.dtype.type(high)).astype(self.dtype)
+
+    def levels(self, bounds: Bounds) -> tuple[int, int]:
+        """The integers nearest to the real `bounds`."""
+        limits = np.iinfo(self.dtype)
+        with np.errstate(over="ignore"):
+            steps = np.array(bounds, np.float32) / np.float32(self.scale)
+        steps = round_half_away(np.clip(steps.astype(np.float64), -(2.0**33), 2.0**33))
+        low, high = np.clip(steps + self.zero_point, limits.min, limits.max)
+        return int(low), int(high)
+
+    def quantize(self, real: Array) -> jax.Array:
+        limits = np.iinfo(self.dtype)
+        # Compilers multiply by the reciprocal of a constant divisor, which moves values that are near a tie.
+        steps = real / jnp.where(jnp.isnan(real), real, np.float32(self.scale))
+        steps = jnp.clip(steps, limits.min - self.zero_point, limits.max - self.zero_point)
+        return (lax.round(steps).astype(np.int32) + self.zero_point).astype(self.dtype)
+
+    def quantize_quickly(self, real: Array) -> jax.Array:
+        """`quantize` without the division, and with ties upwards."""
+        limits = np.iinfo(self.dtype)
+        above_lowest = real.astype(np.float32) * np.float32(1 / self.scale) + (self.zero_point - limits.min + 0.5)
+        return (jnp.clip(above_lowest, 0, limits.max - limits.min).astype(np.int32) + limits.min).astype(self.dtype)
+
+    def dequantize(self, x: Array) -> Array:
+        return self.centre(x).astype(np.float32) * np.float32(self.scale)
+
+
+def clamp(x: Array, bounds: Bounds) -> Array:
+    """An activation on values that are not quantised."""
+    low, high = bounds
+    x = x if low == -math.inf else jnp.maximum(x, x.dtype.type(low))
+    return x if high == math.inf else jnp.minimum(x, x.dtype.type(high))
