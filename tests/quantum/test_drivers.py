@@ -16,7 +16,7 @@ from barejax.quantum import Hardware, PennyLaneQpu, Recorder, StimQpu, get_calib
 from barejax.quantum.drivers.base import Driver, Host
 from barejax.quantum.drivers.pennylane_player import operator_for
 from barejax.quantum.qnodes.gates import NATIVE_GATES
-from barejax.support.resources import data_folder
+from barejax.registry.resources import data_folder
 from tests.quantum.circuits import (
     CORES,
     RandomCircuit,

@@ -15,6 +15,7 @@ from barejax.errors import CompileError
 from barejax.locations import Location
 from barejax.loops import ir
 from barejax.loops.memory import MemoryPlan
+from barejax.loops.operators import CONVERSIONS
 from barejax.loops.scalar import Scalar
 from barejax.support import dtypes
 from barejax.support.artifacts import WORKSPACE_ALIGNMENT
@@ -73,6 +74,28 @@ def _literal(value: Scalar) -> str:
     if value.lanes > 1:
         return f"dense<{text}> : {value.type}"
     return text if value.dtype == dtypes.BOOL else f"{text} : {value.type}"
+
+
+def _operation(op: ir.Op, names: Sequence[str]) -> str:
+    operator, values, types = op.operator, ", ".join(names), [x.type for x in op.operands]
+    result = "()" if op.result is None else op.result.type
+    match operator.name:
+        case "llvm.call_intrinsic":
+            rest = f'"{operator.intrinsic}"({values}) : ({", ".join(types)}) -> {result}'
+        case "llvm.inline_asm":
+            rest = f'has_side_effects "", "{operator.constraints}" {values} : ({", ".join(types)}) -> {result}'
+        case "vector.extract":
+            rest = f"{values}[{operator.lane}] : {result} from {types[0]}"
+        case "arith.cmpi" | "arith.cmpf":
+            rest = f"{operator.predicate}, {values} : {types[0]}"
+        case "arith.select" if op.operands[0].lanes > 1:
+            rest = f"{values} : {types[0]}, {result}"
+        case name if name in CONVERSIONS:
+            rest = f"{values} : {types[0]} to {result}"
+        case _:
+            flags = f" overflow<{operator.no_wrap}>" if operator.no_wrap else " fastmath<contract>" * operator.contract
+            rest = f"{values}{flags} : {result}"
+    return f"{operator.name} {rest}"
 
 
 @functools.lru_cache(maxsize=256)
@@ -222,8 +245,8 @@ class _FunctionPrinter:
     def block(self, block: ir.Block) -> None:
         for statement in block:
             match statement:
-                case ir.Op(result, template, operands, location):
-                    self._define(result, template.format(*map(self.name, operands)), location)
+                case ir.Op(result, _, operands, location):
+                    self._define(result, _operation(statement, [self.name(x).text for x in operands]), location)
                 case ir.Access():
                     self._access(statement)
                 case ir.AddressOf(result, buffer, location):

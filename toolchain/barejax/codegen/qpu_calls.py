@@ -4,8 +4,8 @@ They are linked in before optimisation and inlined, so the archive names no driv
 """
 
 from barejax.errors import Status
+from barejax.registry.resources import data_folder
 from barejax.support.names import QPU_CALL_PREFIX
-from barejax.support.resources import data_folder
 
 # struct barejax_qpu after `timeout`, `context` and `qubits`. No target pads these fields differently.
 TABLE = (

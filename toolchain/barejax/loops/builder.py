@@ -11,6 +11,7 @@ import numpy as np
 
 from barejax.locations import Location
 from barejax.loops import ir
+from barejax.loops.operators import Operator
 from barejax.loops.scalar import Operand, Range, Scalar
 from barejax.loops.tuning import SPEED, Tuning
 from barejax.support import affine, dtypes
@@ -83,28 +84,28 @@ class Builder:
 
     def op(
         self,
-        template: str,
+        operator: Operator,
         operands: Sequence[Scalar],
         dtype: np.dtype,
         within: Range | None = None,
         lanes: int | None = None,
     ) -> Scalar:
-        """A pure MLIR operation. It has as many lanes as its widest operand, unless told otherwise."""
+        """A pure operation. It has as many lanes as its widest operand, unless told otherwise."""
         operands = tuple(operands)
 
         def emit() -> Scalar:
             result = Scalar(self, dtype, lanes or max(x.lanes for x in operands), within=within)
-            self.block.append(ir.Op(result, template, operands, self.location))
+            self.block.append(ir.Op(result, operator, operands, self.location))
             return result
 
-        return self.shared((template, operands, dtype), emit)
+        return self.shared((operator, operands, dtype, lanes), emit)
 
     def within(self, value: Scalar, low: int, high: int) -> Scalar:
         """An integer, for use only where it is known to be within these bounds."""
         if value.constant is not None:
             return value
         result = Scalar(self, value.dtype, within=(max(low, value.low), min(high, value.high)))
-        self.block.append(ir.Op(result, "arith.addi {0}, {1} : {0.type}", (value, value.like(0)), self.location))
+        self.block.append(ir.Op(result, Operator("arith.addi"), (value, value.like(0)), self.location))
         return result
 
     def splat(self, value: Scalar, lanes: int) -> Scalar:
@@ -112,24 +113,20 @@ class Builder:
             return value
         if value.constant is not None:
             return self.constant(value.constant, value.dtype, lanes)
-        template = f"vector.broadcast {{0}} : {{0.type}} to {ir.register_type(value.dtype, lanes)}"
-        return self.op(template, (value,), value.dtype, (value.low, value.high), lanes)
+        return self.op(Operator("vector.broadcast"), (value,), value.dtype, (value.low, value.high), lanes)
 
     def same_lanes(self, *values: Scalar) -> tuple[Scalar, ...]:
         lanes = max(value.lanes for value in values)
         return values if lanes == 1 else tuple(self.splat(value, lanes) for value in values)
 
     def vector(self, elements: Sequence[Scalar]) -> Scalar:
-        dtype, names = elements[0].dtype, ", ".join(f"{{{i}}}" for i in range(len(elements)))
         within = (min(x.low for x in elements), max(x.high for x in elements))
-        template = f"vector.from_elements {names} : {ir.register_type(dtype, len(elements))}"
-        return self.op(template, elements, dtype, within, len(elements))
+        return self.op(Operator("vector.from_elements"), elements, elements[0].dtype, within, len(elements))
 
     def lane(self, value: Scalar, position: int) -> Scalar:
         if value.lanes == 1 or value.constant is not None:
             return value if value.lanes == 1 else self.constant(value.constant, value.dtype)
-        template = f"vector.extract {{0}}[{position}] : {ir.register_type(value.dtype)} from {{0.type}}"
-        return self.op(template, (value,), value.dtype, (value.low, value.high), 1)
+        return self.op(Operator("vector.extract", lane=position), (value,), value.dtype, (value.low, value.high), 1)
 
     def select(self, condition: Scalar, yes: Operand, no: Operand) -> Scalar:
         """At least one of `yes` and `no` is a Scalar. The one that is not chosen may be undefined."""
@@ -139,10 +136,7 @@ class Builder:
         if condition.constant is not None or yes is no:
             return yes if condition.constant else no
         within = (min(yes.low, no.low), max(yes.high, no.high))
-        template = "arith.select {0}, {1}, {2} : " + (
-            "{0.type}, " if max(condition.lanes, yes.lanes, no.lanes) > 1 else ""
-        )
-        return self.op(template + "{1.type}", self.same_lanes(condition, yes, no), yes.dtype, within)
+        return self.op(Operator("arith.select"), self.same_lanes(condition, yes, no), yes.dtype, within)
 
     # Indices
 
@@ -167,7 +161,7 @@ class Builder:
             return functools.reduce(rule, values)
         a, b = values[0], values[1].maximum(1)
         if affine.low(atom.operands[0]) >= 0:
-            return self.op("arith.divui {0}, {1} : {0.type}", self.same_lanes(a, b), dtypes.I32, (atom.low, atom.high))
+            return self.op(Operator("arith.divui"), self.same_lanes(a, b), dtypes.I32, (atom.low, atom.high))
         return self.select(a < 0, a - b + 1, a) / b
 
     def index(self, value: Scalar | Index) -> Index:

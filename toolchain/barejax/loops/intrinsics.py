@@ -6,16 +6,15 @@ from collections.abc import Sequence
 import numpy as np
 
 from barejax.loops import ir
+from barejax.loops.operators import Operator
 from barejax.loops.scalar import Scalar
 from barejax.support import dtypes
 from barejax.support.dtypes import I32, I64, U32
 
 
 def _call(name: str, operands: Sequence[Scalar], dtype: np.dtype = I32, lanes: int = 1) -> Scalar:
-    values = ", ".join(f"{{{i}}}" for i in range(len(operands)))
-    types = ", ".join(f"{{{i}.type}}" for i in range(len(operands)))
-    template = f'llvm.call_intrinsic "llvm.{name}"({values}) : ({types}) -> {ir.register_type(dtype, lanes)}'
-    return operands[0].builder.op(template, operands, dtype, lanes=lanes)
+    operator = Operator("llvm.call_intrinsic", intrinsic=f"llvm.{name}")
+    return operands[0].builder.op(operator, operands, dtype, lanes=lanes)
 
 
 def saturating_cast(x: Scalar, dtype: np.dtype) -> Scalar:
@@ -83,8 +82,8 @@ def pinned(value: Scalar) -> Scalar:
     if register is None:
         return value
     result = Scalar(value.builder, value.dtype, value.lanes)
-    template = f'llvm.inline_asm has_side_effects "", "={register},0" {{0}} : ({{0.type}}) -> {{0.type}}'
-    value.builder.block.append(ir.Op(result, template, (value,), value.builder.location))
+    operator = Operator("llvm.inline_asm", constraints=f"={register},0")
+    value.builder.block.append(ir.Op(result, operator, (value,), value.builder.location))
     return result
 
 
@@ -96,5 +95,5 @@ def load_now(values: Sequence[Scalar]) -> None:
 
 
 def _use(value: Scalar) -> None:
-    template = 'llvm.inline_asm has_side_effects "", "t" {0} : ({0.type}) -> ()'
-    value.builder.block.append(ir.Op(None, template, (value,), value.builder.location))
+    operator = Operator("llvm.inline_asm", constraints="t")
+    value.builder.block.append(ir.Op(None, operator, (value,), value.builder.location))

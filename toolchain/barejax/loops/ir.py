@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Literal, TypeAlias
 import numpy as np
 
 from barejax.locations import Location
+from barejax.loops.operators import Operator
 from barejax.support import affine, dtypes
 from barejax.support.affine import Index, Symbol
 
@@ -47,11 +48,11 @@ class Buffer:
 
 @dataclass(eq=False, slots=True)
 class Op:
-    """One MLIR operation. `template` refers to operands as {0}, and to their types as {0.type}."""
+    """An operation on values in registers."""
 
     result: Scalar | None
-    template: str
-    operands: tuple[Scalar | Buffer, ...]
+    operator: Operator
+    operands: tuple[Scalar, ...]
     location: Location | None
 
 

@@ -10,11 +10,12 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, cast
 
 import numpy as np
 
 from barejax.loops.ir import register_type
+from barejax.loops.operators import Name, Operator
 from barejax.support import dtypes
 
 if TYPE_CHECKING:
@@ -139,7 +140,7 @@ class Scalar:
         return _binary("max", self, self.like(other))
 
     def copysign(self, sign: Scalar) -> Scalar:
-        return self.builder.op("math.copysign {0}, {1} : {0.type}", self.builder.same_lanes(self, sign), self.dtype)
+        return self.builder.op(Operator("math.copysign"), self.builder.same_lanes(self, sign), self.dtype)
 
     def hardware_sqrt(self) -> Scalar:
         """Only where the target's FPU has this precision."""
@@ -151,8 +152,8 @@ class Scalar:
     def population_count(self) -> Scalar:
         return self._apply("math.ctpop", (0, dtypes.bits(self.dtype)))
 
-    def _apply(self, name: str, within: Range | None = None) -> Scalar:
-        return self.builder.op(f"{name} {{0}} : {{0.type}}", (self,), self.dtype, within)
+    def _apply(self, name: Name, within: Range | None = None) -> Scalar:
+        return self.builder.op(Operator(name), (self,), self.dtype, within)
 
     def astype(self, dtype: Any) -> Scalar:
         """C's conversion between bool (as a source), integers, float32 and float64."""
@@ -182,8 +183,11 @@ class Scalar:
         return self._cast("bitcast", dtype)
 
     def _cast(self, name: str, dtype: np.dtype, within: Range | None = None) -> Scalar:
-        template = f"arith.{name} {{0}} : {{0.type}} to {register_type(dtype, self.lanes)}"
-        return self.builder.op(template, (self,), dtype, within)
+        return self.builder.op(Operator(_arith(name)), (self,), dtype, within)
+
+
+def _arith(name: str) -> Name:
+    return cast(Name, f"arith.{name}")
 
 
 def _truncating_division(a: int, b: int) -> int:
@@ -244,9 +248,10 @@ def _integer_binary(name: str, a: Scalar, b: Scalar) -> Scalar:
     if within and exact and within[0] == within[1]:
         return a.like(within[0])
     sign = ("s" if least and min(a.low, b.low) < 0 else "u") if name in ("div", "rem") else "s" if least else "u"
-    flags = f" overflow<n{sign}w>" if exact and name in ("add", "sub", "mul", "shl") else ""
-    template = f"arith.{name}{sign * (name in _BY_SIGN)}i {{0}}, {{1}}{flags} : {{0.type}}"
-    return a.builder.op(template, a.builder.same_lanes(a, b), a.dtype, within)
+    flag: Literal["nsw", "nuw"] = "nsw" if least else "nuw"
+    no_wrap = flag if exact and name in ("add", "sub", "mul", "shl") else None
+    operation = Operator(_arith(f"{name}{sign * (name in _BY_SIGN)}i"), no_wrap=no_wrap)
+    return a.builder.op(operation, a.builder.same_lanes(a, b), a.dtype, within)
 
 
 def _float_binary(name: str, a: Scalar, b: Scalar) -> Scalar:
@@ -262,20 +267,19 @@ def _float_binary(name: str, a: Scalar, b: Scalar) -> Scalar:
     elif a.constant is not None and a.constant == 0 and name == "sub" and not builder.strict:
         return -b
     fuse = builder.target.fused_multiply_add and not builder.strict and name != "div"
-    template = f"arith.{name}f {{0}}, {{1}}{' fastmath<contract>' * fuse} : {{0.type}}"
-    return builder.op(template, builder.same_lanes(a, b), a.dtype)
+    return builder.op(Operator(_arith(f"{name}f"), contract=fuse), builder.same_lanes(a, b), a.dtype)
 
 
 def _compare_floats(name: str, a: Scalar, b: Scalar) -> Scalar:
-    template = f"arith.cmpf {'u' if name == 'ne' else 'o'}{name}, {{0}}, {{1}} : {{0.type}}"
+    comparison = Operator("arith.cmpf", predicate=("u" if name == "ne" else "o") + name)
     if max(a.lanes, b.lanes) == 1 or any(x.constant is not None and x.constant != 0 for x in (a, b)):
-        return a.builder.op(template, a.builder.same_lanes(a, b), dtypes.BOOL)
+        return a.builder.op(comparison, a.builder.same_lanes(a, b), dtypes.BOOL)
     # For Helium, LLVM turns 0 > x into a test that NaN passes, and looks for NaN that way too. So the bits decide.
     ordered = functools.reduce(operator.and_, [x.bitcast(dtypes.I32) & 0x7FFFFFFF <= 0x7F800000 for x in (a, b)])
     if a is b:
         holds = a.builder.constant(getattr(operator, name)(0, 0), dtypes.BOOL)
     else:
-        holds = a.builder.op(template, a.builder.same_lanes(a, b), dtypes.BOOL)
+        holds = a.builder.op(comparison, a.builder.same_lanes(a, b), dtypes.BOOL)
     return holds | ~ordered if name == "ne" else holds & ordered
 
 
@@ -289,9 +293,9 @@ def _compare(name: str, a: Scalar, b: Scalar) -> Scalar:
     if name in ("eq", "ne"):
         if a.high < b.low or b.high < a.low or a is b:
             return builder.constant((a is b) == (name == "eq"), dtypes.BOOL)
-        predicate = f"cmpi {name}"
+        predicate = name
     else:
         if test(a.low, b.high) == test(a.high, b.low):
             return builder.constant(test(a.low, b.high), dtypes.BOOL)
-        predicate = f"cmpi {'s' if a.dtype.kind == 'i' else 'u'}{name}"
-    return builder.op(f"arith.{predicate}, {{0}}, {{1}} : {{0.type}}", builder.same_lanes(a, b), dtypes.BOOL)
+        predicate = ("s" if a.dtype.kind == "i" else "u") + name
+    return builder.op(Operator("arith.cmpi", predicate=predicate), builder.same_lanes(a, b), dtypes.BOOL)

@@ -7,8 +7,8 @@ import numpy as np
 
 from barejax.deploy.firmware import QpuDriver
 from barejax.deploy.reporting.comparison import Tolerance
+from barejax.registry.resources import data_folder
 from barejax.support.artifacts import Library
-from barejax.support.resources import data_folder
 
 
 @dataclass(frozen=True)

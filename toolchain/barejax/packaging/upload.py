@@ -16,7 +16,7 @@ from barejax.errors import RunError
 from barejax.packaging.example import environment
 from barejax.packaging.project import qemu_command
 from barejax.registry import Board
-from barejax.support.resources import data_folder
+from barejax.registry.resources import data_folder
 
 _TIMEOUT_SECONDS = 1800  # the first build for a platform downloads its compiler
 _REAPPEAR_SECONDS = 10

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any, Literal, TypeVar
 
 from barejax.errors import CompileError
+from barejax.registry.resources import data_folder
 from barejax.registry.schema import SchemaError, nearest, parse
-from barejax.support.resources import data_folder
 
 T = TypeVar("T")
 Kind = Literal["target", "board"]

@@ -15,7 +15,7 @@ import zlib
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
-from barejax.support.resources import data_folder
+from barejax.registry.resources import data_folder
 
 MAX_BYTES = 512 * 2**20
 _TOOLS = ("jax", "jaxlib", "llvmlite", "numpy", "pennylane-catalyst")

@@ -3,7 +3,7 @@
 from string import Template
 
 from barejax import __version__
-from barejax.support.resources import data_folder
+from barejax.registry.resources import data_folder
 
 
 def fill(template: str, **fields: object) -> str:

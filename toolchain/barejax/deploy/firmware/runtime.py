@@ -5,7 +5,7 @@ from string import Template
 
 from barejax.errors import CompileError
 from barejax.registry import Board, SetupStep, Target, find_board
-from barejax.support.resources import data_folder
+from barejax.registry.resources import data_folder
 
 _ALL_BITS = 0xFFFFFFFF
 _EMULATED_PAYLOAD_BYTES = 16384  # even with every byte escaped, a frame fits in a pipe

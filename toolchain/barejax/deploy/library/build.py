@@ -14,9 +14,9 @@ from barejax.deploy.library.fit import check_fit
 from barejax.deploy.library.manifest import manifest, manifest_file
 from barejax.deploy.library.stack import MEMORY_FUNCTIONS, stack_bound
 from barejax.errors import CompileError
+from barejax.registry.resources import data_folder
 from barejax.support.artifacts import Library, Lowered
 from barejax.support.names import check_program_name
-from barejax.support.resources import data_folder
 
 if TYPE_CHECKING:
     from barejax.registry import Board

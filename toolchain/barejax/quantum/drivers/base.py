@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from barejax.quantum.qnodes.session import Usage
 from barejax.registry import Board, Target
-from barejax.support.resources import data_folder
+from barejax.registry.resources import data_folder
 
 
 class Qpu:
