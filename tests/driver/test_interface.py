@@ -51,7 +51,7 @@ def test_wrong_arguments(arguments, message):
         ({"optimize": "fast"}, "'speed' or 'size'"),
         ({"state": (1,)}, "only 1 examples"),
         ({"state": (0,)}, r"the state x is float32\[4\], and the result that replaces it is float32\[\]"),
-        ({"fixed_point": 16}, "for an FPGA target"),
+        ({"hls": barejax.HlsOptions()}, "for an FPGA target"),
         ({"target": "fpga-hls", "hls": {"reuse": 2}}, "hls is a barejax.HlsOptions"),
     ],
 )

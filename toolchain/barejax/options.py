@@ -2,13 +2,32 @@
 
 import dataclasses
 import difflib
+import math
 import numbers
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from pathlib import Path
+from typing import Any, Literal, Self, TypeAlias, get_args
 
 from barejax.errors import CompileError
 from barejax.support.signature import Dimension
+
+FilePath: TypeAlias = str | os.PathLike[str]
+Goal = Literal["speed", "size", "memory"]
+Precision = Literal["f32"]
+Quantize = Literal["int8", "int16"]
+Checks = Literal["nan"]
+
+
+_CHOICES = {
+    "optimize": get_args(Goal),
+    "precision": (None, *get_args(Precision)),
+    "checks": (None, *get_args(Checks)),
+    "quantize": (None, *get_args(Quantize)),
+    "strict": (False, True),
+    "integer_ports": (False, True),
+}
 
 
 def is_whole(value: Any, least: int, greatest: int = 2**31 - 1) -> bool:
@@ -27,16 +46,23 @@ class Options:
 
     name: str | None = None
     state: Sequence[int] | int = ()
+    methods: Mapping[str, Sequence[Any]] | None = None
+    parameters: Sequence[str] = ()
     variants: Mapping[str, Sequence[int]] | None = None
     bounds: Mapping[str, int] | None = None
-    optimize: str = "speed"
+    optimize: Goal = "speed"
     strict: bool = False
-    precision: str | None = None
+    precision: Precision | None = None
+    checks: Checks | None = None
+    max_iterations: int | None = None
+    deadline: float | None = None
     tape_bytes: int | None = None
     reserve_ram: int = 0
     reserve_flash: int = 0
     passes: Any = None
-    c_sources: Sequence[Any] = ()
+    c_sources: Sequence[FilePath] | FilePath = ()
+    quantize: Quantize | None = None
+    integer_ports: bool = False
     fixed_point: int | None = None
     calibration: Sequence[Any] | None = None
     hls: Any = None
@@ -53,7 +79,7 @@ class Options:
         return cls(**given)
 
     def __post_init__(self) -> None:
-        for name, choices in (("optimize", ("speed", "size")), ("precision", (None, "f32")), ("strict", (False, True))):
+        for name, choices in _CHOICES.items():
             if getattr(self, name) not in choices:
                 raise CompileError(f"{name} is {' or '.join(map(repr, choices))}, not {getattr(self, name)!r}")
         for name in ("reserve_ram", "reserve_flash"):
@@ -62,8 +88,20 @@ class Options:
         if self.tape_bytes is not None and not is_whole(self.tape_bytes, 0, 2**30):
             raise CompileError(f"tape_bytes is a whole number of bytes, from 0 to 1 GiB, not {self.tape_bytes!r}")
         check_seed(self.seed)
-        if self.calibration is not None and self.fixed_point is None:
-            raise CompileError("calibration sets the ranges of fixed_point, which was not given")
+        if self.max_iterations is not None and not is_whole(self.max_iterations, 1):
+            raise CompileError(f"max_iterations is a whole number of at least 1, not {self.max_iterations!r}")
+        is_time = isinstance(self.deadline, numbers.Real) and not isinstance(self.deadline, bool)
+        if self.deadline is not None and not (is_time and 0 < self.deadline < math.inf):
+            raise CompileError(f"deadline is a time in seconds, such as 250e-6, not {self.deadline!r}")
+        if self.calibration is not None and self.fixed_point is None and self.quantize is None:
+            raise CompileError("calibration sets the ranges of fixed_point or quantize, and neither was given")
+
+    def read_c_sources(self) -> dict[str, str]:
+        paths = [self.c_sources] if isinstance(self.c_sources, str | os.PathLike) else self.c_sources
+        try:
+            return {Path(path).name: Path(path).read_text("utf-8-sig", "replace") for path in paths}
+        except (OSError, TypeError) as error:
+            raise CompileError(f"cannot read one of c_sources: {error}") from None
 
     @property
     def state_positions(self) -> tuple[int, ...]:

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from barejax import CompileError
-from barejax.backends.c import to_c
+from barejax.backends.c.portable import to_c
 from tests.backends.c.harness import COMPILERS, check_against_llvm, lower, run_sanitized
 
 SIZES = {"i8": 1, "i16": 2, "i24": 3, "i32": 4, "i64": 8, "float": 4, "double": 8}

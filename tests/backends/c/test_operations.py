@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import pytest
 
-from barejax.backends.c import to_c
+from barejax.backends.c.portable import to_c
 from tests.backends.c.harness import COMPILERS, check_against_llvm, lower, run_sanitized
 
 WIDTHS = [1, 8, 13, 16, 32, 40, 64]

@@ -14,6 +14,13 @@ def _byte_count(text: str) -> int:
     return int(parts[1]) * _UNITS[parts[2] or ""]
 
 
+def _seconds(text: str) -> float:
+    parts = re.fullmatch(r"([0-9]*\.?[0-9]+(?:e[-+]?[0-9]+)?) ?([muµμn]?)s", text)
+    if not parts:
+        raise ArgumentTypeError(f"{text!r} is not a time with its unit, such as 250us, 1.5ms or 2s")
+    return float(parts[1]) / {"": 1, "m": 1e3, "n": 1e9}.get(parts[2], 1e6)
+
+
 def _integers(text: str) -> list[int]:
     if not re.fullmatch(r"[0-9]+(, ?[0-9]+)*,?", text):
         raise ArgumentTypeError(f"{text!r} is not a list of whole numbers such as 0,1")
@@ -56,9 +63,12 @@ _GROUPS: dict[str, dict[str, dict[str, Any]]] = {
         "--state": _flag("arguments that the first results update in place", "I,J", type=_integers, **_MANY),
         "--variants": _flag("one version for each size of a dimension", "n=8,16", type=_variant, **_MANY),
         "--bounds": _flag("one version for every size up to a bound", "n=64", type=_bound, **_MANY),
-        "--optimize": _flag("default: speed", choices=("speed", "size")),
+        "--optimize": _flag("default: speed", choices=("speed", "size", "memory")),
         "--strict": _flag("do not fuse or reorder floating-point operations", action="store_true", default=None),
         "--precision": _flag("turn a float64 program into a float32 one", choices=("f32",)),
+        "--checks": _flag("end a call at the first NaN or infinity, and name its line", choices=("nan",)),
+        "--max-iterations": _flag("a bound for loops that have none", "N", type=int),
+        "--deadline": _flag("fail unless every call ends within this time on the board", "250us", type=_seconds),
         "--tape-bytes": _flag("room for a gradient through a loop of unknown length", "BYTES", type=_byte_count),
         "--pass": _flag(
             "run an MLIR pass, or file.py:function, at a stage",
@@ -69,9 +79,13 @@ _GROUPS: dict[str, dict[str, dict[str, Any]]] = {
         ),
         "--c-source": _flag("C that defines external functions", "FILE", action="append", dest="c_sources"),
     },
-    "FPGA": {
+    "integer arithmetic": {
+        "--quantize": _flag("a model's activations; default: int8", choices=("int8", "int16"), nargs="?", const="int8"),
+        "--integer-ports": _flag("a quantised model takes and gives integers", action="store_true", default=None),
         "--fixed-point": _flag("the word length", "BITS", type=int),
-        "--calibration": _flag("samples that set the fixed-point ranges, given like --input", "FILE", **_MANY),
+        "--calibration": _flag("samples that set the ranges, given like --input", "FILE", **_MANY),
+    },
+    "FPGA": {
         "--clock": _flag("the clock period", "NS", type=float),
         "--uncertainty": _flag("the margin on the clock period", "NS", type=float),
         "--interval": _flag("cycles between the starts of two calls", "N", type=int),

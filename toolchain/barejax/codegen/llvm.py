@@ -5,7 +5,21 @@ from collections.abc import Sequence
 
 import llvmlite.binding as llvm
 
+from barejax.codegen.isolation import isolated
 from barejax.registry import Target
+
+_CLEAN_UP = ("sroa", "sccp", "instruction_combine", "simplify_cfg")
+_BEFORE_C = (
+    "always_inliner",
+    *_CLEAN_UP,
+    "dead_store_elimination",
+    "aggressive_dce",
+    *_CLEAN_UP,
+    "lower_switch",
+    "loop_simplify",
+    "constant_merge",
+    "global_dead_code_eliminate",
+)
 
 
 @functools.cache
@@ -35,6 +49,7 @@ def parse(text: str, machine: llvm.TargetMachine, context: llvm.ContextRef | Non
     return module
 
 
+@isolated
 def link(text: str, others: Sequence[str], target: Target, exported: Sequence[str]) -> str:
     """One module for the target, in which only `exported` can be seen from outside."""
     machine, context = target_machine(target), llvm.create_context()
@@ -48,6 +63,7 @@ def link(text: str, others: Sequence[str], target: Target, exported: Sequence[st
     return str(module)
 
 
+@isolated
 def optimize(text: str, target: Target) -> str:
     """Loops are unrolled and vectorised on purpose, before this. LLVM's own choices grew code up to nine times."""
     machine = target_machine(target)
@@ -60,16 +76,39 @@ def optimize(text: str, target: Target) -> str:
     return str(module)
 
 
+def _passes_only_scalars(function: llvm.ValueRef) -> bool:
+    return not any(mark in str(function.global_value_type) for mark in ("ptr", "{", "["))
+
+
+@isolated
+def clean_up(llvm_ir: str, target: Target) -> str:
+    """For code that becomes C, which is optimised again. Loops keep their shape, and indices stay indices."""
+    machine = target_machine(target)
+    module = parse(llvm_ir, machine)
+    # With these inlined, every access names its array, and no pointer crosses a call.
+    for function in module.functions:
+        if not function.is_declaration and not _passes_only_scalars(function):
+            function.add_function_attribute("alwaysinline")
+    manager = llvm.create_new_module_pass_manager()
+    for name in _BEFORE_C:
+        getattr(manager, f"add_{name}_pass")()
+    manager.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(speed_level=1)))
+    return str(module)
+
+
+@isolated
 def object_code(text: str, target: Target, level: int = 2) -> bytes:
     machine = target_machine(target, level)
     return machine.emit_object(parse(text, machine))
 
 
+@isolated
 def assembly(text: str, target: Target) -> str:
     machine = target_machine(target)
     return machine.emit_assembly(parse(text, machine))
 
 
+@isolated
 def undefined_functions(text: str) -> list[str]:
     module = llvm.parse_assembly(text, llvm.create_context())
     return [f.name for f in module.functions if f.is_declaration and not f.name.startswith("llvm.")]

@@ -1,27 +1,30 @@
 """`barejax.compile`: every stage, in order."""
 
-import os
 import threading
 import warnings
-from collections.abc import Callable, Sequence
-from dataclasses import replace
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import fields, replace
+from typing import Any, Never
 
+from barejax.backends import backend_of
 from barejax.backends.hls.options import HlsOptions
+from barejax.backends.protocol import Order
 from barejax.catalyst import enzyme
 from barejax.catalyst.qjit import bound_to_lax
-from barejax.driver.delivery import deliver
+from barejax.codegen import isolation
 from barejax.driver.generation import Job, choose_tuning, generate
-from barejax.driver.program import Program, Stages
-from barejax.driver.user_passes import check_passes, run_passes
+from barejax.driver.program import Program
+from barejax.driver.stages import Stages
+from barejax.driver.user_passes import Pass, Stage, check_passes, run_passes
 from barejax.errors import BarejaxWarning, CompileError
 from barejax.frontends.c_functions import collect_c_sources
 from barejax.frontends.sources import capture
 from barejax.locations import Location
-from barejax.options import Options
+from barejax.options import Checks, FilePath, Goal, Options, Precision, Quantize
 from barejax.quantum.drivers.choice import choose_driver
 from barejax.quantum.qnodes.session import capturing_qnodes
 from barejax.registry import Board, Target, find_board, find_target
+from barejax.registry.boards import FloatAbi
 from barejax.transforms import gradients
 
 # Capture patches JAX, PennyLane and Catalyst while it lasts, and lowering raises Python's recursion limit.
@@ -29,28 +32,55 @@ _ONE_AT_A_TIME = threading.RLock()
 
 
 def compile(
-    source: Callable[..., Any] | str | os.PathLike[str],
-    *examples: Any,
-    target: Any = None,
-    board: Any = None,
+    source: object,
+    *examples: object,
+    target: FilePath | Target | None = None,
+    board: FilePath | Board | None = None,
     cpu: str | None = None,
-    float_abi: str | None = None,
-    **options: Any,
+    float_abi: FloatAbi | None = None,
+    name: str | None = None,
+    state: Sequence[int] | int = (),
+    methods: Mapping[str, Sequence[object]] | None = None,
+    parameters: Sequence[str] = (),
+    variants: Mapping[str, Sequence[int]] | None = None,
+    bounds: Mapping[str, int] | None = None,
+    optimize: Goal = "speed",
+    strict: bool = False,
+    precision: Precision | None = None,
+    checks: Checks | None = None,
+    max_iterations: int | None = None,
+    deadline: float | None = None,
+    tape_bytes: int | None = None,
+    reserve_ram: int = 0,
+    reserve_flash: int = 0,
+    passes: Mapping[Stage, Pass | Sequence[Pass]] | None = None,
+    c_sources: Sequence[FilePath] | FilePath = (),
+    quantize: Quantize | None = None,
+    integer_ports: bool = False,
+    fixed_point: int | None = None,
+    calibration: Sequence[object] | None = None,
+    hls: HlsOptions | None = None,
+    qpu: object = None,
+    seed: int | None = None,
+    gates: Iterable[object] | str | None = None,
+    **unknown: Never,
 ) -> Program:
     """Compile a function, or a .tflite or StableHLO .mlir file, to code that needs no heap.
 
     `examples` are pytrees of arrays or of jax.ShapeDtypeStruct, one for each argument. `target` is a name from
     `barejax targets` or a triple, and `board` one from `barejax boards`; with neither, the target is the host.
-    docs/python.md lists the `options`: name, state, variants, bounds, optimize and the rest.
+    docs/python.md describes the other options.
     """
-    settings = Options.of(options)
+    given = locals()
+    settings = Options.of({field.name: given[field.name] for field in fields(Options)} | unknown)
     chosen_board = None if board is None else find_board(board)
     target = "host" if target is None and board is None else target
     machine = find_target(target, cpu=cpu, float_abi=float_abi, board=chosen_board)
-    if machine.backend != "hls" and (settings.fixed_point is not None or settings.hls is not None):
-        raise CompileError(f"fixed_point and hls are for an FPGA target, not for {machine.name}")
+    if settings.hls is not None and backend_of(machine).caller_owns_memory:
+        raise CompileError(f"hls is for an FPGA target, not for {machine.name}")
     if not isinstance(settings.hls, HlsOptions | None):
         raise CompileError(f"hls is a barejax.HlsOptions, not {settings.hls!r}")
+    isolation.start()
     with _ONE_AT_A_TIME:
         return _compile(source, examples, machine, chosen_board, settings)
 
@@ -75,8 +105,16 @@ def _compile(source: Any, examples: Sequence[Any], target: Target, board: Board 
     generated = generate(job, passes)
     _warn_of_float64(generated.float64_lines, target)
 
-    library = deliver(generated, captured, options, board, c_sources)
-    return Program(library, captured, Stages(versions, generated.loops, library), driver, usage.sampled)
+    backend = backend_of(target)
+    order = Order(captured, options, board, c_sources | options.read_c_sources())
+    library = backend.deliver(generated.lowered, generated.code, order)
+    stages = {
+        "stablehlo": lambda: "\n// -----\n".join(version.text for version in versions),
+        "loops": lambda: generated.loops,
+        "llvm": lambda: library.lowered.llvm_ir,
+        **backend.listings(library),
+    }
+    return Program(library, captured, Stages(stages), driver, usage.sampled)
 
 
 def _warn_of_float64(lines: Sequence[Location | None], target: Target) -> None:

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from barejax.backends import c as csource
-from barejax.codegen import llvm, qpu_calls
+from barejax.backends import backend_of
+from barejax.codegen import llvm
 from barejax.codegen.translation import translate
 from barejax.driver.user_passes import Passes, run_passes
 from barejax.locations import Location
 from barejax.loops.builder import Builder
-from barejax.loops.tuning import PLAIN, SIZE, SPEED, Tuning
+from barejax.loops.tuning import SIZE, SPEED, Tuning
 from barejax.options import Options
 from barejax.registry import Target
 from barejax.support.artifacts import Lowered, Placement, StableHlo
@@ -42,33 +42,31 @@ class Job:
 @dataclass(frozen=True)
 class Generated:
     lowered: Lowered
-    code: bytes  # the object. C is written afresh, because its comments quote the user's files
+    code: bytes
     loops: str  # as MLIR
     float64_lines: tuple[Location | None, ...]
 
 
 def _generate(job: Job, passes: Passes) -> Generated:
-    target, builder = job.target, Builder(job.target, job.strict, job.tuning)
-    in_hardware = target.backend == "hls"
+    target, backend = job.target, backend_of(job.target)
+    builder = Builder(target, job.strict, job.tuning)
     translation = translate(
         job.versions,
         job.signature,
         builder,
-        one_workspace=not in_hardware,
-        initial_state=() if in_hardware else job.initial_state,
+        one_workspace=backend.caller_owns_memory,
+        initial_state=job.initial_state if backend.caller_owns_memory else (),
         transform=lambda stage, text: run_passes(stage, text, passes),
     )
-    calls_qpu = job.signature.qubits and target.backend == "object"
-    modules = [*job.modules, qpu_calls.dispatchers_ir()] if calls_qpu else job.modules
+    modules = [*job.modules, *backend.runtime_modules(job.signature)]
     linked = llvm.link(translation.llvm_ir, modules, target, [function.name for function in builder.module.entries])
-    optimized = (llvm.optimize if target.backend == "object" else csource.optimize)(linked, target)
+    optimized = backend.optimize(linked, target)
     memory = translation.memory
     external = tuple(name for name in llvm.undefined_functions(optimized) if not name.startswith(QPU_CALL_PREFIX))
     lowered = Lowered(
         job.signature, target, optimized, memory.workspace_bytes, memory.placements, external, translation.source_files
     )
-    code = llvm.object_code(optimized, target) if target.backend == "object" else b""
-    return Generated(lowered, code, translation.loops, translation.float64_lines)
+    return Generated(lowered, backend.machine_code(optimized, target), translation.loops, translation.float64_lines)
 
 
 def _stored(generated: Generated) -> Entry:
@@ -89,9 +87,7 @@ def _restored(entry: Entry, job: Job) -> Generated:
 
 
 def choose_tuning(target: Target, options: Options) -> Tuning:
-    chosen = PLAIN if target.backend == "hls" else {"speed": SPEED, "size": SIZE}[options.optimize]
-    if target.backend == "c":  # its compiler shapes the loops; with sanitizers, Clang 14 takes minutes over a tiled one
-        chosen = dataclasses.replace(chosen, unroll=1, kernels=False)
+    chosen = backend_of(target).tuning(SIZE if options.optimize == "size" else SPEED)
     return dataclasses.replace(chosen, one_packing=bool(options.variants))
 
 

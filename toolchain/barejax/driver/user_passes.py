@@ -5,16 +5,17 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, get_args
 
-from jax.interpreters.mlir import make_ir_context
 from jaxlib.mlir import ir
 
 from barejax.catalyst.program import run_catalyst
 from barejax.errors import BarejaxError, CompileError, summary
 from barejax.locations import raised_at
+from barejax.support.jax_internals import make_ir_context
 
-STAGES = ("stablehlo", "loops", "llvm")
+Stage = Literal["stablehlo", "loops", "llvm"]
+STAGES = get_args(Stage)
 
 _ENTRY_POINTS = {"dialect": b"mlirGetDialectPluginInfo", "pass": b"mlirGetPassPluginInfo"}
 

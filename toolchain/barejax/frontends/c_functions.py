@@ -14,14 +14,13 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax._src import source_info_util
-from jax._src.ffi import _FfiEffect
 from jax.extend.core import ClosedJaxpr, Primitive, jaxpr_as_fun
 from jax.interpreters import ad, batching, mlir
 from jaxlib.mlir import ir
 from jaxlib.mlir.dialects import stablehlo
 
 from barejax.errors import CompileError
+from barejax.support.jax_internals import ffi_effect, source_info_util
 from barejax.transforms.jaxprs import row_by_row
 
 source_info_util.register_exclusion(__file__)
@@ -119,7 +118,7 @@ def _by_reference(*operands: Any, function: CFunction, reference: ClosedJaxpr) -
 
 
 def _result_types(*_: Any, function: CFunction, reference: ClosedJaxpr) -> Any:
-    return reference.out_avals, {_FfiEffect} if function.side_effects else set()
+    return reference.out_avals, {ffi_effect} if function.side_effects else set()
 
 
 def _lower(context: Any, *operands: Any, function: CFunction, reference: ClosedJaxpr) -> Any:

@@ -7,7 +7,6 @@ from typing import Any
 
 import jax
 import numpy as np
-from jax._src.interpreters.mlir import make_ir_context
 from jaxlib.mlir import ir, passmanager
 from jaxlib.mlir.dialects import stablehlo
 
@@ -18,6 +17,7 @@ from barejax.graph.ir import Region, Value
 from barejax.graph.rules import RULES, Op, Parts, calls, elementwise
 from barejax.support import affine, dtypes, mlir
 from barejax.support.affine import Index, Shape
+from barejax.support.jax_internals import enable_x64, make_ir_context, stablehlo_module
 
 # JAX's names for the bodies of loops and of other transformations, which it traces for each use.
 _WRAPPERS = re.compile(r"closed_call|checkpoint|remat|custom_|None|_?unnamed|main")
@@ -146,12 +146,12 @@ class _Importer:
         key = repr(operation)
         if key not in self._expansions:
             with (
-                jax.experimental.enable_x64(),
+                enable_x64(),
                 jax.numpy_rank_promotion("allow"),
                 jax.numpy_dtype_promotion("standard"),
             ):
                 traced = jax.jit(lambda *xs: function(*xs), keep_unused=True).trace(*operation.operands)
-                self._expansions[key] = traced.lower(lowering_platforms=("cpu",)).compiler_ir()
+                self._expansions[key] = stablehlo_module(traced)
         results = self.call(self._expansions[key], "main", op.operands)
         return self._broadcast(results, given[0][1]) if bounded else results
 

@@ -15,20 +15,18 @@ import zlib
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
+from platformdirs import user_cache_path
+
 from barejax.registry.resources import data_folder
 
 MAX_BYTES = 512 * 2**20
-_TOOLS = ("jax", "jaxlib", "llvmlite", "numpy", "pennylane-catalyst")
+_TOOLS = ("jax", "jaxlib", "llvmlite", "numpy")
 
 Entry = Mapping[str, bytes]
 
 
-def user_cache() -> Path:
-    return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))
-
-
 def cache_folder() -> Path:
-    return Path(os.environ.get("BAREJAX_CACHE_DIR") or user_cache() / "barejax").absolute()
+    return Path(os.environ.get("BAREJAX_CACHE_DIR") or user_cache_path("barejax", appauthor=False)).absolute()
 
 
 def _digest(*parts: str | bytes) -> str:

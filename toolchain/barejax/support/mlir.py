@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from jax._src.interpreters.mlir import make_ir_context
 from jaxlib.mlir import ir
 from jaxlib.mlir.dialects import stablehlo
 
 from barejax.errors import CompileError
 from barejax.locations import Location, is_installed
 from barejax.support import dtypes
+from barejax.support.jax_internals import is_a, location_is, make_ir_context
 
 # A dtype and a shape, in which a run-time size is None. A token has no dtype.
 TensorType = tuple[Any, tuple[Any, ...]]
@@ -29,7 +29,7 @@ def parse(text: str, name: str = "the StableHLO") -> ir.Module:
         return ir.Module.parse(text, make_ir_context())
     except ir.MLIRError as error:
         first = error.error_diagnostics[0] if error.error_diagnostics else None
-        line = f", line {first.location.start_line}" if first and first.location.is_a_file() else ""
+        line = f", line {first.location.start_line}" if first and location_is(first.location, "file") else ""
         message = (first.message if first else error.message).splitlines()[0][:300]
         raise CompileError(f"cannot read {name}{line}: {message}") from None
 
@@ -42,8 +42,8 @@ def main_function(module: ir.Module) -> ir.Operation:
 
 
 def tensor_type(type_: ir.Type, location: Location | None = None) -> TensorType:
-    if not ir.RankedTensorType.isinstance(type_):
-        if stablehlo.TokenType.isinstance(type_) or ir.TupleType.isinstance(type_):
+    if not is_a(type_, ir.RankedTensorType):
+        if is_a(type_, stablehlo.TokenType) or is_a(type_, ir.TupleType):
             return None, ()
         raise CompileError(f"values of type {type_} are not supported", location)
     tensor = ir.RankedTensorType(type_)
@@ -64,7 +64,7 @@ def constant_array(constant: ir.Operation) -> np.ndarray:
         if printed:
             elements = _printed_elements(printed[1], dtype)
             return np.broadcast_to(elements[0], shape) if elements.size == 1 else elements.reshape(shape)
-    elif ir.DenseElementsAttr.isinstance(constant.attributes["value"]):
+    elif is_a(constant.attributes["value"], ir.DenseElementsAttr):
         return _dense_array(constant.attributes["value"])
     raise CompileError("a constant is stored outside the module (dense_resource or sparse): write it as dense")
 
@@ -102,7 +102,7 @@ def to_python(attribute: ir.Attribute) -> Any:
     if isinstance(attribute, ir.DenseIntElementsAttr) and "index" not in str(attribute.type):
         return _nested_tuples(_dense_array(attribute).tolist())
     for kind in _DIMENSION_NUMBERS:
-        if kind.isinstance(attribute):
+        if is_a(attribute, kind):
             return kind(attribute)
     text = str(attribute)
     enumerator = re.fullmatch(r"#(?:stablehlo|chlo)<\w+ (\w+)>", text)
@@ -115,15 +115,15 @@ def _nested_tuples(items: Any) -> Any:
 
 def _frames(location: ir.Location, name: str = "") -> Iterator[tuple[str, Location | None]]:
     """The function names and lines of a call stack, innermost first."""
-    if location.is_a_file():
+    if location_is(location, "file"):
         yield name, Location(location.filename, location.start_line)
-    elif location.is_a_name():
+    elif location_is(location, "name"):
         yield location.name_str, None
         yield from _frames(location.child_loc, location.name_str)
-    elif location.is_a_callsite():
+    elif location_is(location, "callsite"):
         yield from _frames(location.callee)
         yield from _frames(location.caller)
-    elif location.is_a_fused():
+    elif location_is(location, "fused"):
         for part in location.locations:
             yield from _frames(part)
 

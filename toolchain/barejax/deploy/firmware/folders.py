@@ -8,6 +8,8 @@ import shutil
 import tempfile
 from pathlib import Path
 
+from platformdirs import user_cache_path
+
 from barejax.support import cache
 
 
@@ -32,5 +34,5 @@ def cache_folder() -> Path:
 
 
 def zig_cache_folder() -> Path:
-    named = os.environ.get("ZIG_GLOBAL_CACHE_DIR") or cache.user_cache() / "zig"
+    named = os.environ.get("ZIG_GLOBAL_CACHE_DIR") or user_cache_path("zig", appauthor=False)
     return _writable(Path(named).absolute()) or cache_folder() / "zig"

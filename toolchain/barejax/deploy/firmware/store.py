@@ -1,12 +1,12 @@
 """Keep what every firmware for a target shares, such as the runtime's objects, from one process to the next."""
 
-import contextlib
-import fcntl
 import hashlib
 import os
 import tempfile
 from collections.abc import Callable, Mapping
 from pathlib import Path
+
+from filelock import FileLock
 
 from barejax.deploy.firmware.folders import cache_folder
 from barejax.deploy.firmware.zig import zig_version
@@ -31,9 +31,7 @@ def stored(name: str, depends_on: object, build: Callable[[Path], None]) -> Path
     path = cache_folder() / f"{key}-{name}"
     if _is_whole(path):
         return path
-    with open(path.with_suffix(".lock"), "w") as lock:
-        with contextlib.suppress(OSError):  # without a lock the work is only done twice
-            fcntl.flock(lock, fcntl.LOCK_EX)
+    with FileLock(path.with_suffix(".lock")):
         if not _is_whole(path):
             with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
                 build(Path(scratch))

@@ -1,0 +1,40 @@
+"""The back end for Vitis HLS: C, with a testbench and scripts."""
+
+import jax
+import numpy as np
+
+from barejax.backends.c.backend import CBackend
+from barejax.backends.hls.options import HlsOptions
+from barejax.backends.hls.project import build_project
+from barejax.backends.hls.vectors import make_vectors
+from barejax.backends.protocol import Order
+from barejax.frontends.calling import without_key_type
+from barejax.frontends.captured import Captured
+from barejax.loops.tuning import PLAIN, Tuning
+from barejax.support.artifacts import Library, Lowered
+from barejax.transforms import jaxprs
+
+
+class HlsBackend(CBackend):
+    caller_owns_memory = False
+
+    def tuning(self, asked: Tuning) -> Tuning:
+        return PLAIN
+
+    def deliver(self, lowered: Lowered, code: bytes, order: Order) -> Library:
+        captured = order.captured
+        assert captured.flat_reference is not None
+        examples = [
+            x if isinstance(x, jax.ShapeDtypeStruct) else np.asarray(without_key_type(x))
+            for x in captured.arguments.arrays_of(captured.examples)
+        ]
+        vectors = make_vectors(
+            captured.signature, captured.flat_reference, examples, captured.fixed, _always_ends(captured)
+        )
+        return build_project(lowered, order.options.hls or HlsOptions(), vectors, order.board, captured.fixed)
+
+
+def _always_ends(captured: Captured) -> bool:
+    if captured.jaxpr is None:  # in StableHLO a scan is a while too
+        return not any("stablehlo.while" in version.text for version in captured.versions)
+    return not any(equation.primitive.name == "while" for equation in jaxprs.equations(captured.jaxpr.jaxpr))
