@@ -11,6 +11,7 @@ from barejax.frontends.captured import Captured
 from barejax.frontends.jax.tracing import stablehlo_text
 from barejax.options import Options
 from barejax.support.artifacts import StableHlo
+from barejax.support.jax_internals import enable_x64
 
 
 def in_fixed_point(captured: Captured, options: Options) -> Captured:
@@ -20,10 +21,10 @@ def in_fixed_point(captured: Captured, options: Options) -> Captured:
         raise CompileError("fixed_point needs a function or a .tflite model, not a .mlir file")
     calibration = () if options.calibration is None else options.calibration
     samples = [_flat_sample(captured.arguments, sample) for sample in calibration]
-    with jax.experimental.enable_x64(jax.config.read("jax_enable_x64") and options.precision is None):
+    with enable_x64(jax.config.read("jax_enable_x64") and options.precision is None):
         fixed = convert(captured.jaxpr, captured.signature, options.fixed_point, samples)
     types = [jax.ShapeDtypeStruct(leaf.shape, leaf.dtype) for leaf in fixed.signature.inputs]
-    with jax.experimental.enable_x64():
+    with enable_x64():
         text = stablehlo_text(jax.jit(fixed.function, keep_unused=True).trace(*types))
     return replace(captured, signature=fixed.signature, versions=(StableHlo(text, {}),), fixed=fixed)
 

@@ -1,19 +1,20 @@
 """Look through, rewrite and evaluate jaxprs. Each transformation of a JAX function starts from these."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import jax.numpy as jnp
 from jax import lax
-from jax._src.core import closed_call_p, jaxprs_in_params
 from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, Primitive
 
-from barejax.locations import Location, first_of_user
+from barejax.locations import Location, first_of_user, is_users
+from barejax.support.jax_internals import bind as bind
+from barejax.support.jax_internals import closed_call_p, jaxprs_in_params
 
 # The primitives that only call another function, and the parameter that holds it.
 CALLS = {
     **dict.fromkeys(("jit", "remat2", "checkpoint"), "jaxpr"),
-    **dict.fromkeys(("closed_call", "core_call", "custom_jvp_call", "custom_vjp_call"), "call_jaxpr"),
+    **dict.fromkeys(("closed_call", "eval_jaxpr", "core_call", "custom_jvp_call", "custom_vjp_call"), "call_jaxpr"),
 }
 
 
@@ -29,7 +30,7 @@ def rewritten(value: Any, rule: Callable[[JaxprEqn], ClosedJaxpr | None]) -> Any
     """Replace each equation for which `rule` gives a jaxpr by a call of that, from the inside out."""
     if type(value) is tuple:
         return tuple(rewritten(item, rule) for item in value)
-    if isinstance(value, ClosedJaxpr):
+    if isinstance(value, ClosedJaxpr) and ClosedJaxpr is not Jaxpr:  # newer releases have one class for both
         return value.replace(jaxpr=rewritten(value.jaxpr, rule))
     if not isinstance(value, Jaxpr):
         return value
@@ -42,16 +43,17 @@ def rewritten(value: Any, rule: Callable[[JaxprEqn], ClosedJaxpr | None]) -> Any
     return value.replace(eqns=result)
 
 
-def bind(primitive: Primitive, params: Mapping[str, Any], operands: Sequence[Any]) -> list[Any]:
-    """Apply a primitive with the parameters of an equation."""
-    functions, rest = primitive.get_bind_params(params)
-    results = primitive.bind(*functions, *operands, **rest)
-    return list(results) if primitive.multiple_results else [results]
-
-
 def users_line(traceback: Any) -> Location | None:
     """Of an equation's `source_info.traceback`."""
     return first_of_user((frame.file_name, frame.line_num) for frame in getattr(traceback, "frames", ()))
+
+
+def calls_a_library(equation: JaxprEqn) -> bool:
+    if equation.primitive.name not in CALLS:
+        return False
+    function = equation.params[CALLS[equation.primitive.name]]
+    file = getattr(function, "jaxpr", function).debug_info.func_filename
+    return not (file and is_users(file))
 
 
 def row_by_row(primitive: Primitive) -> Callable[..., Any]:

@@ -12,11 +12,17 @@ from jax import Array, lax
 
 from barejax.errors import CompileError
 from barejax.support.signature import Signature
-from barejax.transforms.fixed_point.program import Program, Step, Tensor
-from barejax.transforms.fixed_point.walker import ENDLESS, MOST_ITERATIONS, NO_LOOP, Tally, Walker
+from barejax.transforms.fixed_point.tally import ENDLESS, MOST_ITERATIONS, NO_LOOP, Tally, Tallying
+from barejax.transforms.inliner import Body, Value
 
 # Minus infinity masks the inputs of a softmax. It saturates, so it needs room to reach where exp is nothing.
 _MASK_MAGNITUDE = 16.0
+
+
+def values_of(program: Body) -> list[Value]:
+    nodes = list(program.walk())
+    variables = [x for node in nodes for body in node.bodies for x in body.inputs]
+    return [*program.inputs, *variables, *(x for node in nodes for x in node.outputs)]
 
 
 def stack_samples(signature: Signature, calibration: Sequence[Sequence[Any]]) -> list[np.ndarray]:
@@ -39,7 +45,7 @@ def stack_samples(signature: Signature, calibration: Sequence[Sequence[Any]]) ->
 
 
 def run_samples(
-    program: Program,
+    program: Body,
     function: Callable[[Tally, list[Array]], tuple[Tally, list[Array]]],
     tally: Tally,
     samples: Sequence[np.ndarray],
@@ -64,44 +70,43 @@ def run_samples(
         raise CompileError(
             f"a loop has not ended after {MOST_ITERATIONS:,} iterations on the calibration inputs\n"
             "  try: a limit on its iterations, or a tolerance that the word length can resolve",
-            program.tensors[endless].location,
+            next(x for x in values_of(program) if x.number == endless).location,
         )
     return tally, results
 
 
-class _Recorder(Walker):
-    def apply(self, step: Step) -> list[Array]:
-        return step.bind(*map(self.read, step.inputs))
-
-    def write(self, tensor: Tensor, value: Array) -> None:
+class _Recorder(Tallying):
+    def write(self, tensor: Value, value: Array) -> None:
         super().write(tensor, value)
         self._note(tensor, value)
 
-    def pack(self, holder: Tensor, source: Tensor) -> Array:
+    def pack(self, holder: Value, source: Value) -> Array:
         self._note(holder, self.read(source))
         return self.read(source)
 
-    def unpack(self, holder: Tensor, array: Array) -> Array:
+    def unpack(self, holder: Value, array: Array) -> Array:
         return array
 
-    def _note(self, tensor: Tensor, value: Array) -> None:
-        if tensor.number in self.tally:
+    def _note(self, tensor: Value, value: Array) -> None:
+        if tensor.number in self.state:
             sizes = abs(jnp.nan_to_num(jnp.asarray(value, jnp.float64), posinf=0, neginf=_MASK_MAGNITUDE))
-            self.tally[tensor.number] = jnp.maximum(self.tally[tensor.number], sizes.max(initial=0))
+            self.state[tensor.number] = jnp.maximum(self.state[tensor.number], sizes.max(initial=0))
 
 
 def calibrate(
-    program: Program, results: Sequence[Tensor], samples: Sequence[np.ndarray], signature: Signature
+    program: Body, results: Sequence[Value], samples: Sequence[np.ndarray], signature: Signature
 ) -> tuple[dict[int, float], list[np.ndarray]]:
     """The largest magnitude of each float tensor, by its number, and the values that reach the ports in `results`."""
 
     def record(tally: Tally, arguments: list[Array]) -> tuple[Tally, list[Array]]:
         recorder = _Recorder(tally)
-        outputs = recorder.run(program.body, arguments, results)
-        return recorder.tally, outputs
+        outputs = recorder.run(program, arguments, results)
+        return recorder.state, outputs
 
     start: Any = {
-        tensor.number: np.float64(0) for tensor in program.tensors if tensor.is_float and tensor.constant is None
+        tensor.number: np.float64(0)
+        for tensor in [*values_of(program), *results]
+        if tensor.is_float and not tensor.is_constant
     }
     peaks, outputs = run_samples(program, record, start, samples, signature)
     return {number: float(peak) for number, peak in peaks.items()}, outputs

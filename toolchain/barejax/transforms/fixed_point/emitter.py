@@ -12,39 +12,39 @@ from jax import Array
 
 from barejax.transforms.fixed_point import arithmetic as fx
 from barejax.transforms.fixed_point.arithmetic import Fixed
-from barejax.transforms.fixed_point.program import Step, Tensor
-from barejax.transforms.fixed_point.walker import Tally, Walker
+from barejax.transforms.fixed_point.tally import Tally, Tallying
+from barejax.transforms.inliner import Node, Value
 
 # A result that only one of these reads is not rounded first. A dense layer then rounds once, after bias and ReLU.
 _EXACT_USERS = {"add", "add_any", "sub", "neg", "abs", "max", "min", "reduce_sum", "result"}
 
-Rule = Callable[["Emitter", Step], Any]
+Rule = Callable[["Emitter", Node], Any]
 
 
-class Emitter(Walker):
+class Emitter(Tallying):
     """The tally counts the elements that saturate. `formats` collects the fractional bits in effect."""
 
     def __init__(self, rules: Mapping[str, Rule], bits: int, fractions: Mapping[int, int], tally: Tally) -> None:
         super().__init__(tally)
         self._rules, self.bits, self._fractions = rules, bits, fractions
-        self.formats: dict[Tensor, int] = {}
+        self.formats: dict[Value, int] = {}
 
-    def fraction(self, step: Step) -> int:
+    def fraction(self, step: Node) -> int:
         """What calibration chose for the step's result."""
         return self._fractions[step.outputs[0].number]
 
-    def read(self, tensor: Tensor) -> Any:
-        if tensor.constant is None or not tensor.is_float:
+    def read(self, tensor: Value) -> Any:
+        if not tensor.is_constant or not tensor.is_float:
             return super().read(tensor)
-        fixed = fx.quantize_to_word(tensor.constant, self.bits)
-        if np.unique(tensor.constant).size > 1:
+        fixed = fx.quantize_to_word(tensor.evaluate(), self.bits)
+        if np.unique(tensor.evaluate()).size > 1:
             self.formats[tensor] = fixed.fraction
         return fixed
 
-    def read_addends(self, step: Step, exactly: bool = False) -> list[Fixed]:
+    def read_addends(self, step: Node, exactly: bool = False) -> list[Fixed]:
         """The float operands. A constant gets the precision of the others, and an infinity lies beyond them all."""
         tensors = [tensor for tensor in step.inputs if tensor.is_float]
-        others = [self.read(tensor) for tensor in tensors if tensor.constant is None]
+        others = [self.read(tensor) for tensor in tensors if not tensor.is_constant]
         if step.outputs[0].is_float:
             others.append(Fixed(None, self.fraction(step), *fx.word_limits(self.bits)))
         reach = max(x.magnitude_bits - x.fraction for x in others) + 1
@@ -62,37 +62,41 @@ class Emitter(Walker):
                 np.ldexp(np.floor(steps) + np.ceil(steps), -fraction - 1), fraction + 1, (-2 * limit, 2 * limit)
             )
 
-        return [self.read(tensor) if tensor.constant is None else constant(tensor.constant) for tensor in tensors]
+        return [self.read(tensor) if not tensor.is_constant else constant(tensor.evaluate()) for tensor in tensors]
 
-    def saturate(self, tensor: Tensor, x: Fixed, fraction: int) -> Fixed:
+    def saturate(self, tensor: Value, x: Fixed, fraction: int) -> Fixed:
         """Round to `fraction` bits, and saturate to a word."""
         x, (low, high) = fx.approach(x, fraction, self.bits), fx.word_limits(self.bits)
-        if tensor.number in self.tally and not x.fits(self.bits):
+        if tensor.number in self.state and not x.fits(self.bits):
             data = x.working(low, high)
-            self.tally[tensor.number] += jnp.sum((data < low) | (data > high), dtype=np.int64)
+            self.state[tensor.number] += jnp.sum((data < low) | (data > high), dtype=np.int64)
         return fx.clip(x, low, high).stored(self.bits)
 
-    def write(self, tensor: Tensor, value: Any) -> None:
+    def write(self, tensor: Value, value: Any) -> None:
         if isinstance(value, Fixed) and value.fits(self.bits):
             value = value.stored(self.bits)
-        elif isinstance(value, Fixed) and not (len(tensor.users) == 1 and tensor.users[0] in _EXACT_USERS):
+        elif isinstance(value, Fixed) and not (
+            len(tensor.users) == 1 and (tensor.users[0].name if tensor.users[0] else "result") in _EXACT_USERS
+        ):
             self.formats[tensor] = min(value.fraction, self._fractions[tensor.number])
             value = self.saturate(tensor, value, self.formats[tensor])
         super().write(tensor, value)
 
-    def pack(self, holder: Tensor, source: Tensor) -> Array:
+    def pack(self, holder: Value, source: Value) -> Array:
         if not holder.is_float:
             return jnp.asarray(self.read(source))
         self.formats[holder] = fraction = self._fractions[holder.number]
-        if source.constant is not None:
-            return jnp.asarray(fx.quantize(source.constant, fraction, fx.word_limits(self.bits)).stored(self.bits).data)
+        if source.is_constant:
+            return jnp.asarray(
+                fx.quantize(source.evaluate(), fraction, fx.word_limits(self.bits)).stored(self.bits).data
+            )
         return self.saturate(holder, self.read(source), fraction).data
 
-    def unpack(self, holder: Tensor, array: Array) -> Any:
+    def unpack(self, holder: Value, array: Array) -> Any:
         return Fixed(array, self._fractions[holder.number], *fx.word_limits(self.bits)) if holder.is_float else array
 
-    def apply(self, step: Step) -> Sequence[Any]:
+    def apply(self, step: Node) -> Sequence[Any]:
         if not any(tensor.is_float for tensor in step.inputs + step.outputs):
-            return step.bind(*map(self.read, step.inputs))
+            return step.apply(*map(self.read, step.inputs))
         results = self._rules[step.name](self, step)
         return results if isinstance(results, list) else [results]

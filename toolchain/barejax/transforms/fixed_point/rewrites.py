@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+
+from barejax.transforms.inliner import Node
 
 
 def _power(x: Array, exponent: int) -> Array:
@@ -41,8 +43,11 @@ def _atan2(y: Array, x: Array) -> Array:
     return jnp.where(y < 0, -angle, angle)
 
 
-def find_rewrite(name: str, params: Mapping[str, Any], constants: Sequence[Any]) -> Callable[..., Any] | None:
-    """`constants` has the value of each operand, or None."""
+def find_rewrite(node: Node) -> Callable[..., Any] | None:
+    if not any(value.is_float for value in node.inputs):
+        return None
+    name, params = node.name, node.params
+    constants = [value.evaluate() if value.is_constant else None for value in node.inputs]
     if name == "div" and constants[1] is not None and constants[1].all():
         return lambda x, y: x * (1 / constants[1]).astype(x.dtype)
     if name == "select_n" and constants[0] is not None and np.unique(constants[0]).size == 1:

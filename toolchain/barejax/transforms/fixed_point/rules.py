@@ -17,66 +17,66 @@ from barejax.transforms.fixed_point import arithmetic as fx
 from barejax.transforms.fixed_point import tables
 from barejax.transforms.fixed_point.arithmetic import Fixed
 from barejax.transforms.fixed_point.emitter import Emitter, Rule
-from barejax.transforms.fixed_point.program import Program, Step, Tensor
+from barejax.transforms.inliner import Body, Node, Value
 
 
-def check_supported(program: Program) -> None:
+def check_supported(program: Body) -> None:
     advice = "\n  try: leave out fixed_point to keep floating point"
-    for step in program.body.walk():
-        tensors = step.inputs + step.outputs
+    for step in program.walk():
+        tensors = [] if step.is_constant else step.inputs + step.outputs
         if step.name not in RULES and not step.bodies and any(tensor.is_float for tensor in tensors):
             raise CompileError(f"'{step.name}' has no fixed-point form{advice}", step.location)
         if any(jnp.issubdtype(tensor.dtype, jnp.complexfloating) for tensor in tensors):
             raise CompileError(f"complex numbers have no fixed-point form{advice}", step.location)
-        if any(t.is_float and t.constant is not None and np.isnan(t.constant).any() for t in step.inputs):
+        if any(t.is_float and t.is_constant and np.isnan(t.evaluate()).any() for t in tensors):
             raise CompileError(f"the constant NaN has no fixed-point form{advice}", step.location)
 
 
-def _moved(emitter: Emitter, step: Step) -> list[Any]:
+def _moved(emitter: Emitter, step: Node) -> list[Any]:
     """For operations whose float results hold elements of the first operand, or for sort, of the same one."""
     operands = [emitter.read(tensor) for tensor in step.inputs]
-    results = step.bind(*(x.data if isinstance(x, Fixed) else x for x in operands))
+    results = step.apply(*(x.data if isinstance(x, Fixed) else x for x in operands))
     models = operands if step.name == "sort" else [operands[0]] * len(results)
     return [replace(x, data=data) if out.is_float else data for x, data, out in zip(models, results, step.outputs)]
 
 
-def _gathered(emitter: Emitter, step: Step) -> Fixed:
+def _gathered(emitter: Emitter, step: Node) -> Fixed:
     x, indices = map(emitter.read, step.inputs)
     fill = np.nan_to_num(np.array(step.params["fill_value"] or 0, float))
     filler = fx.quantize(fill, x.fraction, fx.word_limits(emitter.bits)).low
-    return Fixed(step.bind(x.data, indices, fill_value=filler)[0], x.fraction, min(x.low, filler), max(x.high, filler))
+    return Fixed(step.apply(x.data, indices, fill_value=filler)[0], x.fraction, min(x.low, filler), max(x.high, filler))
 
 
-def _merged(emitter: Emitter, step: Step) -> Fixed:
+def _merged(emitter: Emitter, step: Node) -> Fixed:
     """For operations that take each element of the result from one of several operands."""
     (result,) = step.outputs
-    variables = [emitter.read(tensor).fraction for tensor in step.inputs if tensor.is_float and tensor.constant is None]
-    has_constants = any(t.is_float and t.constant is not None and t.constant.any() for t in step.inputs)
+    variables = [emitter.read(tensor).fraction for tensor in step.inputs if tensor.is_float and not tensor.is_constant]
+    has_constants = any(t.is_float and t.is_constant and t.evaluate().any() for t in step.inputs)
     is_plain = len(set(variables)) == 1 and not has_constants
     fraction = variables[0] if is_plain else emitter.fraction(step)
     if not is_plain:
         emitter.formats[result] = fraction
 
-    def convert(tensor: Tensor) -> Fixed:
-        if tensor.constant is not None:
-            return fx.quantize(tensor.constant, fraction, fx.word_limits(emitter.bits)).stored(emitter.bits)
+    def convert(tensor: Value) -> Fixed:
+        if tensor.is_constant:
+            return fx.quantize(tensor.evaluate(), fraction, fx.word_limits(emitter.bits)).stored(emitter.bits)
         return emitter.saturate(result, emitter.read(tensor), fraction)
 
     parts = {tensor: convert(tensor) for tensor in step.inputs if tensor.is_float}
     operands = [parts[tensor].data if tensor.is_float else emitter.read(tensor) for tensor in step.inputs]
-    data = _scatter(step, operands) if step.name in _SCATTERS else step.bind(*operands)[0]
+    data = _scatter(step, operands) if step.name in _SCATTERS else step.apply(*operands)[0]
     return Fixed(data, fraction, min(x.low for x in parts.values()), max(x.high for x in parts.values()))
 
 
 _SCATTERS = {"scatter": lax.scatter, "scatter-min": lax.scatter_min, "scatter-max": lax.scatter_max}
 
 
-def _scatter(step: Step, operands: Sequence[Any]) -> Array:
+def _scatter(step: Node, operands: Sequence[Any]) -> Array:
     options = {key: step.params[key] for key in ("dimension_numbers", "indices_are_sorted", "unique_indices", "mode")}
     return _SCATTERS.get(step.name, lax.scatter_add)(*operands, **options)
 
 
-def _scatter_add(emitter: Emitter, step: Step) -> Fixed:
+def _scatter_add(emitter: Emitter, step: Node) -> Fixed:
     count = math.prod(step.inputs[1].shape[:-1])
     base, updates = fx.align(emitter.read_addends(step), fx.WIDEST - count.bit_length())
     low, high = base.low + count * min(updates.low, 0), base.high + count * max(updates.high, 0)
@@ -84,12 +84,12 @@ def _scatter_add(emitter: Emitter, step: Step) -> Fixed:
     return Fixed(_scatter(step, operands), base.fraction, low, high)
 
 
-def _added(emitter: Emitter, step: Step) -> Fixed:
+def _added(emitter: Emitter, step: Node) -> Fixed:
     left, right = emitter.read_addends(step)
     return fx.add(left, right, -1 if step.name == "sub" else 1)
 
 
-def _extreme(emitter: Emitter, step: Step) -> Fixed:
+def _extreme(emitter: Emitter, step: Node) -> Fixed:
     left, right = emitter.read_addends(step)
     pick = max if step.name == "max" else min
     for kept, other in ((left, right), (right, left)):
@@ -101,33 +101,33 @@ def _extreme(emitter: Emitter, step: Step) -> Fixed:
     return Fixed(data, left.fraction, pick(left.low, right.low), pick(left.high, right.high))
 
 
-def _compared(emitter: Emitter, step: Step) -> list[Any]:
-    return step.bind(*(x.data for x in fx.align(emitter.read_addends(step, exactly=True))))
+def _compared(emitter: Emitter, step: Node) -> list[Any]:
+    return step.apply(*(x.data for x in fx.align(emitter.read_addends(step, exactly=True))))
 
 
-def _remainder(emitter: Emitter, step: Step) -> Fixed:
+def _remainder(emitter: Emitter, step: Node) -> Fixed:
     left, right = fx.align([emitter.read(tensor) for tensor in step.inputs])
     bound = max(-left.low, left.high)
-    return Fixed(step.bind(left.data, right.data)[0], left.fraction, -bound, bound)
+    return Fixed(step.apply(left.data, right.data)[0], left.fraction, -bound, bound)
 
 
-def _summed(emitter: Emitter, step: Step) -> Fixed:
+def _summed(emitter: Emitter, step: Node) -> Fixed:
     shape, params = step.inputs[0].shape, step.params
     axes = params.get("axes", [params.get("axis")])
     terms = math.prod(params.get("window_dimensions") or [shape[axis] for axis in axes])
     x = fx.shorten(emitter.read(step.inputs[0]), fx.WIDEST - terms.bit_length())
     low, high = terms * min(x.low, 0), terms * max(x.high, 0)
-    return Fixed(step.bind(x.working(low, high))[0], x.fraction, low, high)
+    return Fixed(step.apply(x.working(low, high))[0], x.fraction, low, high)
 
 
-def _contracted(emitter: Emitter, step: Step) -> Fixed:
+def _contracted(emitter: Emitter, step: Node) -> Fixed:
     shape, numbers = step.inputs[1].shape, step.params["dimension_numbers"]
     axes = numbers[0][1] if step.name == "dot_general" else numbers.rhs_spec[1:]
     left, right = (emitter.read(t) if t.is_float else _from_integer(emitter.read(t)) for t in step.inputs)
     left, right, low, high = fx.factors(left, right, math.prod(shape[axis] for axis in axes))
     bits = max(emitter.bits, *(x.magnitude_bits + 1 for x in (left, right) if not x.fits(emitter.bits)), 0)
     wide = np.dtype(fx.working_type(low, high, *fx.word_limits(bits)))
-    (data,) = step.bind(left.stored(bits).data, right.stored(bits).data, preferred_element_type=wide, precision=None)
+    (data,) = step.apply(left.stored(bits).data, right.stored(bits).data, preferred_element_type=wide, precision=None)
     return Fixed(data, left.fraction + right.fraction, low, high)
 
 
@@ -151,7 +151,7 @@ def _whole(x: Fixed, kind: str) -> Fixed:
     return Fixed((data + (one - 1) if kind == "ceil" else data) >> shift, 0, x.low >> shift, (x.high >> shift) + 1)
 
 
-def _converted(emitter: Emitter, step: Step) -> Any:
+def _converted(emitter: Emitter, step: Node) -> Any:
     x, (result,) = emitter.read(step.inputs[0]), step.outputs
     if result.is_float:
         return x if isinstance(x, Fixed) else _from_integer(x)
@@ -167,7 +167,7 @@ def _unary(function: Callable[[Fixed], Any]) -> Rule:
 
 
 def _nonlinear(function: Callable[..., Fixed]) -> Rule:
-    def rule(emitter: Emitter, step: Step) -> Fixed:
+    def rule(emitter: Emitter, step: Node) -> Fixed:
         emitter.formats[step.outputs[0]] = emitter.fraction(step)
         return function(*map(emitter.read, step.inputs), emitter.fraction(step), emitter.bits)
 
