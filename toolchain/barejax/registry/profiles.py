@@ -9,6 +9,7 @@ from barejax.registry.schema import SchemaError
 
 Architecture = Literal["arm", "riscv", "host", "neutral"]
 Backend = Literal["object", "c", "hls"]
+FPGA_BACKENDS = ("hls",)
 Kernel = Literal["scalar", "dsp", "helium"]
 
 

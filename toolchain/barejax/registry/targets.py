@@ -10,7 +10,7 @@ from typing import NamedTuple, get_args
 from barejax.errors import CompileError
 from barejax.registry import files
 from barejax.registry.boards import Board, FloatAbi, Fpu, find_board
-from barejax.registry.profiles import Architecture, Backend, FpuProfile, Kernel, Profile
+from barejax.registry.profiles import FPGA_BACKENDS, Architecture, Backend, FpuProfile, Kernel, Profile
 
 FLOAT_ABIS: tuple[FloatAbi, ...] = get_args(FloatAbi)
 
@@ -50,6 +50,15 @@ class Target:
     def is_host(self) -> bool:
         """Whether programs run in this process, through cffi."""
         return self.architecture in ("host", "neutral")
+
+    @property
+    def is_fpga(self) -> bool:
+        return self.backend in FPGA_BACKENDS
+
+    @property
+    def has_machine_code(self) -> bool:
+        """Whether barejax writes the object itself, and not source for another tool."""
+        return self.architecture != "neutral"
 
     @property
     def zig_flags(self) -> list[str]:
