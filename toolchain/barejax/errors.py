@@ -38,12 +38,13 @@ def summary(error: BaseException) -> str:
 
 
 class Status(IntEnum):
-    """What NAME_run returns. C sees these as BAREJAX_OK and BAREJAX_ERR_*; the values never change."""
+    """What an entry returns. C sees these as BAREJAX_OK and BAREJAX_ERR_*; the values never change."""
 
     OK = 0
     SIZE = -1  # a dimension is outside the program's variants or bounds
     TAPE_FULL = -2
     EXTERNAL = -3  # a user's C function failed
+    ITERATIONS = -4  # a loop would have passed max_iterations
     QPU_TIMEOUT = -16
     QPU_LATE = -17
     QPU_OVERFLOW = -18

@@ -1,4 +1,4 @@
-"""Calls to C functions. After one fails, the rest are skipped and every loop ends."""
+"""Calls to C functions, and checks. After one fails, the rest are skipped and every loop ends."""
 
 from collections.abc import Sequence
 
@@ -9,6 +9,7 @@ from barejax.loops.context import Context
 from barejax.loops.scalar import Scalar
 from barejax.loops.tensors import Constant, Registers, Stored, Tensor
 from barejax.support import affine, dtypes
+from barejax.support.names import FAILURE_SYMBOL
 
 _LARGEST_ON_STACK = 8
 
@@ -30,9 +31,18 @@ def _pointer(tensor: Tensor) -> ir.Buffer:
     return place.buffer
 
 
+def is_external(node: Node) -> bool:
+    return node.op == "call" and node["symbol"] != FAILURE_SYMBOL
+
+
 def call(context: Context, node: Node, straight: bool) -> Sequence[Tensor]:
     builder, status = context.builder, context.status
     assert status is not None
+    if node["symbol"] == FAILURE_SYMBOL:
+        failed, code = (x.at(()) for x in context.operands(node))
+        with builder.if_(failed & status.get().eq(0)):
+            status.set(code)
+        return []
     if node["qpu"] and context.qpu is None:
         raise CompileError(f"{node['symbol']} needs a QPU, and this is not a quantum program", node.location)
     arguments: list[Scalar | ir.Buffer] = [context.qpu] if context.qpu and node["qpu"] else []

@@ -23,6 +23,7 @@ class StableHlo:
     text: str
     sizes: Mapping[str, int]
     file: str | None = None  # the model or .mlir file that it came from
+    entry: int = 0  # which of the signature's entries it is
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from barejax.errors import CompileError
 
 QPU_CALL_PREFIX = "barejax_qpu_call_"  # of the functions through which a program reaches its QPU
+FAILURE_SYMBOL = "barejax_fail_if"  # a call of (condition, code) that becomes a test, not a call
 MAX_NAME_LENGTH = 63  # what C guarantees to tell apart
 
 _KEYWORDS = """
@@ -34,6 +35,13 @@ _STANDARD_HEADERS = frozenset(
     """.split()  # noqa: SIM905
 )
 
+_STANDARD_TYPES = frozenset(
+    """
+    caddr clock clockid daddr dev div double error fpos fsid gid id ino key ldiv mode nlink off pid pthread register
+    sem sigset speed ssize stack timer uid useconds wint
+    """.split()  # noqa: SIM905
+)
+
 
 def _identifier(text: str, fallback: str) -> str:
     """Accents are dropped, other letters are spelt out (θ is theta), and the rest becomes underscores."""
@@ -55,6 +63,28 @@ def c_names(wanted: Sequence[str]) -> list[str]:
     """Return a distinct parameter name for each of `wanted`. One that is already valid is kept."""
     cleaned = [_identifier(text, "arg") for text in wanted]
     cleaned = [f"arg_{name}" if name in _RESERVED or _RESERVED_PATTERN.fullmatch(name) else name for name in cleaned]
+    return _distinct(wanted, cleaned)
+
+
+def member_names(wanted: Sequence[str]) -> list[str]:
+    """The same for a struct's or a class's members, which may start with an underscore as Python's private ones do."""
+    cleaned = [text if re.fullmatch("_?[a-z][A-Za-z0-9_]*", text) else _identifier(text, "item") for text in wanted]
+    cleaned = [f"{name}_" if name in _RESERVED or _RESERVED_PATTERN.fullmatch(name) else name for name in cleaned]
+    return _distinct(wanted, cleaned)
+
+
+def method_word(method: str) -> str:
+    """What follows NAME_ in a method's C name. `__call__` gives "call"."""
+    return _identifier(method, "method")
+
+
+def struct_name(program: str) -> str:
+    """NAME_t, unless the C library has taken that, as it has pid_t."""
+    is_taken = program in _STANDARD_TYPES or _RESERVED_PATTERN.fullmatch(f"{program}_t")
+    return f"{program}_state_t" if is_taken else f"{program}_t"
+
+
+def _distinct(wanted: Sequence[str], cleaned: Sequence[str]) -> list[str]:
     chosen: dict[int, str] = {}
     taken: set[str] = set()
     for index in sorted(range(len(wanted)), key=lambda i: cleaned[i] != wanted[i]):

@@ -1,12 +1,28 @@
-"""What a compiled program looks like from C: the parameters of NAME_run."""
+"""What a compiled program looks like from C: its entries, their parameters, and the ways in which they fail."""
+
+from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from barejax.locations import Location
 from barejax.support import affine
+from barejax.support.names import method_word
+
+FIRST_FAILURE = -1001  # the codes of a program's own checks count down from here
+
+
+@dataclass(frozen=True)
+class Failure:
+    """A check of run-time values, such as an `assert`, and the status that it ends a call with."""
+
+    code: int
+    message: str
+    location: Location | None = None  # without the file's folder
+    source_line: str = ""
 
 
 @dataclass(frozen=True)
@@ -29,6 +45,8 @@ class Leaf:
     symbolic_shape: tuple[str, ...] | None = None  # in JAX's notation, such as ("n", "3") or ("2*n - 1",)
     scale: float | None = None
     zero_point: int | None = None
+    path: tuple[str | int, ...] = ()  # of an object's field: the attributes and indices that lead to it
+    is_parameter: bool = False  # a field that only the caller changes
 
     @property
     def size(self) -> int:
@@ -55,6 +73,9 @@ class Signature:
     """NAME_run(dimensions..., inputs..., outputs..., workspace[, qpu]).
 
     The function's results are the state inputs, in order, followed by `outputs`.
+
+    An object has no NAME_run. Its inputs are its fields, and each of its `methods` has those as its state:
+    NAME_METHOD(self, dimensions..., other inputs..., outputs..., workspace[, qpu]).
     """
 
     name: str
@@ -62,6 +83,29 @@ class Signature:
     outputs: tuple[Leaf, ...]
     dimensions: tuple[Dimension, ...] = ()  # in alphabetical order
     qubits: int | None = None  # set for a quantum program, which takes a QPU last
+    failures: tuple[Failure, ...] = ()
+    methods: tuple[Signature, ...] = ()
+    method: str | None = None  # set in each of those, to its name in Python
+
+    @property
+    def entries(self) -> tuple[Signature, ...]:
+        """One for each function that the program exports, bar NAME_init."""
+        return tuple(replace(entry, qubits=self.qubits, failures=self.failures) for entry in self.methods) or (self,)
+
+    @property
+    def symbol(self) -> str:
+        """An entry's name in C."""
+        return f"{self.name}_{method_word(self.method or 'run')}"
+
+    @property
+    def title(self) -> str:
+        """An entry's name in messages, and on the serial link."""
+        return f"{self.name}.{method_word(self.method)}" if self.method else self.name
+
+    @property
+    def arguments(self) -> tuple[Leaf, ...]:
+        """The inputs that have a parameter of their own."""
+        return tuple(leaf for leaf in self.inputs if not leaf.path)
 
     @property
     def states(self) -> tuple[Leaf, ...]:

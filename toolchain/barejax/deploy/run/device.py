@@ -50,7 +50,7 @@ class Device:
             raise RunError(f"the connection to {self.port} is closed")
         with self._lock, qpu_call(self._qpu) as seed:
             layout, (ticks, idle_ticks, status, stack, tail) = self._call(inputs, sizes or {}, seed)
-        check_status(self._library.signature.name, status)
+        check_status(self._library.signature, status)
         return Outcome(layout.unpack(tail), stack_used=stack, cycles=max(ticks - idle_ticks, 0))
 
     def close(self) -> None:

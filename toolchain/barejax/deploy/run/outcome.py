@@ -19,6 +19,7 @@ _MEANINGS = {
     Status.SIZE: "a size is outside its variants or bounds",
     Status.TAPE_FULL: "a loop ran for longer than its gradient's tape allows",
     Status.EXTERNAL: "a C function that it calls failed",
+    Status.ITERATIONS: "a loop would have run for more than max_iterations",
     Status.QPU_TIMEOUT: "the QPU did not answer in time",
     Status.QPU_LATE: "a deadline of the QPU was missed",
     Status.QPU_OVERFLOW: "a queue of the QPU overflowed",
@@ -59,7 +60,12 @@ def input_written_error(name: str) -> RunError:
     return RunError(f"{name} wrote to an input, or before the start of its workspace")
 
 
-def check_status(name: str, status: int) -> None:
+def check_status(entry: Signature, status: int) -> None:
+    name = entry.title
+    for failure in entry.failures:
+        if failure.code == status:
+            where = f"\n  at {failure.location}: {failure.source_line}".removesuffix(": ") if failure.location else ""
+            raise RunError(f"{name} failed with status {status}: {failure.message}{where}", status)
     if status in _MEANINGS:
         known = Status(status)
         raise RunError(f"{name} returned BAREJAX_ERR_{known.name} ({status}): {_MEANINGS[known]}", known)

@@ -51,7 +51,7 @@ class Runner:
             else:
                 ticks, idle_ticks, status, stack, tail = self._emulate(layout, pieces, seed, timeout)
                 count = instructions(self._board, ticks) - instructions(self._board, idle_ticks) + _PROBE_INSTRUCTIONS
-        check_status(self._name, status)
+        check_status(self._library.signature, status)
         return Outcome(layout.unpack(tail), count, stack)
 
     def trace(self, inputs: Sequence[np.ndarray], sizes: Mapping[str, int] | None = None) -> Trace:
@@ -69,7 +69,7 @@ class Runner:
                 session = Session(emulator, self._library, self._identity, self._elf)
                 status = session.call(layout, pieces, self._qpu, seed, timeout * _TRACE_SLOWDOWN).status
                 emulator.finish()
-        check_status(self._name, status)
+        check_status(self._library.signature, status)
         return Trace(self._elf, edges.result())
 
     def close(self) -> None:

@@ -1,0 +1,117 @@
+"""Checks of run-time values. On a device each has a status code; under plain JAX it raises."""
+
+import functools
+import inspect
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.extend.core import Primitive
+from jax.interpreters import ad, batching, mlir
+from jaxlib.mlir import ir
+from jaxlib.mlir.dialects import stablehlo
+
+from barejax import locations
+from barejax.errors import RunError
+from barejax.locations import Location
+from barejax.support import jax_internals
+from barejax.support.names import FAILURE_SYMBOL
+from barejax.support.signature import FIRST_FAILURE, Failure
+from barejax.transforms.jaxprs import users_line
+
+jax_internals.source_info_util.register_exclusion(__file__)
+
+
+class _MayFail(jax_internals.effects.Effect):
+    """Keeps a check whose results nothing needs, also through differentiation."""
+
+
+_MAY_FAIL = _MayFail()
+for _kind in ("lowerable", "control_flow_allowed", "remat_allowed", "custom_derivatives_allowed", "partial_eval_kept"):
+    getattr(jax_internals.effects, f"{_kind}_effects").add_type(_MayFail)
+
+fail_p = Primitive("fail_if")
+fail_p.multiple_results = True
+
+
+def fail_if(condition: Any, message: str, location: Location | None = None) -> None:
+    """End the call if any element of `condition` is true. The location defaults to the user's running line."""
+    fail_p.bind(jnp.any(condition), message=message, location=location or locations.here())
+
+
+def _raise_if(condition: Any, *, message: str, location: Location | None) -> list[Any]:
+    if condition:
+        raise RunError(message + (f"\n  at {location}" if location else ""))
+    return []
+
+
+def _in_python(condition: Any, **parameters: Any) -> list[Any]:
+    jax.debug.callback(functools.partial(_raise_if, **parameters), condition)
+    return []
+
+
+fail_p.def_impl(_raise_if)
+fail_p.def_effectful_abstract_eval(lambda *_, **__: ([], {_MAY_FAIL}))
+mlir.register_lowering(fail_p, mlir.lower_fun(_in_python, multiple_results=True))
+ad.primitive_jvps[fail_p] = lambda primals, _, **parameters: (fail_p.bind(*primals, **parameters), [])
+batching.primitive_batchers[fail_p] = lambda rows, _, **parameters: (fail_p.bind(jnp.any(rows[0]), **parameters), [])
+
+
+def _lowered(function: Any, context: Any, operands: Sequence[ir.Value]) -> Any:
+    return mlir.lower_fun(function, multiple_results=True)(context, *operands)
+
+
+def _checkify(context: Any, *operands: ir.Value, err_tree: Any, debug: bool) -> Any:
+    def checks(*leaves: Any) -> list[Any]:
+        error = jax.tree.unflatten(err_tree, leaves)
+        for code, structure in sorted(error._metadata.items()):
+            exception = jax.tree.unflatten(structure, [("?",) * 3] * structure.num_leaves)
+            message = getattr(exception, "fmt_string", None) or str(exception)
+            failed = [jnp.any(error._pred[kind] & (codes == code)) for kind, codes in error._code.items()]
+            fail_if(functools.reduce(jnp.logical_or, failed), message, users_line(exception.traceback_info))
+        return []
+
+    return [] if debug else _lowered(checks, context, operands)
+
+
+def _callback(context: Any, *operands: ir.Value, callback: Any, **_: Any) -> Any:
+    """`equinox.error_if` calls back to Python only once it has failed, with the number of its message."""
+    function = callback.callback_func
+    if getattr(function, "__module__", None) != "equinox._errors":
+        types = [mlir.aval_to_ir_type(kind) for kind in context.avals_out]
+        return stablehlo.CustomCallOp(types, operands, "xla_ffi_python_cpu_callback").results  # refused later
+    known = inspect.getclosurevars(function).nonlocals
+
+    def checks(*arguments: Any) -> list[Any]:
+        for number, message in enumerate(known["msgs"] if "stack" in known else ()):
+            if message:
+                fail_if(arguments[-1] == number, message, users_line(context.traceback))
+        return [jnp.zeros(kind.shape, kind.dtype) for kind in context.avals_out]
+
+    return _lowered(checks, context, operands)
+
+
+@contextmanager
+def as_status_codes() -> Iterator[list[Failure]]:
+    """Make StableHLO within this. It yields the checks that have been lowered, each with its code."""
+    failures: list[Failure] = []
+    codes: dict[tuple[str, Location | None], int] = {}
+
+    def lower(_: Any, condition: ir.Value, *, message: str, location: Location | None) -> list[ir.Value]:
+        if (message, location) not in codes:
+            codes[message, location] = FIRST_FAILURE - len(codes)
+            where = location and Location(Path(location.file).name, location.line)
+            failures.append(Failure(codes[message, location], message, where, location.text if location else ""))
+        code = stablehlo.constant(ir.DenseElementsAttr.get(np.array(codes[message, location], np.int32)))
+        call = stablehlo.CustomCallOp([], [condition, code], "barejax.call", has_side_effect=True)
+        settings = {"symbol": ir.StringAttr.get(FAILURE_SYMBOL), "by_value": ir.BoolAttr.get(True)}
+        call.attributes["mhlo.backend_config"] = ir.DictAttr.get(settings)
+        return []
+
+    rules = {fail_p: lower, jax_internals.check_p: _checkify, jax_internals.pure_callback_p: _callback}
+    with jax_internals.lowering_by(rules):
+        yield failures
