@@ -57,10 +57,17 @@ def _memref(buffer: ir.Buffer) -> str:
     return f"memref<{buffer.capacity}x{'i8' if buffer.dtype == dtypes.BOOL else ir.register_type(buffer.dtype)}>"
 
 
+def _aligned(name: str, operands: Sequence[_Name], result: str, alignment: int, *attributes: str) -> str:
+    """In the generic form, because the releases of MLIR spell an alignment in different ways."""
+    values, types = ", ".join(x.text for x in operands), ", ".join(x.type for x in operands)
+    return f'"{name}"({values}) {{{", ".join([f"alignment = {alignment}", *attributes])}}} : ({types}) -> {result}'
+
+
 def _table(table: ir.Buffer, type_: str) -> str:
     assert table.data is not None
-    contents = f'dense<"0x{table.data.tobytes().hex()}"> {{alignment = {max(table.dtype.itemsize, _WORD)}}}'
-    return f'memref.global "private" constant @{table.name} : {type_} = {contents}'
+    facts = f'sym_name = "{table.name}", sym_visibility = "private", constant, type = {type_}'
+    contents = f'initial_value = dense<"0x{table.data.tobytes().hex()}"> : {type_.replace("memref", "tensor")}'
+    return _aligned("memref.global", (), "()", max(table.dtype.itemsize, _WORD), facts, contents)
 
 
 def _literal(value: Scalar) -> str:
@@ -222,7 +229,8 @@ class _FunctionPrinter:
         return self._hoisted(value, type_, f"{view} to {type_}", value.location)
 
     def _local(self, buffer: ir.Buffer) -> _Name:
-        definition = f"memref.alloca() {{alignment = {self.module.alignment(buffer)}}} : {_memref(buffer)}"
+        no_operands = "operandSegmentSizes = array<i32: 0, 0>"
+        definition = _aligned("memref.alloca", (), _memref(buffer), self.module.alignment(buffer), no_operands)
         return self._hoisted(buffer, _memref(buffer), definition, buffer.location)
 
     def _line(self, text: str, location: Location | None) -> None:
@@ -301,34 +309,34 @@ class _FunctionPrinter:
         layout = "to offset: [0], sizes: [1], strides: [1]"
         return self._temporary(one, f"memref.reinterpret_cast {buffer} {layout} : {buffer.type} to {one}", location)
 
-    def _access_through(self, access: ir.Access, base: Scalar, offset: int, options: str) -> None:
-        value, location = access.value, access.location
-        pointer = self._temporary("!llvm.ptr", f"llvm.inttoptr {self.name(base)} : i32 to !llvm.ptr", location)
-        pointer = self._temporary(
-            "!llvm.ptr", f"llvm.getelementptr {pointer}[{offset}] : (!llvm.ptr) -> !llvm.ptr, i8", location
-        )
-        if access.is_store:
-            self._line(f"llvm.store {self.name(value)}, {pointer}{options} : {value.type}, !llvm.ptr", location)
-        else:
-            self._define(value, f"llvm.load {pointer}{options} : !llvm.ptr -> {value.type}", location)
-
-    def _access(self, access: ir.Access) -> None:
+    def _place(self, access: ir.Access) -> tuple[str, list[_Name]]:
+        """The dialect that makes an access, and the operands that say where."""
         value, buffer, location = access.value, self.name(access.buffer), access.location
-        itemsize, at = access.buffer.dtype.itemsize, access.index
-        steps = [at] if isinstance(at, int) else [at.constant, *at.terms.values()]
-        alignment = math.gcd(self.module.alignment(access.buffer), *(step * itemsize for step in steps))
-        options = f" {{alignment = {alignment}}}" if access.nbytes > itemsize else ""
         if access.through:
-            return self._access_through(access, *access.through, options)
+            base, offset = access.through
+            pointer = self._temporary("!llvm.ptr", f"llvm.inttoptr {self.name(base)} : i32 to !llvm.ptr", location)
+            moved = f"llvm.getelementptr {pointer}[{offset}] : (!llvm.ptr) -> !llvm.ptr, i8"
+            return "llvm", [self._temporary("!llvm.ptr", moved, location)]
         if access.address.constant is not None:
             index = self.index(int(access.address.constant))
         else:
             index = self._temporary("index", f"arith.index_cast {self.name(access.address)} : i32 to index", location)
-        if value.dtype.itemsize > itemsize:
+        if value.dtype.itemsize > access.buffer.dtype.itemsize:
             word = f"memref<1x{value.type}>"
             buffer = self._temporary(word, f"memref.view {buffer}[{index}][] : {buffer.type} to {word}", location)
             index = self.index(0)
-        dialect, types = ("memref", buffer.type) if value.lanes == 1 else ("vector", f"{buffer.type}, {value.type}")
-        if access.is_store:
-            return self._line(f"{dialect}.store {self.name(value)}, {buffer}[{index}]{options} : {types}", location)
-        return self._define(value, f"{dialect}.load {buffer}[{index}]{options} : {types}", location)
+        return "memref" if value.lanes == 1 else "vector", [buffer, index]
+
+    def _access(self, access: ir.Access) -> None:
+        value, itemsize, at = access.value, access.buffer.dtype.itemsize, access.index
+        dialect, place = self._place(access)
+        name = f"{dialect}.{'store' if access.is_store else 'load'}"
+        stored = [self.name(value)] if access.is_store else []
+        if dialect == "memref" and access.nbytes == itemsize:
+            text = f"{name} {''.join(f'{x}, ' for x in stored)}{place[0]}[{place[1]}] : {place[0].type}"
+        else:
+            steps = [at] if isinstance(at, int) else [at.constant, *at.terms.values()]
+            widest = self.module.alignment(access.buffer) if access.nbytes > itemsize else itemsize
+            alignment = math.gcd(widest, *(step * itemsize for step in steps))
+            text = _aligned(name, stored + place, "()" if access.is_store else value.type, alignment)
+        self._define(None if access.is_store else value, text, access.location)

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from barejax.codegen import mlir_text, upstream
+from barejax.codegen import mlir_text
+from barejax.codegen.llvm_ir import to_llvm_ir
 from barejax.errors import CompileError
 from barejax.graph.importer import import_module
 from barejax.locations import Location
@@ -64,6 +65,7 @@ def translate(
     one_workspace: bool = True,
     initial_state: Sequence[np.ndarray] = (),
     transform: Callable[[str, str], str] = lambda stage, text: text,
+    to_llvm: Callable[[str], str] = to_llvm_ir,
 ) -> Translation:
     """`transform` runs the user's passes on a stage's text. Without `one_workspace`, each buffer is a local array."""
     with _deep_recursion():
@@ -73,7 +75,7 @@ def translate(
             entry.define_init(builder, signature, initial_state)
         memory = plan_memory(builder.module.entries[0])
         loops = transform("loops", mlir_text.print_module(builder.module, memory, one_workspace))
-    llvm_ir = upstream.to_llvm_ir(transform("llvm", upstream.to_llvm_dialect(loops)))
+    llvm_ir = to_llvm(loops)
     arithmetic = [
         node for version in versions for node in version.graph.walk() if node.is_elementwise or node.op == "contract"
     ]

@@ -1,4 +1,4 @@
-"""From MLIR's loops to LLVM IR, by upstream's passes."""
+"""From MLIR's loops to LLVM IR by upstream's passes, for what a user's passes leave."""
 
 import tempfile
 from collections.abc import Sequence
@@ -7,7 +7,6 @@ from pathlib import Path
 from barejax.catalyst.program import run_catalyst
 from barejax.errors import CompileError
 
-# Indices are int32 until they reach an address, so LLVM narrows MLIR's 64-bit `index` at no cost.
 TO_LLVM_DIALECT = (
     "convert-linalg-to-loops",
     "lower-affine",

@@ -10,7 +10,7 @@ import numpy as np
 from barejax.backends import backend_of
 from barejax.codegen import llvm
 from barejax.codegen.translation import translate
-from barejax.driver.user_passes import Passes, run_passes
+from barejax.driver.user_passes import Passes, lowered_with, run_passes
 from barejax.locations import Location
 from barejax.loops.builder import Builder
 from barejax.loops.tuning import SIZE, SPEED, Tuning
@@ -57,6 +57,7 @@ def _generate(job: Job, passes: Passes) -> Generated:
         one_workspace=backend.caller_owns_memory,
         initial_state=job.initial_state if backend.caller_owns_memory else (),
         transform=lambda stage, text: run_passes(stage, text, passes),
+        to_llvm=lambda text: lowered_with(passes, text),
     )
     modules = [*job.modules, *backend.runtime_modules(job.signature)]
     linked = llvm.link(translation.llvm_ir, modules, target, [function.name for function in builder.module.entries])

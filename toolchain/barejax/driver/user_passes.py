@@ -7,9 +7,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, get_args
 
-from jaxlib.mlir import ir
+from jaxlib.mlir import ir, passmanager
+from jaxlib.mlir.dialects import stablehlo
 
-from barejax.catalyst.program import run_catalyst
+from barejax.catalyst.program import has_catalyst, needs_catalyst, run_catalyst
+from barejax.codegen import upstream
+from barejax.codegen.llvm_ir import Untranslatable, to_llvm_ir
 from barejax.errors import BarejaxError, CompileError, summary
 from barejax.locations import raised_at
 from barejax.support.jax_internals import make_ir_context
@@ -17,6 +20,7 @@ from barejax.support.jax_internals import make_ir_context
 Stage = Literal["stablehlo", "loops", "llvm"]
 STAGES = get_args(Stage)
 
+_RUNS_ON_FUNCTIONS = re.compile("unable to schedule pass|Can't add pass")
 _ENTRY_POINTS = {"dialect": b"mlirGetDialectPluginInfo", "pass": b"mlirGetPassPluginInfo"}
 
 
@@ -60,13 +64,30 @@ def run_passes(stage: str, mlir_text: str, passes: Passes) -> str:
     loads: list[str] = []
     for one in passes.get(stage, ()):
         if isinstance(one, PassPlugin):
+            needs_catalyst("a plug-in")
             loads += [flag for flag in _load_flags(Path(one.path).resolve()) if flag not in loads]
             mlir_text = _run_pipeline(stage, mlir_text, one.pipeline, loads)
+        elif isinstance(one, str) and not has_catalyst():
+            mlir_text = _run_in_jaxlib(stage, mlir_text, one)
         elif isinstance(one, str):
             mlir_text = _run_pipeline(stage, mlir_text, one, loads)
         else:
             mlir_text = _run_function(stage, mlir_text, one)
     return mlir_text
+
+
+def lowered_with(passes: Passes, loops: str) -> str:
+    """LLVM IR. Upstream's lowering takes over where the user's passes go beyond barejax's own."""
+    if passes.get("llvm"):
+        needs_catalyst("a pass at the stage 'llvm'")
+    else:
+        try:
+            return to_llvm_ir(loops)
+        except CompileError as error:  # jaxlib cannot parse every dialect
+            if not passes.get("loops"):
+                raise
+            needs_catalyst(f"lowering {error}" if isinstance(error, Untranslatable) else "what the passes left")
+    return upstream.to_llvm_ir(run_passes("llvm", upstream.to_llvm_dialect(loops), passes))
 
 
 def _load_flags(path: Path) -> list[str]:
@@ -78,15 +99,38 @@ def _load_flags(path: Path) -> list[str]:
     return flags
 
 
+def _nestings(stage: str, pipeline: str) -> tuple[str, str]:
+    """The pipeline on the module, and on each function."""
+    inner = pipeline[len("builtin.module(") : -1] if pipeline.startswith("builtin.module(") else pipeline
+    return f"builtin.module({inner})", f"builtin.module({'llvm' if stage == 'llvm' else 'func'}.func({inner}))"
+
+
+def _run_in_jaxlib(stage: str, text: str, pipeline: str) -> str:
+    stablehlo.register_stablehlo_passes()
+    with make_ir_context() as context:
+        context.allow_unregistered_dialects = True
+        for nested in _nestings(stage, pipeline):
+            module = ir.Module.parse(text)
+            try:
+                passmanager.PassManager.parse(nested).run(module.operation)
+                return module.operation.get_asm(enable_debug_info=True)
+            except (ValueError, ir.MLIRError) as error:
+                reason = str(error)
+            if not _RUNS_ON_FUNCTIONS.search(reason):
+                break
+    if "does not refer to a registered pass" in reason:
+        needs_catalyst(f"the pass {pipeline!r}, which jaxlib does not have,")
+    raise CompileError(f"the pass {pipeline!r} failed at the stage {stage!r}: {_first_error(reason)}")
+
+
 def _run_pipeline(stage: str, text: str, pipeline: str, loads: Sequence[str]) -> str:
     # The generic form can be read without the dialects that a plug-in brings.
     printing = ["--mlir-print-op-generic", "--mlir-print-debuginfo"]
     failure = f"the pass {pipeline!r} failed at the stage {stage!r}"
-    inner = pipeline[len("builtin.module(") : -1] if pipeline.startswith("builtin.module(") else pipeline
-    for nested in (inner, f"{'llvm' if stage == 'llvm' else 'func'}.func({inner})"):
-        arguments = ["--tool=opt", *loads, f"--pass-pipeline=builtin.module({nested})", *printing]
+    for nested in _nestings(stage, pipeline):
+        arguments = ["--tool=opt", *loads, f"--pass-pipeline={nested}", *printing]
         done = run_catalyst(arguments, text, f"the pass {pipeline!r} at the stage {stage!r}")
-        if not re.search("unable to schedule pass|Can't add pass", done.stderr):  # else it runs on functions
+        if not _RUNS_ON_FUNCTIONS.search(done.stderr):
             break
     if unloadable := re.search(r"Could not load library.*|Wrong API version.*", done.stderr):
         raise CompileError(f"{failure}: {unloadable[0]}\n  try: build the plug-in against Catalyst's own MLIR")
