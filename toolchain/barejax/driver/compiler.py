@@ -25,7 +25,7 @@ from barejax.quantum.drivers.choice import choose_driver
 from barejax.quantum.qnodes.session import capturing_qnodes
 from barejax.registry import Board, Target, find_board, find_target
 from barejax.registry.boards import FloatAbi
-from barejax.transforms import gradients
+from barejax.transforms import failures, gradients
 
 # Capture patches JAX, PennyLane and Catalyst while it lasts, and lowering raises Python's recursion limit.
 _ONE_AT_A_TIME = threading.RLock()
@@ -91,11 +91,13 @@ def _compile(source: Any, examples: Sequence[Any], target: Target, board: Board 
     with (
         bound_to_lax(),
         collect_c_sources() as c_sources,
+        failures.as_status_codes() as checks,
         gradients.differentiating(target, enzyme.differentiate, options.tape_bytes, bounds) as modules,
         capturing_qnodes(options.gates) as usage,
     ):
         captured = capture(source, examples, options)
         versions = tuple(replace(v, text=run_passes("stablehlo", v.text, passes)) for v in captured.versions)
+    captured = replace(captured, signature=replace(captured.signature, failures=tuple(checks)))
     if usage.qubits:
         captured = replace(captured, signature=replace(captured.signature, qubits=usage.qubits), flat_reference=None)
     driver = choose_driver(options.qpu, options.seed, usage, target, board)

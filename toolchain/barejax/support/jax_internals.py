@@ -1,13 +1,16 @@
 """All that barejax takes from JAX's private API, and all that differs between the releases that it supports."""
 
-from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 import jax
 import jax.experimental
 from jax import lax
 from jax._src import config, core, dtypes, effects, source_info_util
+from jax._src.callback import pure_callback_p
+from jax._src.checkify import check_p
 from jax._src.core import (
     InconclusiveDimensionOperation,
     closed_call_p,
@@ -28,6 +31,7 @@ from jaxlib.mlir import ir
 __all__ = [
     "DimensionExpression",
     "InconclusiveDimensionOperation",
+    "check_p",
     "closed_call_p",
     "config",
     "convert_constvars_jaxpr",
@@ -41,6 +45,7 @@ __all__ = [
     "jaxprs_in_params",
     "jit_from_info",
     "make_ir_context",
+    "pure_callback_p",
     "source_info_util",
     "trace_state_clean",
 ]
@@ -68,13 +73,26 @@ def scan_counts(params: Mapping[str, Any]) -> tuple[int, int]:
     return len(constants), len(carried)
 
 
+_own_rules: ContextVar[Any] = ContextVar("lowering_rules", default=None)
+
+
+@contextmanager
+def lowering_by(rules: Mapping[Primitive, Callable[..., Any]]) -> Iterator[None]:
+    """Within this, `stablehlo_module` uses these rules in place of JAX's. XLA's compilations do not."""
+    token = _own_rules.set(tuple(rules.items()))
+    try:
+        yield
+    finally:
+        _own_rules.reset(token)
+
+
 def stablehlo_module(traced: Any) -> ir.Module:
     """The result of `jax.jit(f).trace` with its constants inside, and with each operation at its own line."""
     # JAX caches the lowering of control flow, and then gives every operation in it the line of the loop.
-    added = {lax.cond_p, lax.while_p, lax.scan_p} - _mlir._uncacheable_primitives
+    added = {lax.cond_p, lax.while_p, lax.scan_p, pure_callback_p} - _mlir._uncacheable_primitives
     _mlir._uncacheable_primitives.update(added)
     try:
-        parameters = _mlir.LoweringParameters(hoist_constants_as_args=False)
+        parameters = _mlir.LoweringParameters(hoist_constants_as_args=False, override_lowering_rules=_own_rules.get())
         return traced.lower(lowering_platforms=("cpu",), _private_parameters=parameters).compiler_ir()
     finally:
         _mlir._uncacheable_primitives.difference_update(added)
