@@ -25,6 +25,7 @@ _CHOICES = {
     "precision": (None, *get_args(Precision)),
     "checks": (None, *get_args(Checks)),
     "quantize": (None, *get_args(Quantize)),
+    "count_saturation": (False, True),
     "strict": (False, True),
     "integer_ports": (False, True),
 }
@@ -64,7 +65,8 @@ class Options:
     quantize: Quantize | None = None
     integer_ports: bool = False
     fixed_point: int | None = None
-    calibration: Sequence[Any] | None = None
+    count_saturation: bool = False
+    calibration: Sequence[Any] | FilePath | None = None
     hls: Any = None
     qpu: Any = None
     seed: int | None = None
@@ -93,6 +95,8 @@ class Options:
         is_time = isinstance(self.deadline, numbers.Real) and not isinstance(self.deadline, bool)
         if self.deadline is not None and not (is_time and 0 < self.deadline < math.inf):
             raise CompileError(f"deadline is a time in seconds, such as 250e-6, not {self.deadline!r}")
+        if self.count_saturation and self.fixed_point is None:
+            raise CompileError("count_saturation is for fixed_point, which was not given")
         if self.calibration is not None and self.fixed_point is None and self.quantize is None:
             raise CompileError("calibration sets the ranges of fixed_point or quantize, and neither was given")
 

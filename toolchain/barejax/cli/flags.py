@@ -83,6 +83,7 @@ _GROUPS: dict[str, dict[str, dict[str, Any]]] = {
         "--quantize": _flag("a model's activations; default: int8", choices=("int8", "int16"), nargs="?", const="int8"),
         "--integer-ports": _flag("a quantised model takes and gives integers", action="store_true", default=None),
         "--fixed-point": _flag("the word length", "BITS", type=int),
+        "--count-saturation": _flag("count the values that saturate in fixed point", action="store_true", default=None),
         "--calibration": _flag("samples that set the ranges, given like --input", "FILE", **_MANY),
     },
     "FPGA": {

@@ -12,12 +12,13 @@ from barejax.backends.protocol import Order
 from barejax.catalyst import enzyme
 from barejax.catalyst.qjit import bound_to_lax
 from barejax.codegen import isolation
+from barejax.deploy.firmware.prototypes import read_prototype
 from barejax.driver.generation import Job, choose_tuning, generate
 from barejax.driver.program import Program
 from barejax.driver.stages import Stages
 from barejax.driver.user_passes import Pass, Stage, check_passes, run_passes
 from barejax.errors import BarejaxWarning, CompileError
-from barejax.frontends.c_functions import collect_c_sources
+from barejax.frontends.c_functions import CSources, collecting
 from barejax.frontends.sources import capture
 from barejax.locations import Location
 from barejax.options import Checks, FilePath, Goal, Options, Precision, Quantize
@@ -58,7 +59,8 @@ def compile(
     quantize: Quantize | None = None,
     integer_ports: bool = False,
     fixed_point: int | None = None,
-    calibration: Sequence[object] | None = None,
+    count_saturation: bool = False,
+    calibration: Sequence[object] | FilePath | None = None,
     hls: HlsOptions | None = None,
     qpu: object = None,
     seed: int | None = None,
@@ -76,7 +78,7 @@ def compile(
     chosen_board = None if board is None else find_board(board)
     target = "host" if target is None and board is None else target
     machine = find_target(target, cpu=cpu, float_abi=float_abi, board=chosen_board)
-    if settings.hls is not None and backend_of(machine).caller_owns_memory:
+    if settings.hls is not None and not machine.is_fpga:
         raise CompileError(f"hls is for an FPGA target, not for {machine.name}")
     if not isinstance(settings.hls, HlsOptions | None):
         raise CompileError(f"hls is a barejax.HlsOptions, not {settings.hls!r}")
@@ -88,9 +90,10 @@ def compile(
 def _compile(source: Any, examples: Sequence[Any], target: Target, board: Board | None, options: Options) -> Program:
     passes = check_passes(options.passes)
     bounds = {dimension.name: dimension.bound for dimension in options.dimensions}
+    c_sources = CSources(options.read_c_sources(), lambda name, text: read_prototype(name, text, target))
     with (
         bound_to_lax(),
-        collect_c_sources() as c_sources,
+        collecting(c_sources),
         failures.as_status_codes() as checks,
         gradients.differentiating(target, enzyme.differentiate, options.tape_bytes, bounds) as modules,
         capturing_qnodes(options.gates) as usage,
@@ -108,7 +111,7 @@ def _compile(source: Any, examples: Sequence[Any], target: Target, board: Board 
     _warn_of_float64(generated.float64_lines, target)
 
     backend = backend_of(target)
-    order = Order(captured, options, board, c_sources | options.read_c_sources())
+    order = Order(captured, options, board, c_sources.files)
     library = backend.deliver(generated.lowered, generated.code, order)
     stages = {
         "stablehlo": lambda: "\n// -----\n".join(version.text for version in versions),

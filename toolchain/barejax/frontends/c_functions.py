@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import os
 import re
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -19,23 +20,74 @@ from jax.interpreters import ad, batching, mlir
 from jaxlib.mlir import ir
 from jaxlib.mlir.dialects import stablehlo
 
-from barejax.errors import CompileError
+from barejax.errors import BarejaxWarning, CompileError
+from barejax.frontends.c_prototypes import ArrayType, Convention, Prototype, convention_of
 from barejax.support.jax_internals import ffi_effect, source_info_util
+from barejax.support.mlir import tensor_type
 from barejax.transforms.jaxprs import row_by_row
 
 source_info_util.register_exclusion(__file__)
 
-_sources: ContextVar[dict[str, str] | None] = ContextVar("c_sources", default=None)
+
+@dataclass
+class CSources:
+    """The C of the program that is being compiled."""
+
+    files: dict[str, str]  # name to text
+    read_prototype: Callable[[str, str], Prototype | None]  # from a function's name and some C
+    calls: list[tuple[CFunction, list[ArrayType], list[ArrayType], Convention]] = field(default_factory=list)
+
+    def prototypes(self, function: CFunction) -> list[Prototype]:
+        stated = [f"{function.prototype};"] if function.prototype else []
+        found = [self.read_prototype(function.name, text) for text in [*stated, *self.files.values()]]
+        if stated and not found[0]:
+            raise CompileError(f"prototype={function.prototype!r} does not declare {function.name} in standard types")
+        return [prototype for prototype in found if prototype]
+
+    def check(self) -> None:
+        """A function may be defined in a file that a later call brought."""
+        for function, operands, results, used in self.calls:
+            prototypes = self.prototypes(function)
+            if function.file and not prototypes:
+                message = f"the prototype of {function.name} cannot be read from {function.file[0]}, and is not checked"
+                warnings.warn(f"{message}\n  try: state it with prototype=", BarejaxWarning, stacklevel=2)
+            for prototype in prototypes:
+                if convention_of(prototype, operands, results) != used:
+                    raise CompileError(
+                        f"{function.name} is called in another way than its C declares: {prototype.text}\n"
+                        f"  try: prototype={prototype.text!r}"
+                    )
+
+
+_sources: ContextVar[CSources | None] = ContextVar("c_sources", default=None)
 
 
 @contextmanager
-def collect_c_sources() -> Iterator[dict[str, str]]:
-    """Lower and run passes within this. It yields the text of the C files that the program needs, by name."""
-    token = _sources.set(found := {})  # type: ignore[var-annotated]
+def collecting(sources: CSources) -> Iterator[None]:
+    """Lower and run passes within this, and `sources` gains the files that the program needs."""
+    token = _sources.set(sources)
     try:
-        yield found
+        yield
     finally:
         _sources.reset(token)
+    sources.check()
+
+
+def _converted(value: ir.Value, dtype: np.dtype) -> ir.Value:
+    return stablehlo.convert(ir.RankedTensorType.get((), mlir.dtype_to_ir_type(dtype)), value)
+
+
+def _in_register(dtype: np.dtype) -> np.dtype:
+    """Every ABI here passes and returns a narrow integer in a whole register."""
+    return dtype if dtype.itemsize >= 4 else np.dtype(np.int32)
+
+
+def _passed(operand: ir.Value, by_value: np.dtype | None) -> ir.Value:
+    """Every operand of rank 0 goes by value."""
+    if by_value is not None:
+        return _converted(_converted(operand, by_value), _in_register(by_value))
+    type_ = ir.RankedTensorType(operand.type)
+    return operand if type_.rank else stablehlo.reshape(ir.RankedTensorType.get((1,), type_.element_type), operand)
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +98,7 @@ class CFunction:
     reference: Callable[..., Any] | None
     file: tuple[str, str] | None  # its name and its text
     side_effects: bool
+    prototype: str | None
 
     def __call__(self, *arguments: Any) -> Any:
         reference = self.reference
@@ -71,12 +124,30 @@ class CFunction:
         operation.erase()
 
     def _emit(self, operands: Sequence[ir.Value], types: Sequence[ir.Type]) -> Sequence[ir.Value]:
-        sources = _sources.get()
-        if self.file and sources is not None and sources.setdefault(*self.file) != self.file[1]:
+        sources = _sources.get() or CSources({}, lambda *_: None)
+        if self.file and sources.files.setdefault(*self.file) != self.file[1]:
             raise CompileError(f"two different C files are named {self.file[0]}")
+        given, wanted = [tensor_type(x.type) for x in operands], list(map(tensor_type, types))
+        prototypes = sources.prototypes(self)
+        convention = convention_of(prototypes[0], given, wanted) if prototypes else Convention()
+        sources.calls.append((self, given, wanted, convention))
+
+        by_value, returned = dict(convention.by_value), convention.returned
+        operands = [_passed(x, by_value.get(i)) for i, x in enumerate(operands)] if by_value else operands
+        if returned is not None:
+            types = [ir.RankedTensorType.get((), mlir.dtype_to_ir_type(_in_register(returned))), *types[1:]]
         call = stablehlo.CustomCallOp(types, operands, "barejax.call", has_side_effect=self.side_effects)
-        call.attributes["mhlo.backend_config"] = ir.DictAttr.get({"symbol": ir.StringAttr.get(self.name)})
-        return list(call.results)
+        flags = {"by_value": by_value, "returns_value": returned is not None, "no_status": not convention.has_status}
+        call.attributes["mhlo.backend_config"] = ir.DictAttr.get(
+            {"symbol": ir.StringAttr.get(self.name)} | {flag: ir.BoolAttr.get(True) for flag in flags if flags[flag]}
+        )
+        if returned is None:
+            return list(call.results)
+        first, *others = call.results
+        return [
+            _converted(_converted(first, np.dtype(np.uint8) if returned.kind == "b" else returned), wanted[0][0]),
+            *others,
+        ]
 
 
 def c_function(
@@ -85,12 +156,14 @@ def c_function(
     *,
     source: str | os.PathLike[str] | None = None,
     code: str | None = None,
+    prototype: str | None = None,
     side_effects: bool = False,
 ) -> CFunction:
     """Declare `int32_t name(const T *argument..., T *result...)`, which returns 0, or a negative code to fail.
 
     `reference` is the same function in JAX. `source` is the C file that defines it, or `code` its text; with
-    neither, you link it yourself. A function with `side_effects` is called in order, even if its results are unused.
+    neither, you link it yourself. If that C, or `prototype`, takes scalars by value or returns the first result, it is
+    called so. A function with `side_effects` is called in order, even if its results are unused.
     """
     if not isinstance(name, str) or not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
         raise CompileError(f"{name!r} is not the name of a C function")
@@ -106,7 +179,7 @@ def c_function(
             hint = "\n  try: code= for the text itself" if "(" in str(source) else ""
             reason = getattr(error, "strerror", error)
             raise CompileError(f"cannot read the source of {name}: {reason}: {str(source)[:200]!r}{hint}") from None
-    return CFunction(name, reference, file, side_effects)
+    return CFunction(name, reference, file, side_effects, prototype)
 
 
 _call_p = Primitive("c_function")

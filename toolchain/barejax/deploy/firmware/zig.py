@@ -44,17 +44,21 @@ def zig_version() -> str:
 
 
 def run_zig(
-    arguments: Sequence[str | Path], cwd: Path | None = None, environment: Mapping[str, str] | None = None
+    arguments: Sequence[str | Path],
+    cwd: Path | None = None,
+    environment: Mapping[str, str] | None = None,
+    text: str = "",
+    may_fail: bool = False,
 ) -> str:
-    """Run one of zig's commands, such as `cc`, `clang`, `ld.lld` or `ar`, and return what it prints."""
+    """Run one of zig's commands, such as `cc`, `clang`, `ld.lld` or `ar`, on `text`, and return what it prints."""
     try:
         done = subprocess.run(
             [zig_folder() / "zig", *arguments],
             cwd=cwd,
             env={**os.environ, "NO_COLOR": "1", "ZIG_GLOBAL_CACHE_DIR": str(zig_cache_folder()), **(environment or {})},
-            stdin=subprocess.DEVNULL,
+            input=text,
             capture_output=True,
-            text=True,
+            encoding="utf-8",
             errors="replace",
             timeout=_TIMEOUT_SECONDS,
         )
@@ -62,7 +66,7 @@ def run_zig(
         raise CompileError(f"`zig {arguments[0]}` did not finish in {_TIMEOUT_SECONDS} s") from None
     except OSError as error:
         raise CompileError(f"cannot run {zig_folder() / 'zig'}: {error.strerror}") from None
-    if done.returncode:
+    if done.returncode and not may_fail:
         shown = "\n  ".join(done.stderr.strip().splitlines()[:_LINES_SHOWN])
         raise ToolError(f"the C toolchain failed:\n  {shown}", done.stderr)
     return done.stdout
