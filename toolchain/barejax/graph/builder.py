@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from barejax.graph import folding, rewrites
+from barejax.graph import folding
 from barejax.graph.ir import Node, Region, Value, apply_map, axes, compact
-from barejax.graph.schedule import schedule
 from barejax.locations import Location
 from barejax.support import affine, dtypes
 from barejax.support.affine import Index
 
 Type = tuple[np.dtype, Sequence[Index]]
 _PREDICATES = {"eq", "ne", "lt", "le", "gt", "ge", "is_finite"}
+_ON_BOOLS = {"add": "or", "maximum": "or", "multiply": "and", "minimum": "and", "subtract": "xor"}
 
 
 class GraphBuilder:
@@ -26,12 +26,14 @@ class GraphBuilder:
         self._constants: dict[Hashable, Value] = {}
 
     def region(self, types: Sequence[Type], body: Callable[..., Sequence[Value]]) -> Region:
-        arguments = tuple(Value(dtype, tuple(shape)) for dtype, shape in types)
+        return self.region_of(tuple(Value(dtype, tuple(shape)) for dtype, shape in types), body)
+
+    def region_of(self, arguments: tuple[Value, ...], body: Callable[..., Sequence[Value]]) -> Region:
         saved = self._nodes, self.location
         self._nodes = []
         self._scopes.append({})
         results = tuple(body(*arguments))
-        region = Region(arguments, schedule(self._nodes, results), results)
+        region = Region(arguments, _needed(self._nodes, results), results)
         self._scopes.pop()
         self._nodes, self.location = saved
         return region
@@ -46,34 +48,44 @@ class GraphBuilder:
         **attributes: Any,
     ) -> tuple[Value, ...]:
         shapes = tuple((dtype, tuple(shape)) for dtype, shape in types)
-        key = (op, tuple(operands), shapes, tuple(regions), tuple(attributes.items()))
         has_effects = has_effects or any(node.has_effects for region in regions for node in region.nodes)
-        if not has_effects:
-            if all(0 in shape for _, shape in shapes):
-                return tuple(self.empty(dtype, shape) for dtype, shape in shapes)
-            for scope in reversed(self._scopes):
-                if key in scope:
-                    return scope[key]
+        if not has_effects and all(0 in shape for _, shape in shapes):
+            return tuple(self.empty(dtype, shape) for dtype, shape in shapes)
         node = Node(op, tuple(operands), attributes, tuple(regions), self.location, has_effects=has_effects)
         node.results = tuple(Value(dtype, shape, node) for dtype, shape in shapes)
         known = all(x.constant is not None or x.node is not None and x.node.is_foldable for x in operands)
         node.is_foldable = known and folding.can_fold(node)
-        if node.is_foldable and (folding.is_costly(node) or all(x.constant is not None for x in operands)):
+        return self.append(node)
+
+    def append(self, node: Node) -> tuple[Value, ...]:
+        """The results of the node, or of an equal one that is already there, or the constant that it comes to."""
+        if node.has_effects:
+            self._nodes.append(node)
+            return node.results
+        types = tuple((x.dtype, x.shape) for x in node.results)
+        key = (node.op, node.operands, types, node.regions, tuple(node.attributes.items()))
+        for scope in reversed(self._scopes):
+            if key in scope:
+                return scope[key]
+        if node.is_foldable and (folding.is_costly(node) or all(x.constant is not None for x in node.operands)):
             array = folding.fold(node.result, folding.COSTLY_GROWTH if folding.is_costly(node) else folding.FREE_GROWTH)
             if array is not None:
                 return (self.constant(array),)
         self._nodes.append(node)
-        if not has_effects:
-            self._scopes[-1][key] = node.results
+        self._scopes[-1][key] = node.results
         return node.results
 
     # Sources
 
     def constant(self, array: Any, dtype: np.dtype | None = None) -> Value:
         array = np.asarray(array, dtype)
-        distinct = compact(array)
-        key = (array.dtype, array.shape, distinct.shape, distinct.tobytes())
-        return self._constants.setdefault(key, Value(array.dtype, array.shape, constant=array))
+        return self.intern(Value(array.dtype, array.shape, constant=array))
+
+    def intern(self, value: Value) -> Value:
+        """The one value for all constants that are equal to this one."""
+        assert value.constant is not None
+        distinct = compact(value.constant)
+        return self._constants.setdefault((value.dtype, value.shape, distinct.shape, distinct.tobytes()), value)
 
     def empty(self, dtype: np.dtype, shape: Sequence[Index]) -> Value:
         return self.constant(np.zeros([affine.high(extent) for extent in shape], dtype))
@@ -99,8 +111,8 @@ class GraphBuilder:
         values = [x if isinstance(x, Value) else self.full((), x, operand_type) for x in operands]
         values = [x if len(x.shape) == len(shape) else self.broadcast(x, shape) for x in values]
         dtype = dtype or (dtypes.BOOL if op in _PREDICATES else operand_type)
-        simpler = rewrites.simplify(self, op, values, dtype)
-        return simpler or self.node(op, values, [(dtype, shape)], **attributes)[0]
+        op = _ON_BOOLS.get(op, op) if dtype == dtypes.BOOL else op
+        return self.node(op, values, [(dtype, shape)], **attributes)[0]
 
     def convert(self, x: Value, dtype: np.dtype) -> Value:
         return x if x.dtype == dtype else self.apply("convert", x, dtype=dtype)
@@ -158,8 +170,7 @@ class GraphBuilder:
         pieces = [piece for piece in pieces if piece.shape[dimension] != 0] or pieces[:1]
         if len(pieces) == 1:
             return pieces[0]
-        rejoined = rewrites.rejoin(self, pieces, dimension, shape)
-        return rejoined or self.node("concatenate", pieces, [(pieces[0].dtype, shape)], dimension=dimension)[0]
+        return self.node("concatenate", pieces, [(pieces[0].dtype, shape)], dimension=dimension)[0]
 
     def stack(self, pieces: Sequence[Value]) -> Value:
         """Join along a new last axis."""
@@ -206,6 +217,15 @@ class GraphBuilder:
         operands = [*targets, self.broadcast(valid, updates[0].shape), *offsets.values(), *updates]
         types, regions = [(x.dtype, x.shape) for x in targets], [combine] if combine else []
         return self.node("scatter", operands, types, regions, index=index, dimensions=tuple(offsets))
+
+
+def _needed(nodes: Sequence[Node], results: Sequence[Value]) -> list[Node]:
+    wanted, kept = {x.node for x in results}, []
+    for node in reversed(nodes):
+        if node in wanted or node.has_effects:
+            kept.append(node)
+            wanted.update(x.node for x in node.inputs)
+    return kept[::-1]
 
 
 def _absorb_uniform(index: Sequence[Index], offsets: dict[int, Value]) -> tuple[tuple[Index, ...], dict[int, Value]]:

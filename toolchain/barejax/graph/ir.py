@@ -93,12 +93,23 @@ class Node:
 
 
 @dataclass(eq=False)
+class Step:
+    """One loop nest, or one piece of straight-line code, that computes the results of `roots`."""
+
+    roots: list[Node]
+    straight: bool = False
+    contraction: Node | None = None  # the roots are computed from each of its sums
+    kept: bool = False  # it computes a result of the region, which ends up in memory
+
+
+@dataclass(eq=False)
 class Region:
     """Nodes in an order in which they can run. They may use the values of enclosing regions."""
 
     arguments: tuple[Value, ...]
     nodes: list[Node] = field(default_factory=list)
     results: tuple[Value, ...] = ()
+    steps: list[Step] | None = None  # after fusion. A node that is the root of none is computed where it is read
 
     @functools.cached_property
     def captures(self) -> tuple[Value, ...]:
@@ -111,6 +122,12 @@ class Region:
             yield node
             for region in node.regions:
                 yield from region.walk()
+
+    def regions(self) -> Iterator[Region]:
+        """This region and all within it."""
+        yield self
+        for node in self.walk():
+            yield from node.regions
 
 
 @functools.cache
@@ -145,6 +162,11 @@ def repeats(index: Sequence[Index], shape: Sequence[Index], source: Value) -> bo
     used = {symbol for part in index for symbol in affine.symbols(part)}
     ignored = any(affine.high(extent) > 1 and symbol not in used for symbol, extent in zip(axis_symbols(shape), shape))
     return ignored or affine.high(affine.size(shape)) > affine.high(source.size)
+
+
+def updated_in_place(node: Node) -> tuple[Value, ...]:
+    """The operands whose memory the node takes over, if nothing needs them afterwards."""
+    return node.operands[: len(node.results)] if node.op in ("scatter", "while", "sort") else ()
 
 
 def compact(array: np.ndarray) -> np.ndarray:

@@ -2,8 +2,10 @@
 
 from collections.abc import Callable, Sequence
 
-from barejax.graph.ir import Node, Region, Value
-from barejax.loops import calls, control, elements, fusion, nests, reductions, scatter, sorting
+from barejax.graph.ir import Node, Region, Step, Value
+from barejax.graph.passes import run_passes
+from barejax.graph.settings import Settings
+from barejax.loops import calls, control, elements, mathlib, nests, reductions, scatter, sorting
 from barejax.loops.builder import Builder, Variable
 from barejax.loops.context import Context
 from barejax.loops.ir import Buffer
@@ -26,22 +28,29 @@ _OWN_LOOPS: dict[str, Callable[[Context, Node, bool], Sequence[Tensor]]] = {
 }
 
 
+def settings_of(builder: Builder) -> Settings:
+    """For the passes over a graph that this builder will lower."""
+    tuning = builder.tuning
+    limits = tuning.tiny, tuning.small, tuning.straight_terms, tuning.kernels, tuning.unroll > 1
+    return Settings(builder.target, *limits, builder.strict, mathlib.FUNCTIONS)
+
+
 class Emitter:
     def __init__(self, builder: Builder, status: Variable | None = None, qpu: Buffer | None = None) -> None:
         self.builder, self.status, self.qpu = builder, status, qpu
         self._kept: dict[Value, Tensor] = {}
         self._fused: dict[Value, Tensor] = {}  # valid for one step: a root of it is computed now and kept later
-        self._plans: dict[Region, list[fusion.Step]] = {}
 
     def region(self, region: Region, arguments: Sequence[Tensor]) -> list[Tensor]:
-        if region not in self._plans:
-            self._plans[region] = fusion.plan(region, self.builder.tuning)
+        if region.steps is None:
+            region = run_passes(region, settings_of(self.builder))
+        assert region.steps is not None
         for node in region.nodes:  # a region may be emitted more than once
             for value in node.results:
                 self._kept.pop(value, None)
         self._kept.update(zip(region.arguments, arguments, strict=True))
         saved = self._fused, self.builder.location
-        for step in self._plans[region]:
+        for step in region.steps:
             self._fused, self.builder.location = {}, (step.contraction or step.roots[0]).location
             results = [value for root in step.roots for value in root.results]
             self._kept.update(zip(results, self._step(step), strict=True))
@@ -73,7 +82,7 @@ class Emitter:
     def operands(self, node: Node) -> list[Tensor]:
         return [self.tensor(value) for value in node.operands]
 
-    def _step(self, step: fusion.Step) -> Sequence[Tensor]:
+    def _step(self, step: Step) -> Sequence[Tensor]:
         root = step.roots[0]
         if step.contraction:
             return self._contraction(step, step.contraction)
@@ -90,7 +99,7 @@ class Emitter:
                 nests.write(_in_shape(places[0].shape, places, tensors), all(map(nests.is_straight, tensors)))
         return places
 
-    def _contraction(self, step: fusion.Step, node: Node) -> Sequence[Tensor]:
+    def _contraction(self, step: Step, node: Node) -> Sequence[Tensor]:
         """The roots are computed from each sum while it is still in a register."""
         builder, shape = self.builder, node.result.shape
         contraction = Contraction.of(node, self.operands(node))

@@ -20,7 +20,7 @@ def _call(name: str, operands: Sequence[Scalar], dtype: np.dtype = I32, lanes: i
 def saturating_cast(x: Scalar, dtype: np.dtype) -> Scalar:
     """Arm's conversion to 32 bits saturates, and gives 0 for NaN."""
     least, greatest = dtypes.limits(dtype)
-    wide = _call("fptoui.sat" if dtype == U32 else "fptosi.sat", [x], U32 if dtype == U32 else I32, x.lanes)
+    wide = _call("fptoui.sat" if dtype == U32 else "fptosi.sat", [x.fenced()], U32 if dtype == U32 else I32, x.lanes)
     return wide.maximum(least).minimum(greatest).astype(dtype)
 
 

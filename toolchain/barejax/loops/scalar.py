@@ -155,6 +155,12 @@ class Scalar:
     def _apply(self, name: Name, within: Range | None = None) -> Scalar:
         return self.builder.op(Operator(name), (self,), self.dtype, within)
 
+    def fenced(self) -> Scalar:
+        """For Helium, LLVM merges a conversion with a scaling by a power of two, and may then fail to encode it."""
+        if self.lanes == 1 or self.constant is not None:
+            return self
+        return self.builder.op(Operator("llvm.call_intrinsic", intrinsic="llvm.arithmetic.fence"), (self,), self.dtype)
+
     def astype(self, dtype: Any) -> Scalar:
         """C's conversion between bool (as a source), integers, float32 and float64."""
         dtype = np.dtype(dtype)
@@ -166,9 +172,9 @@ class Scalar:
         extends, sign = dtypes.bits(dtype) > dtypes.bits(self.dtype), "s" if self.dtype.kind == "i" else "u"
         if self.dtype.kind == "f":
             name = ("extf" if extends else "truncf") if dtype.kind == "f" else "fpto" + "us"[dtype.kind == "i"] + "i"
-            return self._cast(name, dtype)
+            return self.fenced()._cast(name, dtype)
         if dtype.kind == "f":
-            return self._cast(f"{sign}itofp", dtype)
+            return self._cast(f"{sign}itofp", dtype).fenced()
         same = dtypes.bits(dtype) == dtypes.bits(self.dtype)
         return self._cast(f"ext{sign}i" if extends else "bitcast" if same else "trunci", dtype, (self.low, self.high))
 

@@ -7,6 +7,7 @@ result, and returns an int32. A negative one ends the program with that code.
 | qpu | the program's QPU is passed first |
 | by_value | operands of rank 0 are passed as they are, not by pointer |
 | returns_value | the first result is the function's return value, and has no pointer |
+| no_status | what the function returns, if anything, is no code, and may have any type |
 """
 
 import re
@@ -43,7 +44,9 @@ def _call(op: Op) -> list[Parts]:
     if any(None in shape for _, shape in op.types):
         raise CompileError(f"{op['symbol']} returns an array of a bounded size: use variants= for it", graph.location)
     types = [(dtypes.real_part(t), shape + (2,) * (t.kind == "c")) for t, shape in op.types if t is not None]
-    flags: dict[str, Any] = {name: bool(op.get(name, False)) for name in ("qpu", "by_value", "returns_value")}
+    flags: dict[str, Any] = {
+        name: bool(op.get(name, False)) for name in ("qpu", "by_value", "returns_value", "no_status")
+    }
     effects = bool(op.get("has_side_effect", False))
     results = iter(graph.node("call", operands, types, has_effects=effects, symbol=op["symbol"], **flags))
     return [

@@ -1,28 +1,26 @@
-"""Exact identities that the graph builder applies to each new node."""
-
-from __future__ import annotations
-
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+"""Exact identities of elementwise operations."""
 
 import numpy as np
 
-from barejax.graph.ir import Value, apply_map, axes
-from barejax.support import affine, dtypes
-from barejax.support.affine import Index
-
-if TYPE_CHECKING:
-    from barejax.graph.builder import GraphBuilder
+from barejax.graph.builder import GraphBuilder
+from barejax.graph.ir import Node, Region, Value
+from barejax.graph.rewriting import rewrite
+from barejax.graph.settings import Settings
+from barejax.support import dtypes
 
 _COMMUTATIVE = {"add", "multiply", "maximum", "minimum", "and", "or", "xor"}
-_ON_BOOLS = {"add": "or", "maximum": "or", "multiply": "and", "minimum": "and", "subtract": "xor"}
 
 
-def simplify(graph: GraphBuilder, op: str, operands: Sequence[Value], dtype: np.dtype) -> Value | None:
+def simplify(region: Region, settings: Settings) -> Region:
+    return rewrite(region, _simpler, again=True)
+
+
+def _simpler(graph: GraphBuilder, node: Node) -> Value | None:
     """A cheaper or more regular form of an elementwise operation, if there is one."""
+    if not node.is_elementwise or all(x.constant is not None for x in node.operands):
+        return None
+    op, operands, dtype = node.op, node.operands, node.result.dtype
     a, b = operands[0], operands[-1]
-    if dtype == dtypes.BOOL and op in _ON_BOOLS:
-        return graph.apply(_ON_BOOLS[op], a, b)
     if op in _COMMUTATIVE and a.constant is not None and b.constant is None:
         return graph.apply(op, b, a)
     if op == "select" and a.uniform is not None:
@@ -35,11 +33,7 @@ def simplify(graph: GraphBuilder, op: str, operands: Sequence[Value], dtype: np.
         return a
     if op == "divide" and dtype.kind == "f" and dtype not in dtypes.HALVES and b.constant is not None:
         # XLA does the same, so this gives jax.jit's last bit.
-        return (
-            None
-            if a.constant is not None
-            else graph.apply("multiply", a, graph.node(op, (graph.full(b.shape, 1, dtype), b), [(dtype, b.shape)])[0])
-        )
+        return graph.apply("multiply", a, graph.apply("divide", graph.full(b.shape, 1, dtype), b))
     if op == "power" and dtypes.is_float(dtype) and b.uniform is not None and b.uniform == 2:
         return graph.apply("multiply", a, a)
     if dtypes.is_integer(dtype) and len(operands) == 2 and a.constant is None and b.constant is not None:
@@ -72,20 +66,3 @@ def _with_integer_constant(graph: GraphBuilder, op: str, x: Value, constant: Val
             shifted = graph.apply(x.op, *x.node.operands, **{**x.node.attributes, "away": False})
             return graph.apply(op, shifted, constant)
     return None
-
-
-def rejoin(graph: GraphBuilder, pieces: Sequence[Value], dimension: int, shape: Sequence[Index]) -> Value | None:
-    """One view for a concatenation of evenly spaced views of one tensor, such as the parts of a complex number."""
-    views = [piece.node for piece in pieces if piece.node and piece.op == "view" and piece.shape[dimension] == 1]
-    if len(views) != len(pieces) or any(view.operands != views[0].operands for view in views):
-        return None
-    source = views[0].operands[0]
-    starts = [affine.flatten(view["index"], source.shape) for view in views]
-    step = starts[1] - starts[0]
-    if not isinstance(step, int) or any(start != starts[0] + step * i for i, start in enumerate(starts)):
-        return None
-    position = list(axes(shape))
-    along, position[dimension] = position[dimension], 0
-    (first,) = apply_map(starts[:1], pieces[0].shape, position)
-    flat = affine.assume(first + along * step, 0, affine.high(source.size) - 1)
-    return graph.view(source, shape, affine.unflatten(flat, source.shape))

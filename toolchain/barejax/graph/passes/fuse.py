@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import NamedTuple
 
-from barejax.graph.ir import Node, Region, Value, keeps_order, repeats
-from barejax.graph.schedule import updated_in_place
-from barejax.loops import mathlib
-from barejax.loops.tuning import Tuning
+from barejax.graph import ir
+from barejax.graph.ir import Node, Region, Value, keeps_order, repeats, updated_in_place
+from barejax.graph.settings import Settings
 from barejax.support import affine
 
 _MOST_NODES = 400  # in one loop body; it also bounds the depth of recursion
@@ -17,17 +16,13 @@ _MOST_ROOTS = 6
 _BY_ELEMENT = ("view", "index", "gather", "pad")
 
 
-@dataclass(eq=False)
-class Step:
-    """One loop nest, or one piece of straight-line code, that computes the results of `roots`."""
+@dataclass(eq=False, kw_only=True)
+class Step(ir.Step):
+    """A step while it is being planned."""
 
     position: int
-    roots: list[Node] = field(default_factory=list)
-    straight: bool = False
     shared: bool = False  # a loop over elements, which other roots and one contraction can join
-    contraction: Node | None = None
     promised: Node | None = None  # the contraction that may join
-    kept: bool = False  # it computes a result of the region, which ends up in memory
     nodes: int = 1
     is_costly: bool = False  # it calls the math library, which is too much code to repeat for each sum of a tile
     merged_into: Step | None = None
@@ -47,9 +42,10 @@ def is_by_element(node: Node) -> bool:
     return node.is_elementwise or node.op in _BY_ELEMENT
 
 
-def plan(region: Region, tuning: Tuning) -> list[Step]:
-    """The steps in order. A node that is the root of none is computed inside those that read it."""
-    return _Planner(region, tuning).steps()
+def fuse(region: Region, settings: Settings) -> Region:
+    for inner in region.regions():
+        inner.steps = [*_Planner(inner, settings).steps()]
+    return region
 
 
 def _size(value: Value) -> float:
@@ -62,14 +58,14 @@ def _terms(node: Node) -> float:
 
 
 class _Planner:
-    def __init__(self, region: Region, tuning: Tuning) -> None:
-        self.region, self.tuning = region, tuning
+    def __init__(self, region: Region, settings: Settings) -> None:
+        self.region, self.limits, self.library = region, settings, settings.library
         self.uses: dict[Value, set[Use]] = defaultdict(set)
         self.updated_at = {x: i for i, node in enumerate(region.nodes) for x in updated_in_place(node)}
         self.narrowings = self._narrowings()
 
     def steps(self) -> list[Step]:
-        end = Step(len(self.region.nodes))
+        end = Step([], position=len(self.region.nodes))
         for i, value in enumerate(self.region.results):
             self.uses[value].add(Use(end, (i,), kept=True))
         steps = []
@@ -79,10 +75,11 @@ class _Planner:
             if inherited is None:
                 straight = self._is_straight(node, uses)
                 shared = not straight and (node.is_elementwise or node.op == "gather")
-                steps.append(Step(position, [node], straight, shared, node if node.op == "contract" else None))
+                contraction = node if node.op == "contract" else None
+                steps.append(Step([node], straight, contraction, position=position, shared=shared))
                 steps[-1].kept = any(use.kept for use in uses)
                 inherited = {Use(steps[-1])}
-            for use in inherited if node.op in mathlib.FUNCTIONS else ():
+            for use in inherited if node.op in self.library else ():
                 use.step.is_costly = True
             self._pass_on(node, inherited)
         return [step for step in reversed(steps) if not step.merged_into]
@@ -91,17 +88,17 @@ class _Planner:
         return {use._replace(step=use.step.current()) for use in self.uses[value]}
 
     def _is_straight(self, node: Node, uses: set[Use]) -> bool:
-        tuning, size = self.tuning, max(map(_size, node.results), default=0)
+        limits, size = self.limits, max(map(_size, node.results), default=0)
         if node.op == "contract":
             largest = max(size, *map(_size, node.operands))
-            short = _terms(node) <= 2 * tuning.tiny * size
-            return _terms(node) <= tuning.straight_terms and largest <= tuning.small and short
+            short = _terms(node) <= 2 * limits.tiny * size
+            return _terms(node) <= limits.straight_terms and largest <= limits.small and short
         if node.op in ("reduce", "cumulate"):
-            return _size(node.operands[0]) <= 2 * tuning.tiny and len(node.regions[0].nodes) * tuning.tiny <= 64
+            return _size(node.operands[0]) <= 2 * limits.tiny and len(node.regions[0].nodes) * limits.tiny <= 64
         if node.op == "scatter":
-            return size <= tuning.tiny and _size(node.operands[-1]) <= tuning.tiny
+            return size <= limits.tiny and _size(node.operands[-1]) <= limits.tiny
         if is_by_element(node) or node.op == "concatenate":
-            return size <= tuning.tiny or size <= tuning.small and all(use.step.straight for use in uses)
+            return size <= limits.tiny or size <= limits.small and all(use.step.straight for use in uses)
         return False
 
     def _fuse(self, node: Node, uses: set[Use]) -> set[Use] | None:
@@ -110,9 +107,9 @@ class _Planner:
             return None
         kept = any(use.kept for use in uses)
         widens = node.op == "convert" and node.result.dtype.itemsize > node.operands[0].dtype.itemsize
-        if node.op == "view" or (node.op == "index" or widens and _size(node.result) > self.tuning.small) and not kept:
+        if node.op == "view" or (node.op == "index" or widens and _size(node.result) > self.limits.small) and not kept:
             return uses
-        if _size(node.result) <= self.tuning.tiny:
+        if _size(node.result) <= self.limits.tiny:
             return None
         if contraction := self.narrowings.get(node):
             # If the contraction cannot be fused any further, this is the cheapest place to store its result.
@@ -128,7 +125,7 @@ class _Planner:
         if node.op == "contract":
             if self._is_straight(node, uses):
                 hosted = use.step.kept and self._can_host(use, node)
-                return {Use(Step(use.step.position, [node], straight=True))} if hosted else None
+                return {Use(Step([node], straight=True, position=use.step.position))} if hosted else None
             if not self._can_host(use, node):
                 return None
             use.step.contraction = use.step.promised = node
@@ -206,5 +203,5 @@ class _Planner:
 
     def _can_host(self, use: Use, contraction: Node) -> bool:
         step = use.step
-        is_cheap = not (step.is_costly and self.tuning.kernels)
+        is_cheap = not (step.is_costly and self.limits.kernels)
         return step.shared and not use.path and is_cheap and (step.promised or contraction) is contraction

@@ -1,18 +1,20 @@
-"""Orders a region's nodes so that little is live at once, and drops the ones that nothing needs."""
+"""Orders each region's nodes so that little is live at once."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 
-from barejax.graph.ir import Node, Value
+from barejax.graph.ir import Node, Region, Value, updated_in_place
+from barejax.graph.settings import Settings
 from barejax.support import affine
 
 
-def updated_in_place(node: Node) -> tuple[Value, ...]:
-    """The operands whose memory the node takes over, if nothing needs them afterwards."""
-    return node.operands[: len(node.results)] if node.op in ("scatter", "while", "sort") else ()
+def schedule(region: Region, settings: Settings) -> Region:
+    for inner in list(region.regions()):
+        inner.nodes = _ordered(inner.nodes, inner.results)
+    return region
 
 
-def schedule(nodes: Sequence[Node], results: Sequence[Value]) -> list[Node]:
+def _ordered(nodes: Sequence[Node], results: Sequence[Value]) -> list[Node]:
     position = {node: i for i, node in enumerate(nodes)}
     needs = {node: [x.node for x in node.inputs if x.node in position] for node in nodes}
     effects = [node for node in nodes if node.has_effects]
@@ -27,15 +29,15 @@ def schedule(nodes: Sequence[Node], results: Sequence[Value]) -> list[Node]:
     return _read_before_update(as_written, needs)
 
 
-def _depth_first(roots: Iterable[Node], needs: dict[Node, list[Node]], done: set[Node] | None = None) -> list[Node]:
+def _depth_first(roots: Iterable[Node], needs: dict[Node, list[Node]], before: Container[Node] = ()) -> list[Node]:
     order: list[Node] = []
-    done = set() if done is None else done
+    done: set[Node] = set()
     stack = [(root, False) for root in reversed(list(roots))]
     while stack:
         node, ready = stack.pop()
         if ready:
             order.append(node)
-        elif node not in done:
+        elif node not in done and node not in before:
             done.add(node)
             stack += [(node, True), *((needed, False) for needed in reversed(needs[node]))]
     return order
@@ -72,7 +74,7 @@ def _read_before_update(order: Sequence[Node], needs: dict[Node, list[Node]]) ->
     done: set[Node] = set()
     for node in order:
         for reader in (r for x in updated_in_place(node) for r in readers[x] if position[r] > position[node]):
-            moved = _depth_first([reader], needs, set(done))
+            moved = _depth_first([reader], needs, done)
             if all(other is not node and not other.regions and not other.has_effects for other in moved):
                 result += moved
                 done.update(moved)

@@ -1,0 +1,36 @@
+"""The passes over the tensor graph, in order. Each takes a region and the settings, and returns a region."""
+
+from collections.abc import Callable, Sequence
+from typing import TypeAlias
+
+from barejax.graph.ir import Region
+from barejax.graph.passes.fuse import fuse
+from barejax.graph.passes.narrow_products import narrow_products
+from barejax.graph.passes.rejoin import rejoin
+from barejax.graph.passes.schedule import schedule
+from barejax.graph.passes.simplify import simplify
+from barejax.graph.settings import Settings
+from barejax.graph.verifier import InvalidGraph, verify
+
+Pass: TypeAlias = Callable[[Region, Settings], Region]
+
+PASSES: tuple[Pass, ...] = (
+    rejoin,
+    simplify,
+    narrow_products,
+    simplify,
+    schedule,
+    fuse,
+)
+
+
+def run_passes(graph: Region, settings: Settings, passes: Sequence[Pass] = PASSES) -> Region:
+    """The result may share nodes with `graph`, which must not be used afterwards."""
+    for graph_pass in passes:
+        graph = graph_pass(graph, settings)
+        try:
+            verify(graph)
+        except InvalidGraph as error:
+            error.add_note(f"after the pass {graph_pass.__name__}")
+            raise
+    return graph
