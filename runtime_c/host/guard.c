@@ -59,9 +59,9 @@ static void count_running(int change) {
 }
 
 /* Returns 0 and sets `status`, or returns the signal that ended the call. */
-int barejax_guarded_call(const struct barejax_service *service, uint8_t *arena, uint32_t seed,
+int barejax_guarded_call(const struct barejax_service *service, uint32_t entry, uint8_t *arena, uint32_t seed,
                          exchange_function exchange, int32_t *status) {
-    const struct barejax_program *program = service->programs;
+    const struct barejax_program *program = &service->programs[entry];
     struct job job = {.exchange = exchange};
     stack_t own = {.ss_sp = malloc(SIGNAL_STACK_BYTES), .ss_size = SIGNAL_STACK_BYTES}, theirs;
     int own_stack = own.ss_sp && sigaltstack(&own, &theirs) == 0;

@@ -69,7 +69,7 @@ def _firmware(program: Program, samples: Samples) -> Firmware | None:
 
     library = program.library
     if not can_build_firmware(library):
-        if library.board and library.target.backend == "object":
+        if library.board and library.target.has_machine_code:
             remark("note", f"firmware for {library.board.name} is built by PlatformIO: see `barejax package`")
         return None
     with progress("Linking the firmware"):
@@ -80,12 +80,12 @@ def _run(arguments: Namespace) -> Result:
     source = load_source(arguments)
     program = compile_source(arguments, source)
 
-    from barejax.deploy.library import write_files
+    from barejax.deploy.library.stale import write_build
 
     samples, library, folder = source.samples(program), program.library, arguments.output
-    if arguments.synthesize and library.target.backend != "hls":
+    if arguments.synthesize and not library.target.is_fpga:
         raise CompileError(f"--synthesize is for an FPGA, not for {library.target.name}")
-    files = dict(library.files) | _stage_files(program, arguments.emit)
+    files = _stage_files(program, arguments.emit)
     lines = [str(program.report)]
     data: dict[str, Any] = program.report.as_dict() | {"firmware": None, "check": None, "files": []}
     if arguments.check:
@@ -105,7 +105,9 @@ def _run(arguments: Namespace) -> Result:
         lines.append(f"Firmware for {board}, with start-up and serial link: {flash:,} bytes of flash, {ram:,} of RAM.")
     if arguments.report:
         files[f"{program.name}.html"] = _html(program, samples)
-    write_files(files, folder, firmware.executable if firmware else ())
+    for note in write_build(library, folder, files, firmware.executable if firmware else ()):
+        remark("note", note)
+    files |= library.files
     data["files"] = [str(folder / file) for file in sorted(files)]
     lines.append(f"Wrote {folder}/: {', '.join(sorted(files))}")
     if arguments.synthesize:

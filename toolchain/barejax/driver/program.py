@@ -4,55 +4,27 @@ from __future__ import annotations
 
 import functools
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from pathlib import Path
+import warnings
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
-from barejax.codegen import llvm
 from barejax.deploy.firmware import QpuDriver
-from barejax.deploy.library import Report, write_files
+from barejax.deploy.library import Report
+from barejax.deploy.library.stale import write_build
 from barejax.deploy.run import Device, Handle, Runner
-from barejax.errors import RunError
+from barejax.errors import BarejaxWarning, RunError
 from barejax.frontends.captured import Captured
-from barejax.support.artifacts import Library, StableHlo
+from barejax.support.artifacts import Library
 
 if TYPE_CHECKING:
     from barejax.deploy.reporting.profile import Profile
-
-
-class Stages(Mapping[str, str]):
-    """The text of the program after each stage."""
-
-    def __init__(self, versions: Sequence[StableHlo], loops: str, library: Library) -> None:
-        lowered = library.lowered
-        self._texts: dict[str, Callable[[], str]] = {
-            "stablehlo": lambda: "\n// -----\n".join(version.text for version in versions),
-            "loops": lambda: loops,
-            "llvm": lambda: lowered.llvm_ir,
-        }
-        if lowered.target.backend == "object":
-            self._texts["assembly"] = lambda: llvm.assembly(lowered.llvm_ir, lowered.target)
-        else:
-            self._texts["c"] = library.files[f"{lowered.signature.name}.c"].decode
-
-    def __getitem__(self, stage: str) -> str:
-        return self._texts[stage]()
-
-    def __contains__(self, stage: object) -> bool:
-        return stage in self._texts
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._texts)
-
-    def __len__(self) -> int:
-        return len(self._texts)
 
 
 class Program:
     """What `barejax.compile` returns. Calling it runs the compiled code: in QEMU, or on the host through cffi."""
 
     def __init__(
-        self, library: Library, captured: Captured, stages: Stages, driver: QpuDriver | None, is_random: bool
+        self, library: Library, captured: Captured, stages: Mapping[str, str], driver: QpuDriver | None, is_random: bool
     ) -> None:
         self.library, self.captured, self.stages, self.driver = library, captured, stages, driver
         self.is_random = is_random  # some result is estimated from shots
@@ -94,7 +66,7 @@ class Program:
         The board must hold this very build, as `barejax flash` leaves it.
         """
         target = self.library.target
-        if target.architecture == "host" or target.backend == "hls":
+        if target.architecture == "host" or target.is_fpga:
             raise RunError(f"{self.name} was compiled for {target.name}, which no board runs; compile it with a board")
         return Handle(
             Device(self.library, port, self.driver, baud, timeout), self.captured.flatten, self.captured.unflatten
@@ -102,7 +74,8 @@ class Program:
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write the header, the manifest and the archive or C source. A failure leaves the folder as it was."""
-        write_files(self.library.files, Path(folder))
+        for note in write_build(self.library, folder):
+            warnings.warn(note, BarejaxWarning, stacklevel=2)
 
     def __repr__(self) -> str:
         return f"<barejax.Program {self.name} for {self.library.target.name}>"

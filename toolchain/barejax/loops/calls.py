@@ -53,13 +53,18 @@ def call(context: Context, node: Node, straight: bool) -> Sequence[Tensor]:
         if place.buffer.space == "stack":
             for i in range(affine.high(place.size)):
                 builder.store(place.buffer, i, builder.constant(0, place.dtype))
-    returned = builder.variable(builder.constant(0, dtypes.I32))
+    no_status = node.attributes.get("no_status")
+    returned = builder.variable(builder.constant(0, node.result.dtype if node["returns_value"] else dtypes.I32))
     with builder.if_(status.get().eq(0)):
-        code = Scalar(builder, dtypes.I32)
-        builder.block.append(ir.Call(code, node["symbol"], (*arguments, *written), written, builder.location))
-        with builder.if_(code < 0):
-            status.set(code)
-        with builder.else_():
+        code = Scalar(builder, node.result.dtype if node["returns_value"] else dtypes.I32)
+        result = None if no_status and not node["returns_value"] else code
+        builder.block.append(ir.Call(result, node["symbol"], (*arguments, *written), written, builder.location))
+        if not no_status:
+            with builder.if_(code < 0):
+                status.set(code)
+            with builder.else_():
+                returned.set(code)
+        elif node["returns_value"]:
             returned.set(code)
     builder.module.external_functions[node["symbol"]] = None
     results = [Registers.of(x) if x.buffer.space == "stack" and x.size != 0 else x for x in places]

@@ -1,7 +1,7 @@
-"""The exported functions: NAME_run and NAME_init."""
+"""The exported functions: NAME_run or one for each method, and NAME_init."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -10,11 +10,13 @@ from barejax.graph.ir import Region
 from barejax.loops import ir, nests
 from barejax.loops.builder import Builder
 from barejax.loops.emitter import Emitter
+from barejax.loops.memory import MemoryPlan
 from barejax.loops.scalar import Scalar
 from barejax.loops.tensors import Constant, Stored, Tensor
 from barejax.support import affine, dtypes
 from barejax.support.affine import Index, Symbol
 from barejax.support.signature import Leaf, Signature
+from barejax.support.structs import struct_of
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,25 @@ class Version:
 
     sizes: Mapping[str, Index]
     graph: Region
+
+
+@dataclass(eq=False)
+class OnStruct(ir.Function):
+    """Printed with one pointer, first, in place of the parameters that are fields of the struct."""
+
+    struct_bytes: int = 1
+    offsets: Mapping[ir.Buffer, int] = field(default_factory=dict)
+
+
+def _function(
+    builder: Builder, name: str, signature: Signature, parameters: Sequence[Scalar | ir.Buffer]
+) -> ir.Function:
+    """Portable C keeps a pointer for each field, and leaves the struct's layout to its compiler."""
+    if not (signature.method or signature.methods) or not builder.target.has_machine_code:
+        return ir.Function(name, tuple(parameters), [])
+    struct, buffers = struct_of(signature.states), [x for x in parameters if isinstance(x, ir.Buffer)]
+    offsets = {buffer: place.offset for buffer, place in zip(buffers, struct.places)}
+    return OnStruct(name, tuple(parameters), [], struct_bytes=struct.root.nbytes, offsets=offsets)
 
 
 def _parameter(leaf: Leaf, space: ir.Space) -> ir.Buffer:
@@ -36,7 +57,8 @@ def define_run(builder: Builder, signature: Signature, versions: Sequence[Versio
     inputs = [_parameter(leaf, "state" if leaf.is_state else "input") for leaf in signature.inputs]
     outputs = [_parameter(leaf, "output") for leaf in signature.outputs]
     qpu = None if signature.qubits is None else ir.Buffer(dtypes.I8, 1, "handle", "qpu")
-    function = ir.Function(f"{signature.name}_run", (*sizes.values(), *inputs, *outputs, *([qpu] if qpu else [])), [])
+    parameters = [*sizes.values(), *inputs, *outputs, *([qpu] if qpu else [])]
+    function = _function(builder, signature.symbol, signature, parameters)
     with builder.inside(function.body, isolated=True):
         status = builder.variable(builder.constant(Status.SIZE if sizes else Status.OK, dtypes.I32))
         for version in versions:
@@ -74,16 +96,33 @@ def _body(emitter: Emitter, graph: Region, inputs: Sequence[ir.Buffer], outputs:
         is_safe = isinstance(tensor, Stored) and tensor.buffer.space != "state"
         return tensor if is_safe or place.space == "output" else nests.copy_of(tensor)
 
-    pairs = [(place, settled(place, tensor)) for place, tensor in zip(places, results)]
+    unchanged = dict(set(zip(inputs, graph.arguments)) & set(zip(places, graph.results)))
+    pairs = [(place, settled(place, tensor)) for place, tensor in zip(places, results) if place not in unchanged]
     for place, tensor in sorted(pairs, key=lambda pair: pair[0].space == "state"):
         nests.assign(Stored(builder, place, tensor.shape), tensor)
 
 
 def define_init(builder: Builder, signature: Signature, state: Sequence[np.ndarray]) -> None:
     places = [_parameter(leaf, "output") for leaf in signature.states]
-    function = ir.Function(f"{signature.name}_init", tuple(places), [])
+    function = _function(builder, f"{signature.name}_init", signature, places)
     with builder.inside(function.body, isolated=True):
         for place, array in zip(places, state, strict=True):
             tensor = Constant(builder, np.ascontiguousarray(array).reshape(-1).view(place.dtype))
             nests.assign(Stored(builder, place, tensor.shape), tensor)
     builder.module.entries.append(function)
+
+
+def shared_plan(plans: Sequence[MemoryPlan]) -> MemoryPlan:
+    """Entries never run at once, so each has the whole workspace. Their steps are numbered one after another."""
+    whole = plans[0]
+    for plan in plans[1:]:
+        start = max((placement.last + 1 for placement in whole.placements), default=0)
+        later = [replace(x, first=x.first + start, last=x.last + start) for x in plan.placements]
+        whole = replace(
+            whole,
+            storage=whole.storage | plan.storage,
+            offsets=whole.offsets | plan.offsets,
+            placements=(*whole.placements, *later),
+            workspace_bytes=max(whole.workspace_bytes, plan.workspace_bytes),
+        )
+    return whole

@@ -18,6 +18,7 @@ class Vector:
     inputs: Sequence[np.ndarray]
     sizes: Mapping[str, int] = field(default_factory=dict)
     expected: Mapping[str, np.ndarray] = field(default_factory=dict)  # by the result's name
+    entry: int = 0
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,7 @@ class Contents:
     tolerance: Tolerance = Tolerance()
     qpu: QpuDriver | None = None
     constants_section: str | None = None
+    reference: str = "its reference"  # what gave the vectors' results
 
     @property
     def library(self) -> Library:

@@ -23,7 +23,7 @@ class Package:
 
 
 def check_target(target: Target) -> None:
-    if target.backend == "hls":
+    if target.is_fpga:
         raise CompileError("an FPGA is not packaged or flashed: `barejax build`, then run `vitis_hls -f run_hls.tcl`")
     if target.architecture == "host":
         raise CompileError("the target host has no package: `barejax build` writes its library and an executable")

@@ -47,6 +47,9 @@ class Leaf:
     zero_point: int | None = None
     path: tuple[str | int, ...] = ()  # of an object's field: the attributes and indices that lead to it
     is_parameter: bool = False  # a field that only the caller changes
+    meaning: str = ""  # of a field's values, where they stand for something
+    fraction_bits: tuple[int, ...] = ()  # in fixed point: one for all, or one for each element and then no `scale`
+    word_length: int = 0  # in fixed point: the bits of `dtype` that are in use
 
     @property
     def size(self) -> int:

@@ -2,7 +2,8 @@
 
     table | inputs | workspace | outputs | states
 
-The table has one 32-bit word for each parameter of NAME_run: a dimension's size, or a buffer's offset.
+The table has one 32-bit word for each parameter of the entry: a dimension's size, or a buffer's offset.
+A method's states are the fields of one struct.
 """
 
 import math
@@ -15,6 +16,7 @@ import numpy as np
 from barejax.errors import RunError, Status
 from barejax.support.artifacts import WORKSPACE_ALIGNMENT
 from barejax.support.signature import Leaf, Signature
+from barejax.support.structs import struct_of
 
 GARBAGE = struct.pack("<I", 0x7FF7FFA5)  # as in barejax_link.c
 _GUARD_BYTES = 8
@@ -52,19 +54,19 @@ class Layout:
         self.signature = signature
         self._sizes, self._skewed = sizes, skewed
         dimensions = [self._size(dimension.name, dimension.bound) for dimension in signature.dimensions]
-        self._end = 4 * (len(dimensions) + len(signature.inputs) + len(signature.outputs) + 1)
+        self._end = 4 * (bool(signature.method) + len(dimensions) + len(signature.arguments + signature.outputs) + 1)
         constant = [self._place(leaf) for leaf in signature.inputs if not leaf.is_state]
         self.inputs_end = _round_up(self._end + _GUARD_BYTES, WORKSPACE_ALIGNMENT)  # the workspace starts here
         self.workspace_end = self._end = self.inputs_end + workspace_bytes
         outputs = [self._place(leaf) for leaf in signature.outputs]
         self.scratch_end = self._end = _round_up(self._end + _GUARD_BYTES, 4)
-        states = [self._place(leaf) for leaf in signature.states]
-        self.end = _round_up(self._end + _GUARD_BYTES, 4) if states else self.scratch_end
+        words, states = self._place_struct() if signature.method else ([], list(map(self._place, signature.states)))
+        self.end = _round_up(self._end + _GUARD_BYTES, 4) if words or states else self.scratch_end
 
         remaining = {False: iter(constant), True: iter(states)}
         self.inputs = [next(remaining[leaf.is_state]) for leaf in signature.inputs]
         self.results = states + outputs
-        words = [*dimensions, *(slot.offset for slot in self.inputs + outputs), self.inputs_end]
+        words += [*dimensions, *(slot.offset for slot in self.inputs + outputs if not slot.leaf.path), self.inputs_end]
         self._table = struct.pack(f"<{len(words)}I", *words)
 
     def _size(self, name: str, bound: int) -> int:
@@ -74,10 +76,20 @@ class Layout:
             raise RunError(message, Status.SIZE)
         return size
 
-    def _place(self, leaf: Leaf) -> Slot:
-        alignment = leaf.dtype.alignment
+    def _next_offset(self, alignment: int) -> int:
         step, skew = (2 * alignment, alignment) if self._skewed else (8, 0)
-        offset = _round_up(self._end + _GUARD_BYTES - skew, step) + skew
+        return _round_up(self._end + _GUARD_BYTES - skew, step) + skew
+
+    def _place_struct(self) -> tuple[list[int], list[Slot]]:
+        """Its word of the table, and its fields."""
+        fields = self.signature.states
+        layout = struct_of(fields)
+        start = self._next_offset(layout.root.alignment)
+        self._end = start + layout.root.nbytes
+        return [start], [Slot(leaf, leaf.shape, start + place.offset) for leaf, place in zip(fields, layout.places)]
+
+    def _place(self, leaf: Leaf) -> Slot:
+        offset = self._next_offset(leaf.dtype.alignment)
         slot = Slot(leaf, leaf.shape_at(self._sizes) if self._sizes else leaf.shape, offset)
         if slot.end - offset > leaf.nbytes:
             raise RunError(f"{leaf.name} would have the shape {slot.shape}, beyond {leaf.shape}", Status.SIZE)

@@ -24,10 +24,10 @@ class Firmware:
 
 
 def can_build_firmware(library: Library) -> bool:
-    """False where another toolchain has to finish the job: a board's PlatformIO framework, or HLS."""
+    """False where another toolchain has to finish the job: PlatformIO, HLS, or a main() that keeps an object."""
     target, board = library.target, library.board
     if target.is_host:
-        return target.backend != "hls" and board is None
+        return not target.is_fpga and board is None and not library.signature.methods
     return board.firmware is not None if board else target.test_board is not None
 
 

@@ -7,6 +7,7 @@ from typing import Protocol
 from barejax.deploy.firmware.arena import Layout
 from barejax.errors import CompileError
 from barejax.support.artifacts import Library
+from barejax.support.signature import Signature
 
 IDENTITY_BYTES = 8
 
@@ -43,35 +44,47 @@ def identity(library: Library, qpu: QpuDriver | None = None) -> bytes:
     return hashlib.sha256(repr((hashes, sorted(sources.items()))).encode()).digest()[:IDENTITY_BYTES]
 
 
-def program_source(library: Library, qpu: QpuDriver | None, from_header: bool = False) -> str:
-    """C that defines one program's caller, arena size and table entry, for `service_source`.
+def caller_name(entry: Signature) -> str:
+    return f"barejax_call_{entry.symbol if entry.method else entry.name}"
 
-    With `from_header`, the workspace's size and the declaration of NAME_run are those in NAME.h.
-    """
-    signature = library.signature
-    name, quantum = signature.name, signature.qubits is not None
-    sizes, buffers = len(signature.dimensions), len(signature.inputs) + len(signature.outputs) + 1
-    types = ["int32_t"] * sizes + ["void *"] * buffers + ["const void *"] * quantum
-    arguments = [f"(int32_t)table[{i}]" if i < sizes else f"arena + table[{i}]" for i in range(sizes + buffers)]
-    digest = ", ".join(map(hex, identity(library, qpu)))
-    declaration = f'#include "{name}.h"' if from_header else f"barejax_type_{name} {name}_run;"
-    workspace = f"{name.upper()}_WORKSPACE_BYTES" if from_header else library.workspace_bytes
-    open_qpu = "barejax_qpu_open" if quantum else "0"
-    arena_bytes = max(Layout(signature, 0, skewed=skewed).end for skewed in (False, True))
+
+def _caller(entry: Signature, from_header: bool) -> str:
+    quantum, kind = entry.qubits is not None, f"barejax_type_{entry.symbol}"
+    types = ["void *"] * bool(entry.method) + ["int32_t"] * len(entry.dimensions)
+    types += ["void *"] * (len(entry.arguments) + len(entry.outputs) + 1)
+    arguments = [f"(int32_t)table[{i}]" if t == "int32_t" else f"arena + table[{i}]" for i, t in enumerate(types)]
     return f"""\
-typedef int32_t barejax_type_{name}({", ".join(types)});
-{declaration}
+typedef int32_t {kind}({", ".join(types + ["const void *"] * quantum)});
+{f'#include "{entry.name}.h"' if from_header else f"{kind} {entry.symbol};"}
 {"const struct barejax_qpu *barejax_qpu_open(uint32_t seed);" * quantum}
-static int32_t barejax_call_{name}(barejax_function run, uint8_t *arena, const void *qpu) {{
+static int32_t {caller_name(entry)}(barejax_function run, uint8_t *arena, const void *qpu) {{
     const uint32_t *table = (const uint32_t *)(void *)arena;
     (void)qpu;
-    return ((barejax_type_{name} *)run)({", ".join(arguments + ["qpu"] * quantum)});
+    return (({kind} *)run)({", ".join(arguments + ["qpu"] * quantum)});
 }}
+"""
 
+
+def program_source(library: Library, qpu: QpuDriver | None, from_header: bool = False) -> str:
+    """C that defines one program's callers, arena size and rows of the table, for `service_source`.
+
+    The link serves each entry as a program. With `from_header`, the workspace's size is that in NAME.h.
+    """
+    name, entries = library.signature.name, library.signature.entries
+    digest = ", ".join(map(hex, identity(library, qpu)))
+    workspace = f"{name.upper()}_WORKSPACE_BYTES" if from_header else library.workspace_bytes
+    open_qpu = "0" if library.signature.qubits is None else "barejax_qpu_open"
+    arena_bytes = max(Layout(entry, 0, skewed=skewed).end for entry in entries for skewed in (False, True))
+    rows = ", \\\n".join(
+        f'    {{"{entry.title}", {{{digest}}}, {workspace}, \\\n'
+        f"     (barejax_function){entry.symbol}, {caller_name(entry)}, {open_qpu}}}"
+        for entry in entries
+    )
+    return f"""\
+{"".join(_caller(entry, from_header) for entry in entries)}
 #define BAREJAX_ARENA_{name} ({arena_bytes} + ({workspace} + 15) / 16 * 16)
 #define BAREJAX_SERVED_{name} \\
-    {{"{name}", {{{digest}}}, {workspace}, \\
-     (barejax_function){name}_run, barejax_call_{name}, {open_qpu}}}
+{rows}
 """
 
 
@@ -91,7 +104,8 @@ static union {{
 
 static const struct barejax_program programs[] = {{{entries}}};
 
-const struct barejax_service barejax_service = {{programs, {len(names)}, (uint8_t *)&arena, sizeof arena}};
+const struct barejax_service barejax_service = {{
+    programs, sizeof programs / sizeof *programs, (uint8_t *)&arena, sizeof arena}};
 """
 
 

@@ -34,7 +34,7 @@ def _check_promises(elf: Elf, lowered: Lowered) -> None:
         "has mutable globals in": elf.mutable_sections,
         "exports symbols without its name:": [s for s in elf.exported if not s.startswith(f"{name}_")],
         "calls functions that nothing supplies:": [s for s in elf.undefined if s[:2] != "__" and s not in allowed],
-        "does not define": [] if f"{name}_run" in elf.exported else [f"{name}_run"],
+        "does not define": [x.symbol for x in lowered.signature.entries if x.symbol not in elf.exported],
     }
     for fault, names in offenders.items():
         if names:
@@ -54,7 +54,7 @@ def build_library(
     name = lowered.signature.name
     check_program_name(name)
     code = code.encode() if isinstance(code, str) else code
-    if lowered.target.backend == "object":
+    if lowered.target.has_machine_code:
         elf = Elf(code)
         _check_promises(elf, lowered)
         flash, stack = elf.code_bytes + elf.constant_bytes, stack_bound(elf, lowered.external_functions)

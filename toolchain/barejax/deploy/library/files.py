@@ -2,26 +2,29 @@
 
 import contextlib
 import errno
-import fcntl
 import os
 import shutil
 import tempfile
+import zlib
 from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 
+from filelock import FileLock
+
 from barejax.errors import CompileError
+from barejax.support.cache import cache_folder
+
+_LOCKS = 64
 
 
 @contextlib.contextmanager
 def _locked(folder: Path) -> Iterator[None]:
     """Parallel builds into one folder take turns, so that it never ends up with a mix of their files."""
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        with contextlib.suppress(OSError):  # some network file systems cannot lock
-            fcntl.flock(descriptor, fcntl.LOCK_EX)
+    number = zlib.crc32(os.fsencode(folder.resolve())) % _LOCKS
+    with contextlib.ExitStack() as stack:
+        with contextlib.suppress(OSError, NotImplementedError):  # a home that cannot be written, or cannot lock
+            stack.enter_context(FileLock(cache_folder() / "locks" / f"folder{number}.lock"))
         yield
-    finally:
-        os.close(descriptor)
 
 
 def _swap_in(staged: Mapping[Path, Path]) -> None:
@@ -46,8 +49,13 @@ def _swap_in(staged: Mapping[Path, Path]) -> None:
         raise
 
 
-def write_files(files: Mapping[str, bytes], folder: str | os.PathLike[str], executable: Collection[str] = ()) -> None:
-    """Write all of `files`, whose names may include subfolders, or none. Other files in `folder` are left alone."""
+def write_files(
+    files: Mapping[str, bytes],
+    folder: str | os.PathLike[str],
+    executable: Collection[str] = (),
+    removed: Collection[str] = (),
+) -> None:
+    """Write all of `files`, whose names may include subfolders, or none. Of the others, only `removed` go."""
     folder = Path(folder)
     try:
         if folder.exists() and not folder.is_dir():
@@ -59,5 +67,7 @@ def write_files(files: Mapping[str, bytes], folder: str | os.PathLike[str], exec
                 path.touch(0o777 if name in executable else 0o666)
                 path.write_bytes(content)
             _swap_in(staged)
+            for name in removed:
+                (folder / name).unlink(missing_ok=True)
     except OSError as error:
         raise CompileError(f"cannot write to {folder}: {error.strerror or error}") from None

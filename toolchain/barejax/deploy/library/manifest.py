@@ -5,9 +5,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from barejax import __version__
-from barejax.deploy.library.c_header import c_length, c_type, leaf_role
+from barejax.deploy.library.c_header import c_length, c_type, failure_names, leaf_role
 from barejax.support.artifacts import Library
+from barejax.support.names import struct_name
 from barejax.support.signature import Leaf, Signature
+from barejax.support.structs import struct_of
 
 MANIFEST_VERSION = 1  # rises only when a key is removed or changes its meaning
 
@@ -23,6 +25,27 @@ def _leaf(leaf: Leaf, signature: Signature) -> dict[str, Any]:
         "length": int(c_length(leaf)),
         "scale": None if leaf.scale is None else float(leaf.scale),
         "zero_point": None if leaf.scale is None else int(leaf.zero_point or 0),
+        "fraction_bits": list(leaf.fraction_bits) or None,
+    }
+
+
+def _entry(entry: Signature) -> dict[str, Any]:
+    return {
+        "dimensions": [{"name": d.name, "bound": d.bound, "variants": d.variants} for d in entry.dimensions],
+        "inputs": [_leaf(leaf, entry) for leaf in entry.arguments],
+        "outputs": [_leaf(leaf, entry) for leaf in entry.outputs],
+    }
+
+
+def _object(signature: Signature) -> dict[str, Any]:
+    struct = struct_of(signature.states)
+    fields = [
+        _leaf(leaf, signature) | {"name": place.member, "offset": place.offset}
+        for leaf, place in zip(signature.states, struct.places)
+    ]
+    return {
+        "struct": {"name": struct_name(signature.name), "bytes": struct.root.nbytes, "fields": fields},
+        "methods": [{"name": entry.method, "symbol": entry.symbol, **_entry(entry)} for entry in signature.entries],
     }
 
 
@@ -42,9 +65,12 @@ def manifest(library: Library, needs: Sequence[str] = ()) -> dict[str, Any]:
         "flash_bytes": library.flash_bytes,
         "workspace_bytes": library.workspace_bytes,
         "stack_bytes": library.stack_bytes,
-        "dimensions": [{"name": d.name, "bound": d.bound, "variants": d.variants} for d in signature.dimensions],
-        "inputs": [_leaf(leaf, signature) for leaf in signature.inputs],
-        "outputs": [_leaf(leaf, signature) for leaf in signature.outputs],
+        **_entry(signature),
+        **(_object(signature) if signature.methods else {}),
+        "checks": [
+            {"name": name, "code": x.code, "message": x.message, "at": x.location and str(x.location)}
+            for name, x in failure_names(signature).items()
+        ],
         "qubits": signature.qubits,
         "needs": list(needs),
     }

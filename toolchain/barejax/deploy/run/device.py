@@ -40,37 +40,40 @@ class Device:
         self._link = SerialPort(self.port, baud or (library.board.baud if library.board else _DEFAULT_BAUD))
         self._closed = False
         try:
-            self._session: Session | None = self._greet()
+            self._session: Session | None = self._greet(0)
         except BaseException:
             self.close()
             raise
 
-    def call(self, inputs: Sequence[np.ndarray], sizes: Mapping[str, int] | None = None) -> Outcome:
+    def call(self, inputs: Sequence[np.ndarray], sizes: Mapping[str, int] | None = None, entry: int = 0) -> Outcome:
         if self._closed:
             raise RunError(f"the connection to {self.port} is closed")
         with self._lock, qpu_call(self._qpu) as seed:
-            layout, (ticks, idle_ticks, status, stack, tail) = self._call(inputs, sizes or {}, seed)
-        check_status(self._library.signature, status)
+            layout, (ticks, idle_ticks, status, stack, tail) = self._call(inputs, sizes or {}, seed, entry)
+        check_status(layout.signature, status)
         return Outcome(layout.unpack(tail), stack_used=stack, cycles=max(ticks - idle_ticks, 0))
 
     def close(self) -> None:
         self._closed = True
         self._link.close()
 
-    def _greet(self) -> Session:
+    def _greet(self, entry: int) -> Session:
         try:
-            return Session(self._link, self._library, self._identity)
+            return Session(self._link, self._library, self._identity, entry=entry)
         except Silence as error:
             advice = "check the port and the baud rate, press reset, or upload with `barejax flash`"
             raise RunError(f"{error}\n  {advice}") from None
 
-    def _call(self, inputs: Sequence[np.ndarray], sizes: Mapping[str, int], seed: int) -> tuple[Layout, Measurement]:
+    def _call(
+        self, inputs: Sequence[np.ndarray], sizes: Mapping[str, int], seed: int, entry: int
+    ) -> tuple[Layout, Measurement]:
         """The host holds the state, so after a reset the whole call can be made again, unless it acts on the world."""
         pure = not self._qpu and not self._library.lowered.external_functions
         for _ in range(_ATTEMPTS):
             # Only a call that ends well keeps its session: after any other, the firmware is asked again what it is.
-            session, self._session = self._session or self._greet(), None
-            layout = Layout(self._library.signature, session.workspace_bytes, sizes)
+            session, self._session = self._session, None
+            session = session if session and session.entry == entry else self._greet(entry)
+            layout = Layout(self._library.signature.entries[entry], session.workspace_bytes, sizes)
             try:
                 measurement = session.call(layout, layout.pieces(inputs), self._qpu, seed, self._timeout)
             except Restarted as error:

@@ -4,6 +4,7 @@ import functools
 import os
 import re
 import signal
+import sys
 import tempfile
 import threading
 import time
@@ -22,7 +23,6 @@ from barejax.deploy.run.outcome import hang_error, input_written_error
 from barejax.errors import RunError
 from barejax.support.artifacts import Library
 
-_STOP = signal.SIGURG  # as in guard.c
 _STACK_MARGIN_BYTES = 8 << 20
 _STOP_SECONDS = 5
 _stack_size_lock = threading.Lock()
@@ -33,7 +33,7 @@ def _guard() -> tuple[cffi.FFI, Any]:
     ffi = cffi.FFI()
     ffi.cdef("""
         extern const char barejax_service[];
-        int barejax_guarded_call(const void *service, void *arena, uint32_t seed,
+        int barejax_guarded_call(const void *service, uint32_t entry, void *arena, uint32_t seed,
                                  int32_t (*exchange)(const void *, uint32_t, void *, uint32_t), int32_t *status);
     """)
     return ffi, _open(ffi, guard_library(), os.RTLD_GLOBAL)  # programs find barejax_link_exchange in it
@@ -51,9 +51,9 @@ def _open(ffi: cffi.FFI, path: Path, flags: int) -> Any:
 class _Call(threading.Thread):
     """A thread of its own leaves the caller's free to keep time and to hear Ctrl-C."""
 
-    def __init__(self, handle: Any, arena: np.ndarray, qpu: QpuDriver | None, seed: int) -> None:
+    def __init__(self, handle: Any, entry: int, arena: np.ndarray, qpu: QpuDriver | None, seed: int) -> None:
         super().__init__(name="barejax-call", daemon=True)
-        self._library, self._arena, self._qpu, self._seed = handle, arena, qpu, seed
+        self._library, self._entry, self._arena, self._qpu, self._seed = handle, entry, arena, qpu, seed
         self.done = threading.Event()
         self._ending = threading.Lock()  # a thread that has ended must not be sent a signal
         self.heard_at = time.monotonic()
@@ -66,7 +66,7 @@ class _Call(threading.Thread):
             kind = "int32_t(const void *, uint32_t, void *, uint32_t)"
             exchange = ffi.callback(kind, self._exchange, error=-1) if self._qpu else ffi.NULL
             service, arena, status = self._library.barejax_service, ffi.from_buffer(self._arena), ffi.new("int32_t *")
-            self.signal = guard.barejax_guarded_call(service, arena, self._seed, exchange, status)
+            self.signal = guard.barejax_guarded_call(service, self._entry, arena, self._seed, exchange, status)
             self.status = status[0]
         except BaseException as error:
             self.error = error
@@ -95,25 +95,29 @@ class _Call(threading.Thread):
         while self.ident and not self.done.is_set() and time.monotonic() < deadline:
             with self._ending:
                 if not self.done.is_set():
-                    signal.pthread_kill(self.ident, _STOP)
+                    signal.pthread_kill(self.ident, signal.SIGURG)  # as in guard.c
             self.done.wait(0.001)
 
 
 class LoadedProgram:
     def __init__(self, library: Library, qpu: QpuDriver | None) -> None:
+        if sys.platform == "win32":
+            raise RunError("programs for the host do not run on Windows\n  try: a processor target, which runs in QEMU")
         self._name, self._qpu = library.signature.name, qpu
         self._stack_bytes = (library.stack_bytes + _STACK_MARGIN_BYTES) // 65536 * 65536
         with tempfile.TemporaryDirectory(prefix="barejax-") as scratch:
             # cffi unloads the library when this handle is collected.
             self._handle = _open(_guard()[0], shared_library(library, qpu, Path(scratch)), os.RTLD_LOCAL)
 
-    def call(self, layout: Layout, pieces: Sequence[tuple[int, bytes]], seed: int, timeout: float) -> tuple[int, bytes]:
+    def call(
+        self, entry: int, layout: Layout, pieces: Sequence[tuple[int, bytes]], seed: int, timeout: float
+    ) -> tuple[int, bytes]:
         """Return the status, and the arena after the workspace."""
         memory = np.full(layout.end // 4 + 4, int.from_bytes(GARBAGE, "little"), "<u4").view(np.uint8)
         arena = memory[-memory.ctypes.data % 16 :][: layout.end]
         for offset, content in pieces:
             arena[offset : offset + len(content)] = np.frombuffer(content, np.uint8)
-        call = _Call(self._handle, arena, self._qpu, seed)
+        call = _Call(self._handle, entry, arena, self._qpu, seed)
         try:
             self._start(call)
             while not call.done.wait(min(call.heard_at + timeout - time.monotonic(), 3600)):

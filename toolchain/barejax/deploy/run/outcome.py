@@ -33,7 +33,7 @@ _MEANINGS = {
 @dataclass(frozen=True)
 class Outcome:
     results: list[np.ndarray]  # the new states, then the outputs
-    instructions: int | None = None  # in QEMU: from the first of NAME_run to its return
+    instructions: int | None = None  # in QEMU: from the first of the entry to its return
     stack_used: int | None = None  # None on the host and under a framework
     cycles: int | None = None  # on a board
 

@@ -66,4 +66,5 @@ class _Pool:
 
 pool = _Pool()
 atexit.register(pool.close_all)
-os.register_at_fork(after_in_child=pool.forget)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=pool.forget)

@@ -30,10 +30,10 @@ class Runner:
     """Builds its image once. Calls are independent: nothing is kept from one to the next."""
 
     def __init__(self, library: Library, qpu: QpuDriver | None = None, timeout: float | None = None) -> None:
-        self._library, self._name, self._timeout = library, library.signature.name, timeout
+        self._library, self._entries, self._timeout = library, library.signature.entries, timeout
         self._qpu = None if library.signature.qubits is None else qpu
         self._lock, self._token = threading.Lock(), object()
-        self._layouts: dict[tuple[tuple[str, int], ...], Layout] = {}
+        self._layouts: dict[tuple[int, tuple[tuple[str, int], ...]], Layout] = {}
         self._loaded = LoadedProgram(library, self._qpu) if library.target.is_host else None
         if not self._loaded:
             self._board = emulated_board(library.target)
@@ -41,54 +41,57 @@ class Runner:
             self._elf = link_library(library, self._qpu, self._board, emulated=True)
             self._identity = identity(library, self._qpu)
 
-    def call(self, inputs: Sequence[np.ndarray], sizes: Mapping[str, int] | None = None) -> Outcome:
-        layout = self._layout(sizes)
+    def call(self, inputs: Sequence[np.ndarray], sizes: Mapping[str, int] | None = None, entry: int = 0) -> Outcome:
+        layout = self._layout(sizes, entry)
         pieces, timeout = layout.pieces(inputs), timeout_seconds(self._library.signature, self._timeout)
         count = stack = None
         with self._lock, qpu_call(self._qpu) as seed:
             if self._loaded:
-                status, tail = self._loaded.call(layout, pieces, seed, timeout)
+                status, tail = self._loaded.call(entry, layout, pieces, seed, timeout)
             else:
-                ticks, idle_ticks, status, stack, tail = self._emulate(layout, pieces, seed, timeout)
+                ticks, idle_ticks, status, stack, tail = self._emulate(entry, layout, pieces, seed, timeout)
                 count = instructions(self._board, ticks) - instructions(self._board, idle_ticks) + _PROBE_INSTRUCTIONS
-        check_status(self._library.signature, status)
+        check_status(layout.signature, status)
         return Outcome(layout.unpack(tail), count, stack)
 
-    def trace(self, inputs: Sequence[np.ndarray], sizes: Mapping[str, int] | None = None) -> Trace:
+    def trace(self, inputs: Sequence[np.ndarray], sizes: Mapping[str, int] | None = None, entry: int = 0) -> Trace:
         """Make one call with QEMU logging every block, which is much slower."""
         if self._loaded:
             raise RunError(f"only processor targets run in QEMU and can be traced, not {self._library.target.name}")
-        layout = self._layout(sizes)
+        layout = self._layout(sizes, entry)
         pieces, timeout = layout.pieces(inputs), timeout_seconds(self._library.signature, self._timeout)
         read_end, write_end = os.pipe()
         with open(read_end, "rb") as log, ThreadPoolExecutor(1) as reader, self._lock, qpu_call(self._qpu) as seed:
-            edges = reader.submit(read_edges, log, self._elf, self._name)
+            edges = reader.submit(read_edges, log, self._elf, layout.signature)
             with open(write_end, "wb"):
                 emulator = self._start([*LOG_ARGUMENTS, "-D", f"/dev/fd/{write_end}"], [write_end])
             with contextlib.closing(emulator):
-                session = Session(emulator, self._library, self._identity, self._elf)
+                session = Session(emulator, self._library, self._identity, self._elf, entry)
                 status = session.call(layout, pieces, self._qpu, seed, timeout * _TRACE_SLOWDOWN).status
                 emulator.finish()
-        check_status(self._library.signature, status)
+        check_status(layout.signature, status)
         return Trace(self._elf, edges.result())
 
     def close(self) -> None:
         """End QEMU now. It would end by itself after two idle seconds, and a later call starts it again."""
         pool.close(self._token)
 
-    def _layout(self, sizes: Mapping[str, int] | None) -> Layout:
-        key = tuple(sorted((sizes or {}).items()))
+    def _layout(self, sizes: Mapping[str, int] | None, entry: int) -> Layout:
+        key = entry, tuple(sorted((sizes or {}).items()))
         if key not in self._layouts:
-            self._layouts[key] = Layout(self._library.signature, self._library.workspace_bytes, dict(key), skewed=True)
+            self._layouts[key] = Layout(self._entries[entry], self._library.workspace_bytes, dict(key[1]), skewed=True)
         return self._layouts[key]
 
     def _start(self, arguments: Sequence[str], keep_open: Sequence[int] = ()) -> Emulator:
         return Emulator(self._board, self._elf, arguments, keep_open)
 
-    def _emulate(self, layout: Layout, pieces: Sequence[tuple[int, bytes]], seed: int, timeout: float) -> Measurement:
+    def _emulate(
+        self, entry: int, layout: Layout, pieces: Sequence[tuple[int, bytes]], seed: int, timeout: float
+    ) -> Measurement:
         emulator, session = pool.take(self._token) or (self._start(COUNT_INSTRUCTIONS), None)
         try:
-            session = session or Session(emulator, self._library, self._identity, self._elf)
+            if session is None or session.entry != entry:
+                session = Session(emulator, self._library, self._identity, self._elf, entry)
             measurement = session.call(layout, pieces, self._qpu, seed, timeout)
         except BaseException:
             emulator.close()

@@ -51,11 +51,11 @@ class Measurement(NamedTuple):
 
 
 class Session:
-    """A conversation with the firmware that serves one build of one program."""
+    """A conversation with the firmware that serves one entry of one build."""
 
-    def __init__(self, link: Link, library: Library, identity: bytes, elf: bytes | None = None) -> None:
-        self._link, self._library, self._elf = link, library, elf
-        self._name = library.signature.name
+    def __init__(self, link: Link, library: Library, identity: bytes, elf: bytes | None = None, entry: int = 0) -> None:
+        self._link, self._library, self._elf, self.entry = link, library, elf, entry
+        self._name = library.signature.entries[entry].title
         self._decoder = Decoder()
         self.has_started = False  # whether the latest call may have reached the program
         self._id, self._sequence = secrets.randbelow(0xFFFFFFFF) + 1, 0

@@ -4,7 +4,9 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from barejax.deploy.firmware.service import caller_name
 from barejax.deploy.run.faults import functions
+from barejax.support.signature import Signature
 
 LOG_ARGUMENTS = ("-d", "in_asm,exec,nochain")
 
@@ -13,7 +15,7 @@ Block = tuple[int, ...]  # the address of each instruction
 
 @dataclass(frozen=True)
 class Trace:
-    """What ran from the entry to NAME_run until its return, callees included."""
+    """What ran from the start of an entry until its return, callees included."""
 
     elf: bytes
     edges: Counter[tuple[Block, int]]  # how often each block ran and was followed by the one at this address
@@ -28,10 +30,10 @@ class Trace:
         return counts
 
 
-def read_edges(log: Iterable[bytes], elf: bytes, name: str) -> Counter[tuple[Block, int]]:
+def read_edges(log: Iterable[bytes], elf: bytes, called: Signature) -> Counter[tuple[Block, int]]:
     known = functions(elf)
-    entry = known[f"{name}_run"].start
-    callers = {*known[f"barejax_call_{name}"], *known["barejax_enter"]}
+    entry = known[called.symbol].start
+    callers = {*known[caller_name(called)], *known["barejax_enter"]}
     edges: Counter[tuple[Block, int]] = Counter()
     blocks: dict[bytes, Block] = {}  # by the address of QEMU's translation
     translated: list[int] = []
