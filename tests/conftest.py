@@ -20,7 +20,6 @@ def shared_data():
 def catalyst():
     """Catalyst, without the 64-bit mode that importing it turns on for every other test."""
     before = jax.config.jax_enable_x64
-    import catalyst
-
+    catalyst = pytest.importorskip("catalyst", reason="barejax-core has no Catalyst")
     jax.config.update("jax_enable_x64", before)
     return catalyst

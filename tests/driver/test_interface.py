@@ -8,6 +8,7 @@ import pytest
 from jax import export
 
 import barejax
+from barejax.support.jax_internals import enable_x64
 from tests.agreement import check, normal
 
 
@@ -81,7 +82,7 @@ def test_float64_gets_a_warning_that_names_its_line():
     def step(x):
         return x * x
 
-    with jax.experimental.enable_x64():
+    with enable_x64():
         with pytest.warns(barejax.BarejaxWarning, match=f"test_interface.py:{step.__code__.co_firstlineno + 1}"):
             check(step, np.float64([1.1, 2.2]), target="cortex-m4f")
         check(step, np.float64([1.1, 2.2]), target="host")

@@ -14,6 +14,7 @@ import numpy as np
 import pytest
 
 import barejax
+from barejax.support.jax_internals import enable_x64
 from tests.agreement import normal
 from tests.frontends.tflite import families
 from tests.frontends.tflite.builder import Builder
@@ -80,7 +81,7 @@ def test_the_python_of_a_page_runs(page, catalyst, tmp_path, monkeypatch):
     names |= BROUGHT.get(page.stem, dict)()
     script = tmp_path / "page.py"  # Python's control flow is converted from its source file
     script.write_text("\n".join(runnable(page)))
-    with jax.experimental.enable_x64("import pennylane" in script.read_text()):  # as importing Catalyst leaves it
+    with enable_x64("import pennylane" in script.read_text()):  # as importing Catalyst leaves it
         left = runpy.run_path(str(script), names)
     if "program = " in script.read_text():
         assert isinstance(left["program"], barejax.Program)

@@ -15,7 +15,6 @@ _REINSTALL = "install barejax again"
 _PACKAGES = {
     "jax": "tracing",
     "jaxlib": "MLIR's bindings",
-    "pennylane-catalyst": "MLIR's passes",
     "llvmlite": "code generation",
     "capstone": "the stack bound",
     "ziglang": "linking firmware",
@@ -74,9 +73,11 @@ def _catalyst() -> str | None:
 
 def _findings() -> list[Finding]:
     found = [Finding(name, _package_version(name), purpose, True, _REINSTALL) for name, purpose in _PACKAGES.items()]
-    found.append(
-        Finding("catalyst", _program_version(_catalyst()), "the program that runs the passes", True, _REINSTALL)
-    )
+    full = "the distribution barejax in place of barejax-core"
+    found += [
+        Finding("pennylane-catalyst", _package_version("pennylane-catalyst"), "QNodes and qjit", False, full),
+        Finding("catalyst", _program_version(_catalyst()), "Enzyme, upstream's passes and plug-ins", False, full),
+    ]
     for name, (purpose, remedy) in _OPTIONAL_PROGRAMS.items():
         found.append(Finding(name, _program_version(shutil.which(name)), purpose, False, remedy))
     return found

@@ -1,5 +1,6 @@
 """`barejax.compile`: every stage, in order."""
 
+import sys
 import threading
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
@@ -78,6 +79,8 @@ def compile(
     chosen_board = None if board is None else find_board(board)
     target = "host" if target is None and board is None else target
     machine = find_target(target, cpu=cpu, float_abi=float_abi, board=chosen_board)
+    if machine.architecture == "host" and sys.platform != "linux":  # only ELF objects can be sized and bounded
+        machine = find_target("c")
     if settings.hls is not None and not machine.is_fpga:
         raise CompileError(f"hls is for an FPGA target, not for {machine.name}")
     if not isinstance(settings.hls, HlsOptions | None):

@@ -5,7 +5,6 @@ from __future__ import annotations
 import dataclasses
 import os
 import shutil
-import signal
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +12,7 @@ from typing import Any
 from xml.etree import ElementTree
 
 from barejax.errors import CompileError
+from barejax.support.processes import kill_group
 from barejax.support.text import table
 
 _COMMANDS = {"vitis-run": ["--mode", "hls", "--tcl"], "vitis_hls": ["-f"]}
@@ -83,7 +83,7 @@ def _run(command: list[str], folder: Path, timeout: float | None) -> int:
         raise CompileError(f"Vitis HLS did not finish in {timeout:g} s; its output is in {folder / _LOG}") from None
     finally:
         if process.poll() is None:  # the command is a script, with children of its own
-            os.killpg(process.pid, signal.SIGKILL)
+            kill_group(process.pid)
             process.wait()
 
 

@@ -2,13 +2,15 @@
 
 import contextlib
 import os
-import selectors
+import queue
 import shutil
-import signal
 import subprocess
+import sys
 import tempfile
+import threading
 import time
 from collections.abc import Sequence
+from pathlib import Path
 
 from barejax.deploy.firmware.runtime import counter_hz, emulated_board
 from barejax.deploy.run.faults import describe_fault
@@ -17,6 +19,7 @@ from barejax.deploy.run.outcome import hang_error
 from barejax.errors import RunError
 from barejax.registry import Board, Target
 from barejax.support.artifacts import Library
+from barejax.support.processes import kill_group
 
 # Each instruction then takes 256 ns of the guest's time, so the board's timer counts them.
 _ICOUNT_SHIFT = 8
@@ -55,6 +58,11 @@ class Ended(RunError):
     """QEMU has exited."""
 
 
+def _watcher() -> subprocess.Popen[bytes]:
+    """However this process ends, even by SIGKILL, the watcher's pipe closes and it kills its group."""
+    return subprocess.Popen(["/bin/sh", "-c", "read _; kill -9 0"], stdin=subprocess.PIPE, process_group=0)
+
+
 class Emulator:
     name = "QEMU"
     patience = 60.0
@@ -64,34 +72,35 @@ class Emulator:
         assert board.qemu
         command = [find_qemu(board), *board.qemu.arguments, *HEADLESS, *arguments]
         with contextlib.ExitStack() as stack:
-            image = stack.enter_context(tempfile.NamedTemporaryFile(prefix="barejax-", suffix=".elf"))
-            image.write(elf)
-            image.flush()
+            folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="barejax-", ignore_cleanup_errors=True))
+            self._image = Path(folder, "firmware.elf")
+            self._image.write_bytes(elf)
             self._errors = stack.enter_context(tempfile.TemporaryFile())
-            # However this process ends, even by SIGKILL, the watcher's pipe closes and it kills their group.
-            watcher = subprocess.Popen(["/bin/sh", "-c", "read _; kill -9 0"], stdin=subprocess.PIPE, process_group=0)
-            stack.enter_context(watcher)
+            group = None if sys.platform == "win32" else stack.enter_context(_watcher()).pid
             self._process = subprocess.Popen(
-                [*command, "-semihosting", "-kernel", image.name],
+                [*command, "-semihosting", "-kernel", self._image],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=self._errors,
                 bufsize=0,
                 pass_fds=keep_open,
-                process_group=watcher.pid,
+                process_group=group,
             )
             stack.enter_context(self._process)
-            stack.callback(self._kill, watcher.pid)
             assert self._process.stdin and self._process.stdout
             self._input, self._output = self._process.stdin.fileno(), self._process.stdout.fileno()
-            self._selector = stack.enter_context(selectors.PollSelector())
-            self._selector.register(self._output, selectors.EVENT_READ)
-            self._image, self._resources = image, stack.pop_all()
+            self._received: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+            listener = threading.Thread(target=self._listen, daemon=True)
+            listener.start()
+            stack.callback(listener.join)
+            stack.callback(kill_group, group or self._process.pid)
+            self._resources = stack.pop_all()
 
-    @staticmethod
-    def _kill(group: int) -> None:
-        with contextlib.suppress(ProcessLookupError, PermissionError):
-            os.killpg(group, signal.SIGKILL)
+    def _listen(self) -> None:
+        """In a thread, because Windows cannot wait on a pipe with a time-out."""
+        while received := os.read(self._output, 1 << 16):
+            self._received.put(received)
+        self._received.put(b"")
 
     @property
     def status(self) -> int | None:
@@ -105,11 +114,14 @@ class Emulator:
             raise self._ended() from None
 
     def read(self, timeout: float) -> bytes:
-        if not self._selector.select(min(timeout, 3600)):
+        try:
+            received = self._received.get(timeout=min(max(timeout, 0), 3600))
+        except queue.Empty:
             return b""
-        if received := os.read(self._output, 1 << 16):
-            self._image.close()  # QEMU has loaded it
+        if received:
+            shutil.rmtree(self._image.parent, ignore_errors=True)  # QEMU has loaded it
             return received
+        self._received.put(b"")
         raise self._ended()
 
     def finish(self) -> None:

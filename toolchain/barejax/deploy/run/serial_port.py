@@ -3,13 +3,18 @@
 import contextlib
 import errno
 import os
-import termios
+import sys
 from collections.abc import Iterator
 
 import serial
 from serial.tools import list_ports
 
 from barejax.errors import RunError
+
+if sys.platform == "win32":
+    TerminalError = OSError
+else:
+    from termios import error as TerminalError
 
 _LATENCY_SECONDS = 0.06  # USB adapters hold bytes back for up to 16 ms each way
 _ROUND_TRIP_BITS = 10 * 200  # a full frame one way, and an empty one the other
@@ -48,7 +53,7 @@ class SerialPort:
         self.resend_after: float | None = _LATENCY_SECONDS + _ROUND_TRIP_BITS / baud
         try:
             self._port = serial.Serial(name, baud, timeout=_SLICE_SECONDS, write_timeout=0.5, exclusive=True)
-        except (OSError, ValueError, termios.error) as error:
+        except (OSError, ValueError, TerminalError) as error:
             code = getattr(error, "errno", None)
             reason = _REASONS.get(code or 0) or (os.strerror(code) if code else "it does not work as a serial port")
             others = "".join(f"\n  found: {port}  {text}" for port, text in usb_ports().items() if port != name)
@@ -64,7 +69,7 @@ class SerialPort:
             return bytes(self._port.read(self._port.in_waiting or 1))
 
     def close(self) -> None:
-        with contextlib.suppress(OSError, termios.error):
+        with contextlib.suppress(OSError, TerminalError):
             self._port.reset_output_buffer()  # or closing waits for a hung board to take it
         self._port.close()
 
