@@ -14,6 +14,7 @@ import numpy as np
 from barejax.errors import CompileError
 from barejax.locations import Location
 from barejax.loops import ir
+from barejax.loops.entry import OnStruct
 from barejax.loops.memory import MemoryPlan
 from barejax.loops.operators import CONVERSIONS
 from barejax.loops.scalar import Scalar
@@ -27,9 +28,9 @@ _LARGE_TABLE = 1024
 
 
 def print_module(module: ir.Module, plan: MemoryPlan, one_workspace: bool) -> str:
-    """Without `one_workspace`, each buffer is a local array. The first entry is the one that was planned."""
+    """Without `one_workspace`, each buffer is a local array. Entries that return a status were planned."""
     printer = _ModulePrinter(module, plan, one_workspace)
-    entries = [printer.function(f, takes_workspace=one_workspace and i == 0) for i, f in enumerate(module.entries)]
+    entries = [printer.function(f, takes_workspace=one_workspace and f.result is not None) for f in module.entries]
     helpers = [printer.function(function, private=True) for function in module.helpers.values()]
     tables = [
         _table(table, printer.table_type(table)) for table in module.tables.values() if table in printer.used_tables
@@ -145,7 +146,8 @@ class _ModulePrinter:
 
     def function(self, function: ir.Function, private: bool = False, takes_workspace: bool = False) -> str:
         body = _FunctionPrinter(self)
-        parameters = [body.parameter(value) for value in function.parameters]
+        parameters = [body.struct(function)] if isinstance(function, OnStruct) else []
+        parameters += [body.parameter(value) for value in function.parameters if not body.knows(value)]
         if takes_workspace:
             handles = sum(isinstance(x, ir.Buffer) and x.space == "handle" for x in function.parameters)
             attributes = f"{{llvm.noalias, llvm.align = {WORKSPACE_ALIGNMENT}}}"
@@ -194,6 +196,16 @@ class _FunctionPrinter:
         alone = value.space in ("table", "input") or not self.captures and value.space != "handle"
         name = self._fresh(value, _memref(value), "" if self.captures else value.name)
         return f"{name}: {name.type}{' {llvm.noalias}' * alone}"
+
+    def knows(self, value: Scalar | ir.Buffer) -> bool:
+        return value in self._names
+
+    def struct(self, function: OnStruct) -> str:
+        type_ = f"memref<{function.struct_bytes}xi8>"
+        for field, offset in function.offsets.items():
+            view = f"memref.view %$self[{self.index(offset)}][] : {type_} to {_memref(field)}"
+            self._hoisted(field, _memref(field), view)
+        return f"%$self: {type_} {{llvm.noalias}}"
 
     def _hoisted(self, key: object, type_: str, definition: str, location: Location | None = None) -> _Name:
         name = self._fresh(key, type_)

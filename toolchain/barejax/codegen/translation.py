@@ -69,11 +69,12 @@ def translate(
 ) -> Translation:
     """`transform` runs the user's passes on a stage's text. Without `one_workspace`, each buffer is a local array."""
     with _deep_recursion():
-        versions = [_import(source, signature) for source in sources]
-        entry.define_run(builder, signature, versions)
-        if initial_state:
+        versions = [_import(source, signature.entries[source.entry]) for source in sources]
+        for number, called in enumerate(signature.entries):
+            entry.define_run(builder, called, [x for x, source in zip(versions, sources) if source.entry == number])
+        memory = entry.shared_plan([plan_memory(function) for function in builder.module.entries])
+        if initial_state or signature.methods:
             entry.define_init(builder, signature, initial_state)
-        memory = plan_memory(builder.module.entries[0])
         loops = transform("loops", mlir_text.print_module(builder.module, memory, one_workspace))
     llvm_ir = to_llvm(loops)
     arithmetic = [
