@@ -1,6 +1,7 @@
 /* Cortex-M: the vector table, reset and faults. */
 #include "machine.h"
 
+#define VTOR REGISTER(0xE000ED08)
 #define AIRCR REGISTER(0xE000ED0C)
 #define CFSR REGISTER(0xE000ED28)
 #define MMFAR REGISTER(0xE000ED34)
@@ -9,7 +10,17 @@
 
 enum { MMFAR_VALID = 1 << 7, RESET_REQUEST = 0x05FA0004, FPU_ACCESS = 0xF << 20 };
 
+struct vector_table {
+    uint32_t *stack;
+    barejax_function reset, faults[13], systick;
+};
+
+static const struct vector_table vectors __attribute__((used, section(".start")));
+
 void barejax_reset(void) {
+    /* A boot loader may jump here without a reset, with its own table in force. A Cortex-M0 ignores this. */
+    VTOR = (uint32_t)(uintptr_t)&vectors;
+    __asm__ volatile("dsb" ::: "memory");
     /* Under the soft ABI the FPU stays off, so that a stray instruction for it faults. */
 #if defined(__ARM_FP) || defined(__ARM_FEATURE_MVE)
     CPACR |= FPU_ACCESS;
@@ -53,15 +64,10 @@ __attribute__((naked)) static void fault_handler(void) {
 
 __attribute__((weak)) void barejax_systick_handler(void) {}
 
-struct vector_table {
-    uint32_t *stack;
-    barejax_function reset, faults[13], systick;
-};
-
 #define F fault_handler
 #define VECTORS {barejax_stack_top, barejax_reset, {F, F, F, F, F, F, F, F, F, F, F, F, F}, barejax_systick_handler}
 
-__attribute__((used, section(".start"))) static const struct vector_table vectors = VECTORS;
+static const struct vector_table vectors = VECTORS;
 #ifdef BAREJAX_VECTOR_ORIGIN
 __attribute__((used, section(".boot"))) static const struct vector_table boot_vectors = VECTORS;
 #endif

@@ -2,6 +2,7 @@
 
 import re
 import subprocess
+import sys
 from pathlib import Path
 
 from SCons.Script import Import
@@ -14,7 +15,13 @@ def words(text: str) -> list[str]:
     return [str(word).strip('"') for word in env.subst_list(text)[0]]
 
 
-flags = [flag for flag in words("$CCFLAGS $CFLAGS") if flag.startswith(("-m", "--target="))]
+def warn_of_slower_code(name: str, code: str) -> None:
+    rule = "*" * 100
+    message = f"Warning: {name} gets {code}, which is SLOWER than what barejax reported, and has other time bounds."
+    print(rule, message, f"The build's flags are `{' '.join(flags)}`.", rule, sep="\n", file=sys.stderr)
+
+
+flags = [flag for flag in words("$CCFLAGS $CFLAGS") if flag.startswith(("-m", "--target=", "@"))]
 flags += [flag for flag in words("$_CPPDEFFLAGS") if flag.startswith("-DBAREJAX_PORTABLE")]
 # The compiler's own macros do not tell a Cortex-M4 from an M7.
 cpus = re.findall(r"-mcpu=([\w-]+)", " ".join(flags))
@@ -27,11 +34,14 @@ for rules in sorted(root.glob("variants/*/select.h")):
     answer = subprocess.run(command, env=env["ENV"], capture_output=True, text=True, timeout=60)
     if variant := re.search(r'barejax_archive "(.+)"', answer.stdout):
         print(f"{name}: linking the archive for {variant[1]}")
+        if "barejax_slower" in answer.stdout:
+            warn_of_slower_code(name, f"the archive for {variant[1]}")
         env.Append(LIBS=[env.File(str(root / "src" / variant[1] / f"lib{name}.a"))])
         env.Append(CPPPATH=[str(rules.parent / variant[1])])
         sources.append(f"-<{name}.c>")
     elif (root / "src" / f"{name}.c").exists():
-        print(f"Notice: {name} has no archive for `{' '.join(flags)}`, so its portable C is compiled, which is slower")
+        print(f"Notice: {name} has no archive for `{' '.join(flags)}`, so its portable C is compiled")
+        warn_of_slower_code(name, "portable C")
     else:
         print(f"Error: {name} has no archive for `{' '.join(flags)}`, and no portable C; package it for this board")
         env.Exit(1)

@@ -21,6 +21,7 @@ WEIGHTS = np.random.default_rng(0).standard_normal((24, 24), np.float32)
 STATE, X = np.ones(24, np.float32), np.linspace(-1, 1, 24, dtype=np.float32)
 OFFICIAL = [board for board in all_boards() if board.platformio and board.platformio.platform]
 PREFIXES = {"arm": "arm-none-eabi-", "riscv": "riscv64-unknown-elf-", "neutral": ""}
+APPENDED = {"nano33ble": ("-mfloat-abi=soft", "-mfpu=fpv4-sp-d16")}  # by PlatformIO's builder for mbed
 STRICT = ["-Wall", "-Wextra", "-Werror"]
 M4 = "-mcpu=cortex-m4 -mthumb -mfpu=fpv4-sp-d16 -mfloat-abi="
 
@@ -85,8 +86,10 @@ def test_one_library_links_and_runs_under_each_float_abi(flags, message, project
             return status;
         }}""")
     toolchain = ["-DCMAKE_SYSTEM_NAME=Generic", "-DCMAKE_C_COMPILER=arm-none-eabi-gcc", "-DCMAKE_C_COMPILER_FORCED=1"]
-    assert message in run("cmake", ".", *toolchain, f"-DCMAKE_C_FLAGS={flags} --specs=picolibc.specs", cwd=tmp_path)
-    run("cmake", "--build", ".", cwd=tmp_path)
+    said = run("cmake", ".", *toolchain, f"-DCMAKE_C_FLAGS={flags} --specs=picolibc.specs", cwd=tmp_path)
+    without_fpu = not flags.endswith(("hard", "softfp"))
+    assert message in said and ("SLOWER" in said) == without_fpu
+    assert ("does not use the single-precision FPU" in run("cmake", "--build", ".", cwd=tmp_path)) == without_fpu
     qemu = ["qemu-system-arm", "-M", "mps2-an386", "-display", "none", "-semihosting", "-kernel", "app"]
     found = np.array(run(*qemu, cwd=tmp_path).splitlines()[-1].split(), float) / 1e6
     np.testing.assert_allclose(found, step(STATE, X)[1], atol=2e-5)
@@ -105,6 +108,8 @@ def test_one_library_links_and_runs_under_each_float_abi(flags, message, project
         ("-mcpu=cortex-m55 -mfloat-abi=hard", "cortex-m55/hard"),
         ("-mcpu=cortex-m55+nomve -mfloat-abi=hard", "cortex-m33/fpv5-sp-d16-hard"),
         ("-mcpu=cortex-m33+nodsp", "cortex-m3"),
+        ("-mcpu=cortex-m4 -mfloat-abi=hard -mno-unaligned-access", None),
+        ("-mcpu=cortex-m3 -mno-unaligned-access", "cortex-m0plus"),
         ("-mcpu=cortex-a7 -mfloat-abi=hard", None),
         ("-march=rv32imafc -mabi=ilp32f", "rv32imafc/hard"),
         ("-march=rv32imafc -mabi=ilp32", "rv32imafc/softfp"),
@@ -144,10 +149,12 @@ def test_projects_for_official_platforms(board, portable, pio, tmp_path):
     builds = [library] if library.target.is_host else [library, portable]
     write_package(Contents(builds, [Vector([STATE, X], expected={"state": STATE + X})]), tmp_path)
     ((_, options),) = json.loads(pio(tmp_path, "project", "config", "--json-output"))
-    assert dict(options).items() >= {"board": board.name, "platform": board.platformio.platform}.items()
+    assert dict(options).items() >= {"board": board.platformio.id, "platform": board.platformio.platform}.items()
 
     architecture = library.target.architecture
-    flags = [*board.platformio.cpu_flags, *STRICT, *includes(tmp_path), *["-DESP32"] * board.name.startswith("esp32")]
+    unflags = dict(options).get("build_unflags", [])
+    flags = [flag for flag in board.platformio.cpu_flags + APPENDED.get(board.name, ()) if flag not in unflags]
+    flags += [*STRICT, *includes(tmp_path), *["-DESP32"] * board.name.startswith("esp32")]
     gcc = [PREFIXES[architecture] + "gcc", *flags, *["--specs=picolibc.specs"] * (architecture != "neutral"), "-c"]
     run(*gcc, "-std=gnu99", *tmp_path.rglob("*.c"), cwd=tmp_path)
     run(
@@ -166,8 +173,8 @@ def test_projects_for_official_platforms(board, portable, pio, tmp_path):
             library.target,
             *(find_target(board=o["board"], float_abi=o["float_abi"]) for o in other_variants(library)),
         ]
-        chosen = run(*gcc[:-1], cpu, "-E", "-P", "-", input=selection_rules(targets))
-        assert ("fpv5-sp-d16-hard" if board.name == "nucleo_h743zi" else folder(library.target)) in chosen
+        chosen = run(*gcc[:-1], cpu, "-E", "-P", "-", input=selection_rules(targets, library.target))
+        assert chosen.strip() == f'barejax_archive "{folder(library.target)}"'
 
 
 def test_the_arduino_project_serves_calls(program, project, tmp_path):

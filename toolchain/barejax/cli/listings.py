@@ -49,6 +49,7 @@ def _boards(arguments: Namespace) -> Result:
     boards, rows, data = all_boards(), [], []
     for board in boards:
         official = board.platformio and board.platformio.platform
+        official = official and official.removeprefix("https://github.com/").partition("/")[0]  # a fork, by its owner
         built_by = "barejax" if board.firmware else official or ("Vitis HLS" if board.fpga else "-")
         sizes = _size(board.flash_bytes), _size(board.ram_bytes)
         rows.append((board.name, board.target, *sizes, built_by, _TESTED[board.tested], board.description))

@@ -1,5 +1,7 @@
 """The example main, sketch and platformio.ini: starting points that belong to the user."""
 
+from collections.abc import Mapping
+
 from barejax.deploy.library.c_header import c_dimension_names, c_length, c_type, macro_prefixes
 from barejax.registry import Board
 from barejax.support.signature import Signature
@@ -80,15 +82,22 @@ def is_only_emulated(board: Board) -> bool:
     return board.qemu is not None and board.clock_hz is None
 
 
+def _options(options: Mapping[str, str | None]) -> str:
+    """Further lines of a value are indented, or each would start an option of its own."""
+    return "".join("\n    ".join(f"{key} = {value}".splitlines()) + "\n" for key, value in options.items())
+
+
 def platformio_ini(board: Board) -> str:
     common = f"monitor_speed = {board.baud}\ntest_speed = {board.baud}\ntest_framework = custom\n"
     hardware = f"[env:{environment(board, emulated=False)}]\n"
     if not board.firmware:
         assert board.platformio
         ids = board.platformio
-        return f"{hardware}platform = {ids.platform}\nboard = {ids.id}\nframework = {ids.framework}\n{common}"
+        options = {"platform": ids.platform, "board": ids.id, "framework": ids.framework} | ids.options
+        return hardware + _options(options) + common
     command = board.platformio and board.platformio.upload_command
     hardware += "upload_protocol = custom\n" + (f"upload_command = {command}\n" if command else "; upload_command =\n")
+    hardware += _options(board.platformio.options) if board.platformio else ""
     sections = ["[env:qemu]\nupload_protocol = qemu\n"] * bool(board.qemu) + [hardware] * (not is_only_emulated(board))
     return f"""\
 [platformio]

@@ -1,4 +1,4 @@
-"""The library: one folder that PlatformIO, the Arduino IDE, CMake and Zephyr can all use."""
+"""The library: one folder that PlatformIO, the Arduino IDE, CMake, Zephyr and ESP-IDF can all use."""
 
 import json
 from collections.abc import Sequence
@@ -24,24 +24,27 @@ _EXACT_HEADER = """\
 
 def program_files(contents: Contents) -> Tree:
     """The header, the archives with the rules for choosing one, and the portable C."""
-    name, signature, section = contents.name, contents.library.signature, contents.constants_section
+    name, signature, board = contents.name, contents.library.signature, contents.library.board
+    section, reported = contents.constants_section or (board and board.constants_section), contents.library.target
     files: dict[str, str | bytes] = {}
-    archives = [build for build in contents.builds if build.target.backend == "object"]
+    archives = [build for build in contents.builds if build.target.has_machine_code]
     for build in contents.builds:
         if build in archives:
             folder, code = variants.folder(build.target), build.files[f"lib{name}.a"]
-            files[f"src/{folder}/lib{name}.a"] = sections.archive_with_section(name, code, section) if section else code
+            code = sections.archive_with_section(name, code, section) if section else code
+            files |= {f"src/{place}/lib{name}.a": code for place in variants.ide_folders(build.target)}
             files[f"variants/{name}/{folder}/{name}_exact.h"] = build.files[f"{name}.h"]
             files[f"variants/{name}/{folder}/{name}.json"] = build.files[f"{name}.json"]
         else:
             code = build.files[f"{name}.c"]
             files[f"src/{name}.c"] = sections.source_with_section(code, section) if section else code
     if archives:
-        files[f"variants/{name}/select.h"] = variants.selection_rules([build.target for build in archives])
+        files[f"variants/{name}/select.h"] = variants.selection_rules([build.target for build in archives], reported)
     workspace, stack = max(b.workspace_bytes for b in contents.builds), max(b.stack_bytes for b in contents.builds)
     files |= {f"src/{file}": text for file, text in contents.library.files.items() if file.endswith(".h")}
     files |= {f"src/external/{file}": text for file, text in contents.library.c_sources.items()}
-    files[f"src/{name}.h"] = _EXACT_HEADER.format(name=name) * bool(archives) + header(signature, workspace, stack)
+    opening = variants.slower_build_notice(name, reported) + _EXACT_HEADER.format(name=name)
+    files[f"src/{name}.h"] = opening * bool(archives) + header(signature, workspace, stack)
     example = {f"examples/{name}/{name}.ino": sketch(signature)} if signature.qubits is None else {}
     return tree(files, name) | tree(example, name, is_users=True)
 
@@ -74,6 +77,7 @@ def shared_files(library_name: str, programs: Sequence[str], paths: Sequence[str
         properties["precompiled"] = "full"
     scripts = {path: text.replace("@LIBRARY@", library_name) for path, text in templates("library").items()}
     scripts["library.properties"] = "".join(f"{key}={value}\n" for key, value in properties.items())
+    scripts["idf_component.yml"] = f"version: {json.dumps(_FIRST_VERSION)}\ndescription: {json.dumps(description)}\n"
     return tree(scripts) | tree({"library.json": json.dumps(manifest, indent=2) + "\n"}, is_users=True)
 
 

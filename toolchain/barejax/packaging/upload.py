@@ -66,7 +66,7 @@ def upload(project: Path, board: Board, emulated: bool, port: str | None) -> Pat
             stdin=subprocess.DEVNULL,
             stdout=output,
             stderr=output,
-            process_group=0,
+            start_new_session=sys.platform != "win32",
         )
         try:
             pio.wait(_TIMEOUT_SECONDS)
@@ -74,11 +74,18 @@ def upload(project: Path, board: Board, emulated: bool, port: str | None) -> Pat
             raise RunError(f"PlatformIO did not finish in {_TIMEOUT_SECONDS} s; its output is in {log}") from None
         finally:
             if pio.returncode is None:
-                os.killpg(pio.pid, signal.SIGKILL)
-                pio.wait()
+                _end_with_children(pio)
     if pio.returncode:
         raise RunError(f"PlatformIO could not build or upload:\n  {_complaints(log)}\n  all its output is in {log}")
     return project / ".pio" / "build" / name
+
+
+def _end_with_children(process: subprocess.Popen[bytes]) -> None:
+    if sys.platform == "win32":
+        subprocess.run(["taskkill", "/F", "/T", "/PID", str(process.pid)], capture_output=True, check=False)
+    else:
+        os.killpg(process.pid, signal.SIGKILL)
+    process.wait()
 
 
 def _complaints(log: Path) -> str:

@@ -1,6 +1,6 @@
 """Targets and boards, read from TOML files: the built-in ones and the user's own."""
 
-from barejax.registry.boards import Board, Firmware, Fpga, PlatformIO, Qemu, SetupStep, all_boards, find_board
+from barejax.registry.boards import Board, Firmware, Flash, Fpga, PlatformIO, Qemu, SetupStep, all_boards, find_board
 from barejax.registry.files import SEARCH_PATH_VARIABLE
 from barejax.registry.targets import FLOAT_ABIS, Target, all_targets, find_target, host_target
 
@@ -9,6 +9,7 @@ __all__ = [
     "SEARCH_PATH_VARIABLE",
     "Board",
     "Firmware",
+    "Flash",
     "Fpga",
     "PlatformIO",
     "Qemu",

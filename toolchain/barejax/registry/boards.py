@@ -39,6 +39,20 @@ class Firmware:
 
 
 @dataclass(frozen=True)
+class Flash:
+    """What reading the flash costs, at the board's clock."""
+
+    wait_states: int  # for each line that is read
+    line_bytes: int = 4
+    cache_bytes: int = 0  # for instructions
+    shared_cache: bool = False  # constants go through the same cache
+
+    def __post_init__(self) -> None:
+        if self.line_bytes < 2 or self.line_bytes & self.line_bytes - 1:
+            raise SchemaError(f"'flash.line_bytes' must be a power of two, from 2 up, and is {self.line_bytes}")
+
+
+@dataclass(frozen=True)
 class Qemu:
     program: str
     arguments: tuple[str, ...]
@@ -52,6 +66,7 @@ class PlatformIO:
     framework: str | None = None
     cpu_flags: tuple[str, ...] = ()  # those that the framework compiles with
     upload_command: str | None = None  # for the local platform
+    options: dict[str, str] = field(default_factory=dict, hash=False)  # more lines for platformio.ini
 
 
 @dataclass(frozen=True)
@@ -71,6 +86,7 @@ class Board:
     target: str  # a name, or a path from this file's folder
     description: str = ""
     aliases: tuple[str, ...] = ()
+    cpu: str | None = None  # one of the target's, where its timing differs
     fpu: Fpu | None = None
     float_abi: FloatAbi | None = None
     flash_bytes: int | None = None  # None on an FPGA
@@ -79,6 +95,10 @@ class Board:
     baud: int = 115200
     tested: Literal["untested", "compiled", "emulated", "hardware"] = "untested"
     uf2_family: int | None = None
+    stack_bytes: int | None = None  # what the framework gives the caller, where that is less than all free RAM
+    constants_section: str | None = None  # where constants have to go to stay in flash
+    code_ram_bank_bytes: int | None = None  # the code is copied to RAM, and takes whole banks of this size
+    flash: Flash | None = None
     firmware: Firmware | None = None
     qemu: Qemu | None = None
     platformio: PlatformIO | None = None
@@ -95,8 +115,9 @@ class Board:
 
     @property
     def names(self) -> tuple[str, ...]:
-        """Everything that `find_board` accepts for this board."""
-        known_as = [self.platformio.id] if self.platformio and self.platformio.id else []
+        """Everything that `find_board` accepts for this board. A variant, named ID-SOMETHING, leaves the id alone."""
+        known_id = self.platformio and self.platformio.id
+        known_as = [known_id] if known_id and not self.name.startswith(f"{known_id}-") else []
         return tuple(dict.fromkeys([self.name, *self.aliases, *known_as]))
 
 

@@ -28,7 +28,7 @@ def listed_files(kind: Kind) -> dict[str, Path]:
 
 
 def is_path(name: str | os.PathLike[str]) -> bool:
-    return not isinstance(name, str) or name.endswith(".toml") or os.sep in name
+    return not isinstance(name, str) or name.endswith(".toml") or os.sep in name or "/" in name
 
 
 def require_name(kind: Kind, name: object) -> None:

@@ -45,6 +45,7 @@ class Target:
     float_abis: tuple[FloatAbi, ...]  # all that this core can be compiled for
     test_board: str | None  # the emulated machine that programs run on
     file: Path = field(compare=False, repr=False)
+    core: str = field(default="", compare=False, repr=False)  # the CPU that was named: the same code, another timing
 
     @property
     def is_host(self) -> bool:
@@ -107,10 +108,10 @@ def find_target(
         if name is None:
             raise CompileError("give a target or a board; `barejax targets` and `barejax boards` list them")
         profile, float_abi = _find_profile(name, cpu, float_abi)
-        return _resolve(profile, None, float_abi)
+        return _resolve(profile, None, float_abi, cpu)
 
     board = find_board(board)
-    own, _ = _find_profile(_beside(board.file, board.target), None if name else cpu, None)
+    own, _ = _find_profile(_beside(board.file, board.target), board.cpu if name else cpu or board.cpu, None)
     if name is not None:
         asked, float_abi = _find_profile(name, cpu or next(iter(own.cpus), None), float_abi, strict=cpu is not None)
         if asked.backend == "c" and own.backend == "object":  # any processor can take portable C
@@ -119,7 +120,7 @@ def find_target(
             raise CompileError(f"the board {board.name} has the target {own.name}, not {asked.name}; leave one out")
     if board.fpu and board.fpu not in own.fpu:
         raise CompileError(f"in the board file {board.file}: 'fpu' is '{board.fpu}', which {own.name} cannot have")
-    return _resolve(own, board.fpu, float_abi or board.float_abi)
+    return _resolve(own, board.fpu, float_abi or board.float_abi, board.cpu or cpu)
 
 
 def _beside(file: Path, name: str) -> str:
@@ -178,7 +179,7 @@ def _triple_float_abi(name: str, profile: Profile, float_abi: str | None) -> str
     return float_abi or ("soft" if triple.startswith("thumb") else None)
 
 
-def _resolve(profile: Profile, fpu: Fpu | None, wanted_abi: str | None) -> Target:
+def _resolve(profile: Profile, fpu: Fpu | None, wanted_abi: str | None, cpu: str | None = None) -> Target:
     fpu = fpu or profile.default_fpu
     abis: list[FloatAbi] = [] if fpu == "none" else ["hard"] if profile.architecture == "host" else ["hard", "softfp"]
     if "none" in profile.fpu:
@@ -206,6 +207,7 @@ def _resolve(profile: Profile, fpu: Fpu | None, wanted_abi: str | None) -> Targe
         float_abis=tuple(abis),
         test_board=profile.test_board and _beside(profile.file, profile.test_board),
         file=profile.file,
+        core=cpu or profile.llvm_cpu,
         **_machine(profile, unit, fpu, float_abi)._asdict(),
     )
 

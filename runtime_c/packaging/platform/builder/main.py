@@ -1,11 +1,11 @@
 """Builds with clang and lld from the `ziglang` package, around barejax's own start-up code."""
 
 import importlib.util
-import os
 import select
 import shlex
 import shutil
 import signal
+import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -75,13 +75,13 @@ def on_virtual_board(work: Any) -> Any:
 
 
 def run_until_interrupted(build: Path, command: list[str]) -> None:
-    """SCons keeps Ctrl-C to itself and waits for its actions to end, so watch for it through the wake-up pipe."""
+    """SCons keeps Ctrl-C to itself and waits for its actions to end, so watch for it through the wake-up socket."""
     virtual_board.switch_on(build, command, lambda: bool(select.select([signals], [], [], 0)[0]))
 
 
-signals, wake_up = os.pipe()
-os.set_blocking(wake_up, False)
-signal.set_wakeup_fd(wake_up)
+signals, wake_up = socket.socketpair()  # Windows takes no pipe here
+wake_up.setblocking(False)
+signal.set_wakeup_fd(wake_up.fileno())
 
 env.Replace(
     CC=[str(zig), "clang"],

@@ -7,10 +7,9 @@ import shutil
 import signal
 import struct
 import subprocess
+import sys
 import tempfile
-import termios
 import time
-import tty
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -30,6 +29,11 @@ class BoardError(Exception):
 @contextlib.contextmanager
 def running(flash: Path, command: Sequence[str]) -> Iterator[str]:
     """Boot the Intel HEX file `flash` with the QEMU `command`, and give the name of the serial port."""
+    if sys.platform == "win32":
+        raise BoardError("a board in QEMU needs a pseudo-terminal, which Windows lacks; use WSL, or `barejax run`")
+    import termios
+    import tty
+
     if not shutil.which(command[0]):
         raise BoardError(f"{command[0]} is not installed (Debian: apt install qemu-system; macOS: brew install qemu)")
     if not flash.exists():
