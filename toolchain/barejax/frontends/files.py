@@ -1,4 +1,4 @@
-"""Captures a .tflite model or a StableHLO .mlir file."""
+"""Captures a StableHLO .mlir file."""
 
 import functools
 from collections.abc import Callable, Sequence
@@ -13,44 +13,15 @@ from jaxlib.mlir import ir
 from barejax.errors import CompileError
 from barejax.frontends.calling import Tree
 from barejax.frontends.captured import Captured
-from barejax.frontends.jax.functions import capture_function, with_leaves
+from barejax.frontends.importers import check_examples
+from barejax.frontends.models import types_of
 from barejax.options import Options
 from barejax.support import mlir
 from barejax.support.artifacts import StableHlo
+from barejax.support.jax_internals import enable_x64, is_a
 from barejax.support.signature import Leaf, Signature
 
 LARGEST_MLIR_BYTES = 64 * 2**20
-
-
-def capture_file(path: Path, examples: Sequence[Any], name: str, options: Options) -> Captured:
-    readers = {".tflite": _capture_model, ".mlir": _capture_stablehlo}
-    if path.suffix.lower() not in readers:
-        raise CompileError(f"cannot compile {path.name}: the source is a function, or a .tflite or .mlir file")
-    if options.dimensions:
-        raise CompileError(f"the shapes of {path.name} are fixed, so it takes neither variants nor bounds")
-    captured = readers[path.suffix.lower()](path, name, options)
-    wanted = [leaf.shape for leaf in captured.signature.inputs]
-    if examples and (given := [np.shape(x) for x in jax.tree.leaves(examples)]) != wanted:
-        raise CompileError(f"{path.name} takes the shapes {wanted}, and the examples have {given}: it needs none")
-    return captured
-
-
-def _types(leaves: Sequence[Leaf]) -> tuple[jax.ShapeDtypeStruct, ...]:
-    return tuple(jax.ShapeDtypeStruct(leaf.shape, leaf.dtype) for leaf in leaves)
-
-
-def _capture_model(path: Path, name: str, options: Options) -> Captured:
-    from barejax.frontends.tflite import load_tflite
-
-    if options.state_positions:
-        raise CompileError(f"{path.name} says itself what its state is, so it takes no state=")
-    model = load_tflite(path)
-    count = len(model.initial_state)
-    examples = (*model.initial_state, *_types(model.inputs[count:]))
-    captured = capture_function(
-        model.function, examples, name, replace(options, state=tuple(range(count)), precision="f32")
-    )
-    return with_leaves(captured, model.inputs, model.outputs, str(path))
 
 
 def _read(path: Path) -> str:
@@ -72,27 +43,30 @@ def _leaves(role: str, types: Sequence[ir.Type], path: Path) -> list[Leaf]:
     leaves: list[Leaf] = []
     for type_ in types:
         dtype, shape = mlir.tensor_type(type_)
-        if None in shape or ir.TupleType.isinstance(type_):
+        if None in shape or is_a(type_, ir.TupleType):
             raise CompileError(f"main in {path.name} has a {type_}\n  try: export it with flat arrays of static shapes")
         leaves += [] if dtype is None else [Leaf(f"{role}{len(leaves)}", shape, dtype)]
     return leaves
 
 
-def _capture_stablehlo(path: Path, name: str, options: Options) -> Captured:
+def capture_stablehlo(path: Path, examples: Sequence[Any], name: str, options: Options) -> Captured:
+    if options.dimensions:
+        raise CompileError(f"the shapes of {path.name} are fixed, so it takes neither variants nor bounds")
     if options.precision:
         raise CompileError(f"the types of {path.name} are fixed, so it takes no precision=")
     text = _read(path)
     module = mlir.parse(text, path.name)
     function_type = ir.FunctionType(mlir.main_function(module).attributes["function_type"].value)
     inputs, results = _leaves("input", function_type.inputs, path), _leaves("result", function_type.results, path)
+    check_examples(path, inputs, examples)
     states = options.state_positions
     if states != tuple(sorted(states)) or any(i >= len(inputs) for i in states):
         raise CompileError(f"state is a rising list of positions below {len(inputs)} for {path.name}, not {states}")
-    if _types([inputs[i] for i in states]) != _types(results[: len(states)]):
+    if types_of([inputs[i] for i in states]) != types_of(results[: len(states)]):
         raise CompileError(f"the first results of {path.name} do not have the types of its state")
     inputs = [replace(leaf, is_state=i in states) for i, leaf in enumerate(inputs)]
-    signature, examples = Signature(name, tuple(inputs), tuple(results[len(states) :])), _types(inputs)
-    result_tree = Tree.split(_types(results)[0] if len(results) == 1 else _types(results))[0]
+    signature, examples = Signature(name, tuple(inputs), tuple(results[len(states) :])), types_of(inputs)
+    result_tree = Tree.split(types_of(results)[0] if len(results) == 1 else types_of(results))[0]
     initial = tuple(np.zeros(leaf.shape, leaf.dtype) for leaf in signature.states)
     versions, order = (StableHlo(text, {}, str(path)),), tuple(range(len(states)))
     return Captured(signature, versions, examples, Tree.split(examples)[0], result_tree, order, initial, _on_xla(text))
@@ -112,7 +86,7 @@ def _on_xla(text: str) -> Callable[..., list[np.ndarray]]:
             raise CompileError(f"there is no reference, as XLA cannot compile the file: {str(error)[:200]}") from None
 
     def run(*inputs: np.ndarray) -> list[np.ndarray]:
-        with jax.experimental.enable_x64():
+        with enable_x64():
             return [np.asarray(result) for result in executable().execute([jax.device_put(x) for x in inputs])]
 
     return run

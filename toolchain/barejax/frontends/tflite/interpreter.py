@@ -8,17 +8,14 @@ import jax
 import numpy as np
 
 from barejax.errors import CompileError
-from barejax.frontends.tflite.layer import Layer, State, Unsupported, require
+from barejax.frontends.models import Unsupported, describe_types, require
+from barejax.frontends.tflite.layer import Layer, State
 from barejax.frontends.tflite.operators import RULES, control
 from barejax.frontends.tflite.reader import MAX_OPERATORS, Operator, Subgraph
 from barejax.frontends.tflite.variables import Variables
 from barejax.transforms.int8.fixed_point import Array
 
 MAX_NESTING = 8
-
-
-def describe_types(arrays: Sequence[Array]) -> str:
-    return "(" + ", ".join(f"{x.dtype}{list(x.shape)}" for x in arrays) + ")"
 
 
 class Interpreter:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from barejax.frontends.models import Unsupported, require
 from barejax.frontends.tflite.reader import Tensor
 from barejax.transforms.int8.affine import UNBOUNDED, Affine, Bounds
 from barejax.transforms.int8.fixed_point import Array
@@ -19,15 +20,6 @@ State = list[Array]
 # By the schema's ActivationFunctionType.
 _ACTIVATION_BOUNDS: dict[int, Bounds] = {0: UNBOUNDED, 1: (0, math.inf), 2: (-1, 1), 3: (0, 6)}
 _PADDINGS = {0: "SAME", 1: "VALID"}
-
-
-class Unsupported(Exception):
-    """Why an operator cannot be translated. The importer says which operator it is."""
-
-
-def require(condition: object, problem: str) -> None:
-    if not condition:
-        raise Unsupported(problem)
 
 
 def affine_of(tensor: Tensor) -> Affine:

@@ -2,8 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,22 +10,10 @@ import jax
 import numpy as np
 
 from barejax.errors import CompileError
-from barejax.frontends.tflite.interpreter import Interpreter, describe_types
+from barejax.frontends.models import Model, describe_types, name_layers, result_types
+from barejax.frontends.tflite.interpreter import Interpreter
 from barejax.frontends.tflite.reader import Tensor, read_subgraphs
 from barejax.support.signature import Leaf
-
-
-@dataclass(frozen=True)
-class Model:
-    """`function(*inputs)` returns the new state and then the outputs: an array if there is one, or else a tuple.
-
-    The state, if the model has any, is the first of the inputs, which are marked `is_state`.
-    """
-
-    function: Callable[..., Any]
-    inputs: tuple[Leaf, ...]
-    outputs: tuple[Leaf, ...]
-    initial_state: tuple[np.ndarray, ...] = ()
 
 
 def load_tflite(path: str | os.PathLike[str]) -> Model:
@@ -50,13 +37,10 @@ def load_tflite(path: str | os.PathLike[str]) -> Model:
         results = (*state, *values)
         return results[0] if len(results) == 1 else results
 
-    # Tracing checks every operator, and JAX keeps the trace for the compiler.
     function = jax.jit(model, inline=True)
-    try:
-        function.eval_shape(*(jax.ShapeDtypeStruct(leaf.shape, leaf.dtype) for leaf in inputs))
-    except CompileError as error:
-        raise CompileError(str(error)) from None  # without JAX's note on its own frames
-    return Model(function, inputs, outputs, initial_state)
+    result_types(function, inputs)
+    file = name_layers(str(path), [operator.name for operator in main.operators])
+    return Model(function, inputs, outputs, initial_state, file)
 
 
 def _leaves(role: str, tensors: Sequence[Tensor], path: Path) -> tuple[Leaf, ...]:

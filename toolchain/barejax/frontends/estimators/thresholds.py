@@ -1,0 +1,124 @@
+"""Sets each threshold of a converted tree so that it decides as the library does.
+
+The converters round thresholds to float32, and a scaler in front of the trees would round differently on the device.
+So the scalers are dropped, and each threshold moves to the last row value for which the library's test holds.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import onnx
+from sklearn import ensemble, preprocessing, tree
+from sklearn.pipeline import Pipeline
+
+from barejax.frontends.onnx.reader import attribute_value
+
+_SCALERS = (
+    preprocessing.StandardScaler,
+    preprocessing.MinMaxScaler,
+    preprocessing.MaxAbsScaler,
+    preprocessing.RobustScaler,
+)
+_HISTOGRAMS = (ensemble.HistGradientBoostingClassifier, ensemble.HistGradientBoostingRegressor)
+_TREES = (
+    *_HISTOGRAMS,
+    tree.BaseDecisionTree,
+    ensemble.IsolationForest,
+    *(
+        getattr(ensemble, family + kind)
+        for family in ("RandomForest", "ExtraTrees", "GradientBoosting")
+        for kind in ("Classifier", "Regressor")
+    ),
+)
+
+
+def _library(estimator: Any) -> str:
+    return type(estimator).__module__.partition(".")[0]
+
+
+def _is_trees(estimator: Any) -> bool:
+    return isinstance(estimator, _TREES) or _library(estimator) in ("xgboost", "lightgbm")
+
+
+def foldable_scalers(estimator: Any) -> list[Any]:
+    """The steps of a pipeline before its trees, if all of them only scale each feature."""
+    if not isinstance(estimator, Pipeline) or not _is_trees(estimator[-1]):
+        return []
+    steps = [step for _, step in estimator.steps[:-1]]
+    return steps if all(type(step) in _SCALERS for step in steps) else []
+
+
+def _splits(node: dict[str, Any]) -> Iterator[tuple[int, float]]:
+    pending = [node]
+    while pending:
+        if (node := pending.pop()).get("decision_type") == "<=":
+            yield node["split_feature"], node["threshold"]
+        pending += [node[side] for side in ("left_child", "right_child") if side in node]
+
+
+def _double_thresholds(estimator: Any) -> list[tuple[int, float]]:
+    """Of the libraries that compare in float64, each with its feature."""
+    if _library(estimator) == "lightgbm":
+        trees = getattr(estimator, "booster_", estimator).dump_model()["tree_info"]
+        return [split for each in trees for split in _splits(each["tree_structure"])]
+    predictors = (
+        [each for stage in estimator._predictors for each in stage] if isinstance(estimator, _HISTOGRAMS) else []
+    )
+    return [(node["feature_idx"], node["num_threshold"]) for each in predictors for node in each.nodes]
+
+
+def _last_true(holds: Callable[[np.ndarray], np.ndarray], count: int, dtype: np.dtype) -> np.ndarray:
+    """For each of `count` tests that hold up to some number of that type, that number. By bisection of its bits."""
+    bits = np.dtype(f"i{dtype.itemsize}")
+    limit = np.array(1e30, dtype).view(bits)  # scikit-learn refuses infinities, so no scaler may overflow
+
+    def number(key: np.ndarray) -> np.ndarray:
+        return np.copysign(abs(key).view(dtype), key).astype(dtype)
+
+    low, high = np.full(count, -limit), np.full(count, limit)
+    for _ in range(8 * dtype.itemsize):
+        middle = (low >> 1) + (high >> 1) + ((low | high) & 1)
+        is_true = holds(number(middle))
+        low, high = np.where(is_true, middle, low), np.where(is_true, high, np.maximum(middle - 1, low))
+    return np.where(abs(low) == limit, np.copysign(np.inf, low), number(low))
+
+
+def make_exact(model: onnx.ModelProto, estimator: Any, scalers: Sequence[Any], rows: np.ndarray) -> None:
+    doubles = _double_thresholds(estimator)
+    if not scalers and not doubles:
+        return
+    exact = {(int(feature), float(np.float32(value))): float(value) for feature, value in doubles}
+    for node in (node for node in model.graph.node if node.op_type.startswith("TreeEnsemble")):
+        given = {attribute.name: attribute_value(attribute) for attribute in node.attribute}
+        modes, features = np.array(given["nodes_modes"]), np.array(given["nodes_featureids"])
+        values = given.get("nodes_values_as_tensor", given.get("nodes_values"))
+        values = np.array([exact.get(key, key[1]) for key in zip(features.tolist(), values)])
+        is_ordered = np.isin(modes, ("BRANCH_LEQ", "BRANCH_LT"))
+        if scalers and not np.all(is_ordered | (modes == "LEAF")):
+            raise ValueError("its trees test categories after a scaler")
+        tests = np.stack([features, values, modes == "BRANCH_LT"], 1)[is_ordered]
+        tests, places = np.unique(tests, axis=0, return_inverse=True)
+        values[is_ordered] = _moved(tests, scalers, rows, np.float64 if doubles else np.float32)[places.ravel()]
+        kept = [attribute for attribute in node.attribute if not attribute.name.startswith("nodes_values")]
+        tensor = onnx.helper.make_attribute("nodes_values_as_tensor", onnx.numpy_helper.from_array(values))
+        del node.attribute[:]
+        node.attribute.extend([*kept, tensor])
+
+
+def _moved(tests: np.ndarray, scalers: Sequence[Any], rows: np.ndarray, compared_as: type) -> np.ndarray:
+    """The thresholds of these (feature, threshold, is strict), which are sorted, for rows before the scalers."""
+    features, thresholds, is_strict = tests[:, 0].astype(int), tests[:, 1], tests[:, 2] == 1
+    lines = np.arange(len(tests)) - np.searchsorted(features, features)  # so that one batch holds all the tests
+
+    def holds(x: np.ndarray) -> np.ndarray:
+        batch = np.zeros((lines.max(initial=0) + 1, rows.shape[1]), rows.dtype)
+        batch[lines, features] = x
+        for scaler in scalers:
+            batch = np.asarray(scaler.transform(batch))
+        scaled = batch[lines, features].astype(compared_as)
+        return np.where(is_strict, scaled < thresholds, scaled <= thresholds)
+
+    last = _last_true(holds, len(tests), rows.dtype).astype(rows.dtype)
+    # Rows in float64 are rounded on their way in. A value that lay at a threshold then stays on its side.
+    return np.where(is_strict, np.nextafter(last, np.inf), last).astype(np.float32)
