@@ -9,6 +9,8 @@ from .errors import BarejaxWarning as BarejaxWarning
 from .errors import CompileError as CompileError
 from .errors import RunError as RunError
 from .frontends.c_functions import c_function as c_function
+from .frontends.importers import load_model as load_model
+from .frontends.onnx import load_onnx as load_onnx
 from .frontends.python import autograph as autograph
 from .frontends.tflite import load_tflite as load_tflite
 from .transforms.int8.post_training import quantize as quantize
