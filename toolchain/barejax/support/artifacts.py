@@ -68,6 +68,7 @@ class Library:
     c_sources: Mapping[str, str] = field(default_factory=dict)  # file name to text: defines the external functions
     hardware: Estimates | None = None
     host_files: Mapping[str, bytes] | None = None  # for a run, in place of `files` whose NAME_run is hardware's
+    gradients: tuple[str, ...] = ()  # what made each kind of derivative, and why
 
     @property
     def signature(self) -> Signature:
