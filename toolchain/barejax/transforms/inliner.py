@@ -138,9 +138,14 @@ class Body:
 Rewrite = Callable[[Node], Callable[..., Any] | None]
 
 
-def inline(jaxpr: core.ClosedJaxpr | core.Jaxpr, rewrite: Rewrite = lambda node: None) -> Body:
+def inline(
+    jaxpr: core.ClosedJaxpr | core.Jaxpr,
+    rewrite: Rewrite = lambda node: None,
+    opens: Callable[[core.JaxprEqn], bool] = lambda equation: True,
+) -> Body:
+    """A call or a loop for which `opens` is false stays one node with no bodies, and so keeps its derivative."""
     inputs = [Value(variable.aval) for variable in getattr(jaxpr, "jaxpr", jaxpr).invars]
-    body = _Inliner(rewrite).body(jaxpr, [], inputs, ())
+    body = _Inliner(rewrite, opens).body(jaxpr, [], inputs, ())
     find_users(body)
     return body
 
@@ -181,6 +186,7 @@ def _given(data: Any, aval: Any) -> Value:
 @dataclass
 class _Inliner:
     rewrite: Rewrite
+    opens: Callable[[core.JaxprEqn], bool]
 
     def body(self, jaxpr: Any, outer: list[Value], inputs: list[Value], callers: tuple[core.JaxprEqn, ...]) -> Body:
         nodes: list[Node] = []
@@ -203,11 +209,11 @@ class _Inliner:
 
     def _add(self, node: Node, nodes: list[Node]) -> list[Value]:
         inside = (*node.callers, node.equation)
-        if held_in := jaxprs.CALLS.get(node.name):
+        if (held_in := jaxprs.CALLS.get(node.name)) and self.opens(node.equation):
             return self._call(node.params[held_in], node.inputs, nodes, inside)
         node.is_constant = not node.equation.effects and all(value.is_constant for value in node.inputs)
         node.outputs = [Value(variable.aval, node.is_constant, node) for variable in node.equation.outvars]
-        if not node.is_constant:
+        if not node.is_constant and self.opens(node.equation):
             if function := self.rewrite(node):
                 shapes = [jax.ShapeDtypeStruct(value.shape, value.dtype) for value in node.inputs]
                 with node.source():  # a new function, since JAX would hand back an earlier trace with its lines
