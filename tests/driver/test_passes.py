@@ -72,7 +72,7 @@ def erase_return(module):
     ("passes", "message"),
     [
         (["cse"], "maps stages to passes"),
-        ({"linalg": "cse"}, "stages are stablehlo, loops, llvm"),
+        ({"affine": "cse"}, "stages are stablehlo, linalg, loops, llvm"),
         ({"stablehlo": [3]}, "a pass is a name"),
         ({"stablehlo": PassPlugin("absent.so", "cse")}, "no plug-in at absent.so"),
         ({"stablehlo": PassPlugin(shutil.__file__, "cse")}, "not an MLIR plug-in"),

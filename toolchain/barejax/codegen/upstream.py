@@ -32,6 +32,10 @@ def _run(arguments: Sequence[str], text: str, doing: str) -> str:
     return done.stdout
 
 
+def printed(text: str) -> str:
+    return _run(["--tool=opt", "--allow-unregistered-dialect"], text, "verifying MLIR")
+
+
 def to_llvm_dialect(text: str) -> str:
     pipeline = f"--pass-pipeline=builtin.module({','.join(TO_LLVM_DIALECT)})"
     flags = ["--tool=opt", "--mlir-print-debuginfo", "--mlir-disable-threading", pipeline]

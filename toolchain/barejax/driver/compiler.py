@@ -15,6 +15,7 @@ from barejax.catalyst.qjit import bound_to_lax
 from barejax.codegen import isolation
 from barejax.deploy.firmware.prototypes import read_prototype
 from barejax.driver.generation import Job, choose_tuning, generate
+from barejax.driver.hooks import UserHooks
 from barejax.driver.program import Program
 from barejax.driver.stages import Stages
 from barejax.driver.user_passes import Pass, Stage, check_passes, run_passes
@@ -31,6 +32,7 @@ from barejax.transforms import failures, gradients
 
 # Capture patches JAX, PennyLane and Catalyst while it lasts, and lowering raises Python's recursion limit.
 _ONE_AT_A_TIME = threading.RLock()
+_BETWEEN_VERSIONS = "\n// -----\n"
 
 
 def compile(
@@ -110,14 +112,18 @@ def _compile(source: Any, examples: Sequence[Any], target: Target, board: Board 
 
     tuning, state = choose_tuning(target, options), captured.initial_state
     job = Job(versions, captured.signature, target, tuning, options.strict, state, tuple(modules.values()))
-    generated = generate(job, passes)
+    hooks = UserHooks(passes)
+    with collecting(c_sources):
+        generated = generate(job, hooks)
+    c_sources.check()
     _warn_of_float64(generated.float64_lines, target)
 
     backend = backend_of(target)
     order = Order(captured, options, board, c_sources.files)
     library = backend.deliver(generated.lowered, generated.code, order)
     stages = {
-        "stablehlo": lambda: "\n// -----\n".join(version.text for version in versions),
+        "stablehlo": lambda: _BETWEEN_VERSIONS.join(version.text for version in versions),
+        **({} if options.bounds else {"linalg": lambda: _BETWEEN_VERSIONS.join(hooks.linalg(versions, job.signature))}),
         "loops": lambda: generated.loops,
         "llvm": lambda: library.lowered.llvm_ir,
         **backend.listings(library),

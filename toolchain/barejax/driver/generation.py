@@ -10,7 +10,7 @@ import numpy as np
 from barejax.backends import backend_of
 from barejax.codegen import llvm
 from barejax.codegen.translation import translate
-from barejax.driver.user_passes import Passes, lowered_with, run_passes
+from barejax.driver.hooks import UserHooks
 from barejax.locations import Location
 from barejax.loops.builder import Builder
 from barejax.loops.tuning import SIZE, SPEED, Tuning
@@ -47,7 +47,7 @@ class Generated:
     float64_lines: tuple[Location | None, ...]
 
 
-def _generate(job: Job, passes: Passes) -> Generated:
+def _generate(job: Job, hooks: UserHooks) -> Generated:
     target, backend = job.target, backend_of(job.target)
     builder = Builder(target, job.strict, job.tuning)
     translation = translate(
@@ -56,8 +56,7 @@ def _generate(job: Job, passes: Passes) -> Generated:
         builder,
         one_workspace=backend.caller_owns_memory,
         initial_state=job.initial_state if backend.caller_owns_memory else (),
-        transform=lambda stage, text: run_passes(stage, text, passes),
-        to_llvm=lambda text: lowered_with(passes, text),
+        hooks=hooks,
     )
     modules = [*job.modules, *backend.runtime_modules(job.signature)]
     linked = llvm.link(translation.llvm_ir, modules, target, [function.name for function in builder.module.entries])
@@ -92,7 +91,7 @@ def choose_tuning(target: Target, options: Options) -> Tuning:
     return dataclasses.replace(chosen, one_packing=bool(options.variants))
 
 
-def generate(job: Job, passes: Passes) -> Generated:
-    if passes.keys() - {"stablehlo"}:  # what these do cannot be hashed; those on StableHLO have already run
-        return _generate(job, passes)
-    return _restored(cached(lambda: _stored(_generate(job, passes)), *job.key()), job)
+def generate(job: Job, hooks: UserHooks) -> Generated:
+    if hooks.passes.keys() - {"stablehlo"}:  # what these do cannot be hashed; those on StableHLO have already run
+        return _generate(job, hooks)
+    return _restored(cached(lambda: _stored(_generate(job, hooks)), *job.key()), job)

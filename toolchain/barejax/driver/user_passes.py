@@ -11,13 +11,11 @@ from jaxlib.mlir import ir, passmanager
 from jaxlib.mlir.dialects import stablehlo
 
 from barejax.catalyst.program import has_catalyst, needs_catalyst, run_catalyst
-from barejax.codegen import upstream
-from barejax.codegen.llvm_ir import Untranslatable, to_llvm_ir
 from barejax.errors import BarejaxError, CompileError, summary
 from barejax.locations import raised_at
 from barejax.support.jax_internals import make_ir_context
 
-Stage = Literal["stablehlo", "loops", "llvm"]
+Stage = Literal["stablehlo", "linalg", "loops", "llvm"]
 STAGES = get_args(Stage)
 
 _RUNS_ON_FUNCTIONS = re.compile("unable to schedule pass|Can't add pass")
@@ -76,20 +74,6 @@ def run_passes(stage: str, mlir_text: str, passes: Passes) -> str:
     return mlir_text
 
 
-def lowered_with(passes: Passes, loops: str) -> str:
-    """LLVM IR. Upstream's lowering takes over where the user's passes go beyond barejax's own."""
-    if passes.get("llvm"):
-        needs_catalyst("a pass at the stage 'llvm'")
-    else:
-        try:
-            return to_llvm_ir(loops)
-        except CompileError as error:  # jaxlib cannot parse every dialect
-            if not passes.get("loops"):
-                raise
-            needs_catalyst(f"lowering {error}" if isinstance(error, Untranslatable) else "what the passes left")
-    return upstream.to_llvm_ir(run_passes("llvm", upstream.to_llvm_dialect(loops), passes))
-
-
 def _load_flags(path: Path) -> list[str]:
     """The driver aborts if it is asked for a part that the plug-in does not have."""
     contents = path.read_bytes()
@@ -126,6 +110,7 @@ def _run_in_jaxlib(stage: str, text: str, pipeline: str) -> str:
 def _run_pipeline(stage: str, text: str, pipeline: str, loads: Sequence[str]) -> str:
     # The generic form can be read without the dialects that a plug-in brings.
     printing = ["--mlir-print-op-generic", "--mlir-print-debuginfo"]
+    printing += ["--allow-unregistered-dialect"] * (stage == "linalg")  # the user's own, between two of their passes
     failure = f"the pass {pipeline!r} failed at the stage {stage!r}"
     for nested in _nestings(stage, pipeline):
         arguments = ["--tool=opt", *loads, f"--pass-pipeline={nested}", *printing]

@@ -70,7 +70,6 @@ def collecting(sources: CSources) -> Iterator[None]:
         yield
     finally:
         _sources.reset(token)
-    sources.check()
 
 
 def _converted(value: ir.Value, dtype: np.dtype) -> ir.Value:
@@ -113,7 +112,7 @@ class CFunction:
         return jax.tree.unflatten(jax.tree.structure(results), _call_p.bind(*leaves, function=self, reference=jaxpr))
 
     def replace(self, operation: Any, *constants: Any) -> None:
-        """In a "stablehlo" pass, replace an operation by a call with its operands, and then these NumPy values."""
+        """In a pass at "stablehlo" or "linalg", replace an operation by a call: its operands, then these values."""
         with ir.InsertionPoint(operation), operation.location:
             extra = [
                 stablehlo.constant(ir.DenseElementsAttr.get(np.array(value), signless=True)) for value in constants

@@ -38,7 +38,7 @@ def import_module(
     `sizes` are the values of main's leading dimension arguments, if it has them. `native` names the CHLO
     operations that need no decomposition.
     """
-    importer = _Importer(native, file)
+    importer = Importer(native, file, GraphBuilder())
     graph = importer.graph
     block = mlir.main_function(module).regions[0].blocks[0]
     types = [mlir.tensor_type(argument.type)[0] for argument in block.arguments]
@@ -55,9 +55,9 @@ def import_module(
         return graph.region([(dtypes.real_part(t), shape + (2,) * (t.kind == "c")) for t, shape in inputs], body)
 
 
-class _Importer:
-    def __init__(self, native: Collection[str], file: str | None) -> None:
-        self.graph = GraphBuilder()
+class Importer:
+    def __init__(self, native: Collection[str], file: str | None, graph: GraphBuilder) -> None:
+        self.graph = graph
         self._native, self._lines = native, mlir.SourceMap(file)
         self._tables: dict[int, tuple[ir.Module, ir.SymbolTable]] = {}
         self._expansions: dict[str, ir.Module | None] = {}
@@ -85,11 +85,11 @@ class _Importer:
                 found = self._lines.find(operation.location, None if _WRAPPERS.match(name) else name.strip("<>_"))
                 self.graph.location = found or outer
             operands = [values[operand] for operand in operation.operands]
-            values.update(zip(operation.results, self._operation(module, operation, values, operands), strict=True))
+            values.update(zip(operation.results, self.operation(module, operation, values, operands), strict=True))
         self.graph.location = outer
         return [values[operand] for operand in terminator.operands]
 
-    def _operation(self, module: ir.Module, source: ir.Operation, values: dict, operands: list[Any]) -> Sequence[Any]:
+    def operation(self, module: ir.Module, source: ir.Operation, values: dict, operands: list[Any]) -> Sequence[Any]:
         name = source.name
         attributes = {} if name == "stablehlo.constant" else _attributes(source)
         if name == "stablehlo.tuple":

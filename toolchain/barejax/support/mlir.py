@@ -16,6 +16,12 @@ from barejax.support.jax_internals import is_a, location_is, make_ir_context
 # A dtype and a shape, in which a run-time size is None. A token has no dtype.
 TensorType = tuple[Any, tuple[Any, ...]]
 
+# The predicates of arith.cmpi and arith.cmpf, by number.
+INTEGER_TESTS = ("eq", "ne", "slt", "sle", "sgt", "sge", "ult", "ule", "ugt", "uge")
+FLOAT_TESTS = (
+    *("false", "oeq", "ogt", "oge", "olt", "ole", "one", "ord"),
+    *("ueq", "ugt", "uge", "ult", "ule", "une", "uno", "true"),
+)
 _DIMENSION_NUMBERS = (
     stablehlo.DotDimensionNumbers,
     stablehlo.ConvDimensionNumbers,
@@ -24,9 +30,11 @@ _DIMENSION_NUMBERS = (
 )
 
 
-def parse(text: str, name: str = "the StableHLO") -> ir.Module:
+def parse(text: str, name: str = "the StableHLO", any_dialect: bool = False) -> ir.Module:
+    context = make_ir_context()
+    context.allow_unregistered_dialects = any_dialect
     try:
-        return ir.Module.parse(text, make_ir_context())
+        return ir.Module.parse(text, context)
     except ir.MLIRError as error:
         first = error.error_diagnostics[0] if error.error_diagnostics else None
         line = f", line {first.location.start_line}" if first and location_is(first.location, "file") else ""
@@ -126,6 +134,10 @@ def _frames(location: ir.Location, name: str = "") -> Iterator[tuple[str, Locati
     elif location_is(location, "fused"):
         for part in location.locations:
             yield from _frames(part)
+
+
+def first_line(location: ir.Location) -> Location | None:
+    return next((line for _, line in _frames(location) if line and line.file not in ("-", "<stdin>")), None)
 
 
 class SourceMap:

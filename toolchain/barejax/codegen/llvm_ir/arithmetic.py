@@ -8,6 +8,7 @@ from jaxlib.mlir import ir
 
 from barejax.codegen.llvm_ir.body import Body, Rule
 from barejax.codegen.llvm_ir.types import Type, Untranslatable, Value, constant, parse_type
+from barejax.support.mlir import FLOAT_TESTS, INTEGER_TESTS
 
 _INSTRUCTIONS = {
     "addi": "add",
@@ -47,12 +48,6 @@ _INTRINSICS = {
     "math.absf": "fabs",
     **{f"math.{name}": name for name in ("sqrt", "copysign", "ctpop", "ctlz", "cttz", "fma")},
 }
-# In the order of MLIR's enumerations.
-_INTEGER_TESTS = ("eq", "ne", "slt", "sle", "sgt", "sge", "ult", "ule", "ugt", "uge")
-_FLOAT_TESTS = (
-    *("false", "oeq", "ogt", "oge", "olt", "ole", "one", "ord"),
-    *("ueq", "ugt", "uge", "ult", "ule", "une", "uno", "true"),
-)
 
 
 @functools.cache
@@ -129,8 +124,8 @@ RULES: dict[str, Rule] = {
     **{f"arith.{ours}": functools.partial(_instruction, name) for ours, name in _INSTRUCTIONS.items()},
     **{f"arith.{ours}": functools.partial(_cast, name) for ours, name in _CASTS.items()},
     **{ours: functools.partial(_standard_intrinsic, name) for ours, name in _INTRINSICS.items()},
-    "arith.cmpi": functools.partial(_compare, "icmp", _INTEGER_TESTS),
-    "arith.cmpf": functools.partial(_compare, "fcmp", _FLOAT_TESTS),
+    "arith.cmpi": functools.partial(_compare, "icmp", INTEGER_TESTS),
+    "arith.cmpf": functools.partial(_compare, "fcmp", FLOAT_TESTS),
     "arith.select": _select,
     "arith.constant": _constant,
     "ub.poison": lambda body, op, _: [Value("poison", body.result_type(op))],
