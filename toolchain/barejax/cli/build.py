@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from barejax.cli.check import Check, add_check_arguments, check
 from barejax.cli.command import Command, Result
+from barejax.cli.pages import report_page
 from barejax.cli.progress import progress, remark
 from barejax.cli.source import add_source_arguments, compile_source, load_source
 from barejax.errors import CompileError
@@ -25,9 +26,9 @@ def _configure(parser: ArgumentParser) -> None:
     group = parser.add_argument_group("output")
     group.add_argument("-o", "--output", type=Path, default=Path("build"), metavar="DIR", help="default: build")
     group.add_argument(
-        "--check", action="store_true", help="compare with JAX first: in QEMU, or without it on the host"
+        "--check", action="store_true", help="compare with the reference first: in QEMU, or without it on the host"
     )
-    group.add_argument("--report", action="store_true", help="also write NAME.html, on memory and instructions")
+    group.add_argument("--report", action="store_true", help="also write NAME.html: memory, instructions and plots")
     group.add_argument("--emit", action="append", default=[], metavar="STAGE", help="also write a stage, or `all`")
     group.add_argument("--no-firmware", action="store_true", help="write only the library")
     group.add_argument("--synthesize", action="store_true", help="run Vitis HLS on an FPGA project")
@@ -51,19 +52,6 @@ def _check_somewhere(program: Program, source: Source, samples: Samples, argumen
     return check(stand_in, samples, arguments, place=f"on the host, as {emulator} is not installed")
 
 
-def _html(program: Program, samples: Samples) -> bytes:
-    from barejax.deploy.reporting.page import page
-    from barejax.deploy.run import missing_emulator
-
-    profile = None
-    if emulator := missing_emulator(program.library.target):
-        remark("note", f"the report has no instruction counts, as {emulator} is not installed")
-    elif not program.library.target.is_host:
-        with progress("Counting instructions in QEMU"):
-            profile = program.profile(*samples.arguments(samples.leaves[0]))
-    return page(program.library, profile).encode()
-
-
 def _firmware(program: Program, samples: Samples) -> Firmware | None:
     from barejax.deploy.firmware import build_firmware, can_build_firmware
 
@@ -73,6 +61,8 @@ def _firmware(program: Program, samples: Samples) -> Firmware | None:
             remark("note", f"firmware for {library.board.name} is built by PlatformIO: see `barejax package`")
         return None
     with progress("Linking the firmware"):
+        if library.signature.methods:
+            return build_firmware(library, program.driver)
         return build_firmware(library, program.driver, *program.captured.flatten(samples.arguments(samples.leaves[0])))
 
 
@@ -88,11 +78,12 @@ def _run(arguments: Namespace) -> Result:
     files = _stage_files(program, arguments.emit)
     lines = [str(program.report)]
     data: dict[str, Any] = program.report.as_dict() | {"firmware": None, "check": None, "files": []}
-    if arguments.check:
-        outcome = _check_somewhere(program, source, samples, arguments)
+    is_replayed = arguments.check or arguments.report and len(samples.leaves) > 1
+    outcome = _check_somewhere(program, source, samples, arguments) if is_replayed else None
+    if outcome:
         lines.append(outcome.text)
         data["check"] = outcome.data
-        if not outcome.passed:
+        if arguments.check and not outcome.passed:
             return Result("\n".join([*lines, "Nothing was written."]), data, exit_code=1)
     else:
         for note in samples.notes:
@@ -104,7 +95,7 @@ def _run(arguments: Namespace) -> Result:
         data["firmware"] = {"board": board, "flash_bytes": flash, "ram_bytes": ram}
         lines.append(f"Firmware for {board}, with start-up and serial link: {flash:,} bytes of flash, {ram:,} of RAM.")
     if arguments.report:
-        files[f"{program.name}.html"] = _html(program, samples)
+        files[f"{program.name}.html"] = report_page(program, samples, outcome)
     for note in write_build(library, folder, files, firmware.executable if firmware else ()):
         remark("note", note)
     files |= library.files

@@ -4,19 +4,19 @@ from __future__ import annotations
 
 import math
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from barejax.cli.progress import progress, remark
-from barejax.errors import CompileError, RunError
 
 if TYPE_CHECKING:
     import numpy as np
 
     from barejax.deploy.reporting.comparison import Difference
+    from barejax.deploy.run.instance import Call
     from barejax.driver.inputs.examples import Samples
     from barejax.driver.program import Program
+    from barejax.driver.replay import Step
 
 
 def _tolerance(text: str) -> float:
@@ -35,6 +35,22 @@ def add_check_arguments(parser: ArgumentParser) -> None:
 
 
 @dataclass(frozen=True)
+class NotFinite:
+    """The first result that is NaN or infinite."""
+
+    sample: int
+    name: str
+    index: list[int]
+    value: str
+    inputs: list[str]  # those of the same call that were not finite either
+
+    def __str__(self) -> str:
+        element = "".join(f"[{i}]" for i in self.index)
+        cause = f"the input {self.inputs[0]} is not finite either" if self.inputs else "--checks nan names the line"
+        return f"First not finite in sample {self.sample}: {self.name}{element} is {self.value}; {cause}."
+
+
+@dataclass(frozen=True)
 class Check:
     place: str  # such as "in QEMU"
     reference: str | None
@@ -42,6 +58,8 @@ class Check:
     failures: int
     differences: list[Difference]
     results: dict[str, list[np.ndarray]]  # for each result, its value in each sample
+    wanted: dict[str, list[np.ndarray]]  # the same of the reference
+    not_finite: NotFinite | None
 
     @property
     def passed(self) -> bool:
@@ -49,6 +67,10 @@ class Check:
 
     @property
     def text(self) -> str:
+        return self._verdict + (f"\n{self.not_finite}" if self.not_finite else "")
+
+    @property
+    def _verdict(self) -> str:
         ran = f"Ran {self.samples:,} sample{'s' * (self.samples != 1)} {self.place}"
         if not self.reference:
             return f"{ran}. There is no reference to compare with."
@@ -75,76 +97,53 @@ class Check:
             "samples": self.samples,
             "failed_samples": self.failures,
             "errors": errors if self.reference else [],
+            "not_finite": self.not_finite and vars(self.not_finite),
         }
 
 
-def _arrays(tree: Any) -> list[np.ndarray]:
+def _not_finite(program: Program, step: Step) -> NotFinite | None:
     import numpy as np
 
-    from barejax.frontends.calling import Tree, without_key_type
-
-    return [np.asarray(without_key_type(leaf)) for leaf in Tree.split(tree)[1]]
-
-
-def _recorded(samples: Samples, number: int, like: list[np.ndarray]) -> np.ndarray:
-    assert samples.expected is not None
-    if len(like) != 1 or samples.expected.size != len(samples.leaves) * like[0].size:
-        raise CompileError(
-            f"the array 'outputs' has the shape {list(samples.expected.shape)}, and the program gives "
-            f"{len(samples.leaves):,} sample(s) of {', '.join(str(list(array.shape)) for array in like)}"
-        )
-    return samples.expected.reshape(-1, *like[0].shape)[number, ...]
+    for name, array in step.found.items():
+        if not np.isfinite(array).all():
+            index = np.unravel_index(np.isfinite(array).argmin(), array.shape)
+            leaves = zip(program.library.signature.entries[step.entry].inputs, step.inputs)
+            inputs = [leaf.name for leaf, given in leaves if not np.isfinite(given).all()]
+            return NotFinite(step.sample, name, list(map(int, index)), str(array[index]), inputs)
+    return None
 
 
 def check(
-    program: Program,
-    samples: Samples,
-    arguments: Namespace,
-    call: Callable[..., Any] | None = None,
-    place: str | None = None,
+    program: Program, samples: Samples, arguments: Namespace, call: Call | None = None, place: str | None = None
 ) -> Check:
-    """`call` stands in for `program(...)`, and `place` says where it runs, as in "on /dev/ttyACM0"."""
+    """`call` stands in for the program's own runner, and `place` says where it runs, as in "on /dev/ttyACM0"."""
     from barejax.deploy.reporting.comparison import Difference, Tolerance
-    from barejax.frontends.calling import Tree
+    from barejax.driver.replay import reference_name, replay
 
     for note in samples.notes:
         remark("note", note)
     if samples.drawn:
         remark("note", f"drew random values for {', '.join(samples.drawn)}")
-    signature = program.library.signature
     place = place or ("on the host" if program.library.target.is_host else "in QEMU")
-    reference = None if program.is_random else program.reference
     rtol = arguments.rtol
     if rtol is None and arguments.fixed_point:
         rtol = 2 ** (-arguments.fixed_point / 3)
-    first = 0 if samples.expected is None else len(signature.states)
-    names = [leaf.name for leaf in (*(signature.inputs[index] for index in samples.states), *signature.outputs)]
-    differences = [Difference(name) for name in names[first:]]
-    results: dict[str, list[np.ndarray]] = {name: [] for name in names}
-    failures = 0
-    state: dict[int, Any] = {}
+    tolerance, count = Tolerance(rtol, arguments.atol), len(samples.leaves)
+    differences: dict[str, Difference] = {}
+    found: dict[str, list[np.ndarray]] = {}
+    wanted: dict[str, list[np.ndarray]] = {}
+    failed, not_finite = set(), None
     with progress(f"Running {place}") as shown:
-        for number, leaves in enumerate(samples.leaves):
-            values = samples.arguments([state.get(index, leaf) for index, leaf in enumerate(leaves)])
-            try:
-                tree = (call or program)(*values)
-            except RunError as error:
-                raise (
-                    RunError(f"sample {number}: {error}", error.status) if len(samples.leaves) > 1 else error
-                ) from None
-            found = _arrays(tree)
-            state = dict(zip(samples.carried, Tree.split(tree)[1]))
-            for name, array in zip(results, found, strict=True):
-                results[name].append(array)
-            if samples.expected is not None:
-                wanted = [_recorded(samples, number, found[first:])]
-            elif reference:
-                wanted = _arrays(reference(*values))
-            else:
-                continue
-            compared = zip(differences, found[first:], wanted, strict=True)
-            verdicts = [d.add(number, ours, theirs, Tolerance(rtol, arguments.atol)) for d, ours, theirs in compared]
-            failures += not all(verdicts)
-            shown.activity = f"Running {place}: {number + 1:,} of {len(samples.leaves):,} samples"
-    compared_with = "the recorded outputs" if samples.expected is not None else "JAX" if reference else None
-    return Check(place, compared_with, len(samples.leaves), failures, differences, results)
+        for step in replay(program, samples, call):
+            for series, values in ((found, step.found), (wanted, step.wanted)):
+                for name, array in values.items():  # of an object's state, what the sample's last method leaves
+                    series.setdefault(name, [])[step.sample :] = [array]
+            for name, array in step.wanted.items():
+                if not differences.setdefault(name, Difference(name)).add(
+                    step.sample, step.found[name], array, tolerance
+                ):
+                    failed.add(step.sample)
+            not_finite = not_finite or _not_finite(program, step)
+            shown.activity = f"Running {place}: {step.sample + 1:,} of {count:,} samples"
+    reference = reference_name(program, samples)
+    return Check(place, reference, count, len(failed), list(differences.values()), found, wanted, not_finite)

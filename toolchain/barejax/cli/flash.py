@@ -56,7 +56,7 @@ def _run(arguments: Namespace) -> Result:
             port = upload.port_after_upload(port, board)
         connection = stack.enter_context(program.connect(port))
         place = f"on {board.name} " + ("in QEMU" if emulated else f"at {port}")
-        outcome = check(program, samples, arguments, call=connection, place=place)
+        outcome = check(program, samples, arguments, call=connection.call_entry, place=place)
     cycles = None if emulated else connection.cycles  # QEMU's timers follow the host's clock
     images = sorted(path for ending in ("elf", "bin", "hex", "uf2") for path in build.glob(f"firmware.{ending}"))
     lines = [str(program.report), f"Built {build}/: {', '.join(path.name for path in images)}", outcome.text]

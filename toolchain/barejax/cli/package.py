@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 def package_contents(arguments: Namespace, source: Source, program: Program, samples: Samples) -> Contents:
     from barejax.deploy.reporting.comparison import Tolerance
+    from barejax.driver.replay import reference_name
     from barejax.packaging.contents import Contents
     from barejax.packaging.samples import sample_vectors
     from barejax.packaging.variants import other_variants
@@ -39,9 +40,8 @@ def package_contents(arguments: Namespace, source: Source, program: Program, sam
     vectors = sample_vectors(program, samples)
     if not vectors[0].expected:
         remark("note", "there is no reference to compare with, so `pio test` checks only the program's status")
-    return Contents(
-        builds, vectors, Tolerance(arguments.rtol, arguments.atol), program.driver, arguments.constants_section
-    )
+    tolerance, reference = Tolerance(arguments.rtol, arguments.atol), reference_name(program, samples) or "nothing"
+    return Contents(builds, vectors, tolerance, program.driver, arguments.constants_section, reference)
 
 
 def add_package_arguments(parser: ArgumentParser, default: str) -> Any:
@@ -87,6 +87,8 @@ def _run(arguments: Namespace) -> Result:
         text = f"Wrote a project for {package.board.name} with {held} to {folder}/. There: pio run, pio test"
     else:
         text = f"Wrote a library with {held} to {folder}/. Put it in a project's lib/ folder."
+    if package.board and contents.vectors[0].expected:
+        text += f"\nIts test compares with {contents.reference}."
     data = {"folder": folder, "library": package.library_folder, "programs": package.programs, "notes": package.notes}
     return Result(f"{program.report}\n{text}", program.report.as_dict() | {"package": data})
 

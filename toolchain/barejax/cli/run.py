@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import io
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from barejax.cli.check import add_check_arguments, check
 from barejax.cli.command import Command, Result
-from barejax.cli.progress import progress
+from barejax.cli.pages import first_profiles, report_page
 from barejax.cli.source import add_source_arguments, compile_source, load_source
 from barejax.errors import CompileError
 
@@ -23,8 +22,14 @@ def _configure(parser: ArgumentParser) -> None:
     add_source_arguments(parser)
     group = parser.add_argument_group("output")
     group.add_argument("--profile", action="store_true", help="count the first sample's instructions by line or layer")
+    group.add_argument("--save", type=Path, metavar="FILE", help="write each sample's results, as .csv or .npz")
     group.add_argument(
-        "--save", type=Path, metavar="FILE.npz", help="write the results, with samples on the first axis"
+        "--report",
+        type=Path,
+        nargs="?",
+        const=Path(),
+        metavar="FILE.html",
+        help="write a page with plots of the results, the reference and the error; default: NAME.html",
     )
     group = parser.add_argument_group("board")
     group.add_argument("--port", nargs="?", const="", help="run on the board at this serial port, or on the only one")
@@ -53,27 +58,20 @@ def _shown(name: str, samples: list[np.ndarray]) -> str:
     return label + np.array2string(samples[-1], 120, 6, threshold=_VALUES_SHOWN, prefix=label)
 
 
-def _save(results: dict[str, list[np.ndarray]], file: Path) -> None:
-    import zipfile
+def _refuse_to_overwrite_an_input(arguments: Namespace) -> None:
+    from barejax.driver.inputs.specs import parse_spec
 
-    import numpy as np
-
-    from barejax.deploy.library import write_files
-
-    content = io.BytesIO()
-    with zipfile.ZipFile(content, "w") as archive:  # numpy.savez cannot take a result named `file`
-        for name, samples in results.items():
-            if len({sample.shape for sample in samples}) > 1:
-                raise CompileError(f"cannot save {name}, whose shape differs from sample to sample")
-            array = np.stack(samples)
-            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                np.save(member, array.astype(np.float32) if array.dtype.name == "bfloat16" else array)
-    write_files({file.name: content.getvalue()}, file.parent)
+    for file in (parse_spec(text).file for text in arguments.input if arguments.save and arguments.save.exists()):
+        if file and file.exists() and file.samefile(arguments.save):
+            raise CompileError(f"--save would overwrite the input {file}; choose another name")
 
 
 def _run(arguments: Namespace) -> Result:
-    if arguments.save and arguments.save.suffix != ".npz":
-        raise CompileError(f"--save writes a .npz file, not {arguments.save.name}")
+    if arguments.save and arguments.save.suffix.lower() not in (".npz", ".csv"):
+        raise CompileError(f"--save writes a .npz or .csv file, not {arguments.save.name}")
+    if arguments.report and arguments.report.name and arguments.report.suffix.lower() not in (".html", ".htm"):
+        raise CompileError(f"--report writes a .html file, not {arguments.report.name}")
+    _refuse_to_overwrite_an_input(arguments)
     source = load_source(arguments)
     program = compile_source(arguments, source)
     samples = source.samples(program)
@@ -82,7 +80,7 @@ def _run(arguments: Namespace) -> Result:
         outcome = check(program, samples, arguments)
     else:
         with program.connect(arguments.port or None, baud=arguments.baud) as board:
-            outcome = check(program, samples, arguments, call=board, place=f"on {board.port}")
+            outcome = check(program, samples, arguments, call=board.call_entry, place=f"on {board.port}")
         cycles, stack_used = board.cycles, board.stack_used
     lines = [str(program.report), *(_shown(name, values) for name, values in outcome.results.items()), outcome.text]
     data = program.report.as_dict() | {"check": outcome.data}
@@ -93,12 +91,20 @@ def _run(arguments: Namespace) -> Result:
     if arguments.json:
         data["results"] = {name: list(map(_json_values, values)) for name, values in outcome.results.items()}
     if arguments.profile:
-        with progress("Counting instructions in QEMU"):
-            profile = program.profile(*samples.arguments(samples.leaves[0]))
-        lines.append(str(profile))
-        data["profile"] = profile.as_dict()
+        profiles = first_profiles(program, samples)
+        lines += map(str, profiles)
+        described = {profile.method: profile.as_dict() for profile in profiles}
+        data["profile"] = described.get(None, described)
     if arguments.save:
-        _save(outcome.results, arguments.save)
+        from barejax.cli.saving import save_results
+
+        save_results(outcome.results, arguments.save)
+    if arguments.report:
+        from barejax.deploy.library import write_files
+
+        page = arguments.report if arguments.report.name else Path(f"{program.name}.html")
+        write_files({page.name: report_page(program, samples, outcome)}, page.parent)
+        lines.append(f"Wrote {page}")
     return Result("\n".join(lines), data, exit_code=int(not outcome.passed))
 
 

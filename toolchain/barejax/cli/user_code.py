@@ -43,7 +43,7 @@ def _load_module(file: Path) -> ModuleType:
     return module
 
 
-def load_function(text: str) -> tuple[Callable[..., Any], ModuleType]:
+def load_function(text: str, or_object: bool = False) -> tuple[Callable[..., Any], ModuleType]:
     path, _, name = (text, "", "") if text.endswith(".py") else text.rpartition(":")
     file = Path(path).expanduser().absolute()
     if not file.is_file():
@@ -55,12 +55,13 @@ def load_function(text: str) -> tuple[Callable[..., Any], ModuleType]:
         own = [
             key
             for key, value in vars(module).items()
-            if callable(value) and not inspect.isclass(value) and getattr(value, "__module__", "") == module.__name__
+            if (or_object or callable(value) and not inspect.isclass(value))
+            and getattr(value, "__module__", "") == module.__name__
         ]
         own = [key for key in own if key != "example_inputs" and not key.startswith("_")]
         problem = f"{file.name} has no {name!r}" if name else f"name the function, as in {path}:{(own or ['step'])[-1]}"
         nearest = difflib.get_close_matches(name, own) or own
         raise CompileError(problem + (f"\n  its functions: {', '.join(nearest)}" if nearest else "")) from None
-    if not callable(function):
+    if not callable(function) and not (or_object and type(function).__module__ not in ("builtins", "numpy")):
         raise CompileError(f"{name} in {file.name} is a {type(function).__name__}, not a function")
     return function, module

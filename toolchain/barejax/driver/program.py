@@ -5,15 +5,19 @@ from __future__ import annotations
 import functools
 import os
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from barejax.deploy.firmware import QpuDriver
 from barejax.deploy.library import Report
 from barejax.deploy.library.stale import write_build
-from barejax.deploy.run import Device, Handle, Runner
+from barejax.deploy.run import Device, Handle, Instance, ObjectHandle, Outcome, Runner
 from barejax.errors import BarejaxWarning, RunError
 from barejax.frontends.captured import Captured
+from barejax.frontends.objects import CapturedObject, ObjectState
 from barejax.support.artifacts import Library
 
 if TYPE_CHECKING:
@@ -41,26 +45,55 @@ class Program:
     def _runner(self) -> Runner:
         return Runner(self.library, qpu=self.driver)
 
+    def call_entry(self, inputs: Sequence[np.ndarray], sizes: Mapping[str, int], entry: int = 0) -> Outcome:
+        """With the flat arrays that C takes."""
+        return self._runner.call(inputs, sizes, entry)
+
     def __call__(self, *arguments: Any) -> Any:
-        return self.captured.unflatten(self._runner.call(*self.captured.flatten(arguments)).results)
+        if isinstance(self.captured, CapturedObject):
+            raise RunError(f"{self.name} is an object: program.new() gives an instance, which has its methods")
+        return self.captured.unflatten(self.call_entry(*self.captured.flatten(arguments)).results)
+
+    def new(self) -> Instance:
+        """An instance of a compiled object, with the values that the object had. Its methods run the compiled code."""
+        return Instance(self._fresh_state(), self.call_entry)
+
+    def _fresh_state(self) -> ObjectState:
+        if not isinstance(self.captured, CapturedObject):
+            raise RunError(f"{self.name} is a function, so call the program itself; methods= compiles an object")
+        return ObjectState(self.captured)
 
     @property
     def reference(self) -> Callable[..., Any] | None:
-        """The source, run by XLA, to compare with. A quantum program has none."""
+        """The source, to compare with. For an object it makes a fresh copy of that. A quantum program has none."""
+        if isinstance(self.captured, CapturedObject):
+            return functools.partial(self.captured.model.holding, {})
         return self.captured.flat_reference and self.captured.reference
 
     def profile(self, *arguments: Any) -> Profile:
-        """Run once in QEMU, and count the instructions of each line of the source."""
+        """Run once in QEMU, and count the instructions of each line of the source.
+
+        For an object, the first argument is a method's name, and the state is a fresh one.
+        """
+        if isinstance(self.captured, CapturedObject):
+            return self.profile_entry(
+                *self._fresh_state().flatten(str(arguments[0]) if arguments else "", arguments[1:], {})
+            )
+        return self.profile_entry(*self.captured.flatten(arguments))
+
+    def profile_entry(self, inputs: Sequence[np.ndarray], sizes: Mapping[str, int], entry: int = 0) -> Profile:
         from barejax.deploy.reporting.profile import profile
 
         if self.library.target.is_host:
             raise RunError(f"instructions are counted in QEMU, so {self.library.target.name} has no profile")
-        trace = self._runner.trace(*self.captured.flatten(arguments))
-        return profile(self.library, trace.elf, trace.edges)
+        trace = self._runner.trace(inputs, sizes, entry)
+        return replace(
+            profile(self.library, trace.elf, trace.calls), method=self.library.signature.entries[entry].method
+        )
 
     def connect(
         self, port: str | os.PathLike[str] | None = None, *, baud: int | None = None, timeout: float | None = None
-    ) -> Handle:
+    ) -> Handle | ObjectHandle:
         """A handle that calls this program on the board at `port`, or on the only one that is plugged in.
 
         The board must hold this very build, as `barejax flash` leaves it.
@@ -68,9 +101,10 @@ class Program:
         target = self.library.target
         if target.architecture == "host" or target.is_fpga:
             raise RunError(f"{self.name} was compiled for {target.name}, which no board runs; compile it with a board")
-        return Handle(
-            Device(self.library, port, self.driver, baud, timeout), self.captured.flatten, self.captured.unflatten
-        )
+        device = Device(self.library, port, self.driver, baud, timeout)
+        if isinstance(self.captured, CapturedObject):
+            return ObjectHandle(device, self._fresh_state)
+        return Handle(device, self.captured.flatten, self.captured.unflatten)
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write the header, the manifest and the archive or C source. A failure leaves the folder as it was."""

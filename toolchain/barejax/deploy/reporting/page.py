@@ -9,11 +9,14 @@ from barejax import __version__
 from barejax.deploy.library import Report
 from barejax.deploy.library.c_header import c_type, leaf_role
 from barejax.deploy.reporting.descriptions import describer
+from barejax.deploy.reporting.plots import COLOURS
 from barejax.deploy.reporting.profile import Profile
 from barejax.locations import Location
 from barejax.support.artifacts import Library, Placement
+from barejax.support.names import struct_name
+from barejax.support.signature import Leaf, Signature
+from barejax.support.structs import struct_of
 
-_COLOURS = ("#3b7dd8", "#e08a1e", "#2a9d74", "#c65b9c", "#7a68c9", "#c9503c", "#4fb0cf", "#a3a029")
 _OTHER_COLOUR = "#999"
 _WIDTH, _HEIGHT, _LEFT, _TOP, _BOTTOM = 900, 280, 70, 10, 30
 _MOST_BUFFERS = 2000
@@ -45,8 +48,8 @@ def _table(headings: Sequence[str], numeric: Sequence[str], rows: Iterable[str])
 def _memory(name: str, parts: dict[str, int], size: int | None) -> str:
     used = sum(parts.values())
     share = f" of {size:,} ({used / size:.1%})" if size else ""
-    legend = " ".join(f"<span>{_key(c)}{part} {count:,}</span>" for (part, count), c in zip(parts.items(), _COLOURS))
-    bar = _bar((count / (size or used or 1), colour) for count, colour in zip(parts.values(), _COLOURS))
+    legend = " ".join(f"<span>{_key(c)}{part} {count:,}</span>" for (part, count), c in zip(parts.items(), COLOURS))
+    bar = _bar((count / (size or used or 1), colour) for count, colour in zip(parts.values(), COLOURS))
     return f'<h2>{name}: {used:,} bytes{share}</h2>{bar}<p class="legend">{legend}</p>'
 
 
@@ -83,7 +86,7 @@ def _buffers(library: Library) -> str:
     for placement in placements:
         sizes[placement.location].append(placement.nbytes)
     describe = describer()
-    colours = dict(zip(sorted(sizes, key=lambda location: -max(sizes[location])), _COLOURS))
+    colours = dict(zip(sorted(sizes, key=lambda location: -max(sizes[location])), COLOURS))
     rows = [
         f"<td>{_key(colour)}{_where(location)}</td>{_number(max(sizes[location]))}"
         f"{_number(len(sizes[location]))}<td><code>{escape(describe(location))}</code></td>"
@@ -100,7 +103,7 @@ def _buffers(library: Library) -> str:
 def _instructions(profile: Profile) -> str:
     numeric = ["Share", "Instructions", *(["Cycles"] if profile.cycles else [])]
     rows = [
-        f"<td>{escape(row.where)}</td><td>{_bar([(profile.share(row), _COLOURS[0])])}</td>"
+        f"<td>{escape(row.where)}</td><td>{_bar([(profile.share(row), COLOURS[0])])}</td>"
         f'<td class="number">{profile.share(row):.1%}</td>{_number(row.instructions)}'
         f"{_number(row.cycles) if row.cycles else ''}<td><code>{escape(row.text)}</code></td>"
         for row in profile.rows
@@ -112,23 +115,32 @@ def _instructions(profile: Profile) -> str:
     )
 
 
-def _parameters(library: Library) -> str:
-    signature = library.signature
+def _leaves(title: str, leaves: Sequence[Leaf], names: Iterable[str], signature: Signature) -> str:
     rows = [
-        f"<td>{escape(leaf.name)}</td><td>{leaf_role(leaf, signature)}</td><td>{escape(leaf.type_text)}</td>"
+        f"<td>{escape(name)}</td><td>{leaf_role(leaf, signature)}</td><td>{escape(leaf.type_text)}</td>"
         f"<td>{c_type(leaf.dtype)}</td>{_number(leaf.nbytes)}"
-        for leaf in signature.inputs + signature.outputs
+        for leaf, name in zip(leaves, names)
     ]
-    return f"<h2>Parameters of {signature.name}_run</h2>" + _table(
-        ["Name", "Role", "Type", "In C", "Bytes"], ["Bytes"], rows
-    )
+    return f"<h2>{title}</h2>" + _table(["Name", "Role", "Type", "In C", "Bytes"], ["Bytes"], rows) if rows else ""
 
 
-def fragment(library: Library, profile: Profile | None = None) -> str:
-    """The report, with styles that reach nothing outside it."""
+def _parameters(library: Library) -> str:
+    signature, tables = library.signature, []
+    if signature.methods:
+        members = (place.member for place in struct_of(signature.states).places)
+        tables.append(_leaves(f"Fields of {struct_name(signature.name)}", signature.states, members, signature))
+    for entry in signature.entries:
+        leaves = entry.arguments + entry.outputs
+        tables.append(_leaves(f"Parameters of {entry.symbol}", leaves, (leaf.name for leaf in leaves), entry))
+    return "".join(tables)
+
+
+def fragment(library: Library, *profiles: Profile, replay: str = "") -> str:
+    """The report, with styles that reach nothing outside it. `replay` is a section of plots."""
     report = Report.of(library)
     style = resources.files("barejax.deploy.reporting").joinpath("page.css").read_text()
     sections = [f'<h1>{escape(report.title)}</h1><p class="quiet">barejax {__version__}</p>']
+    sections.append(replay)
     if report.hardware:
         sections.append(f"<pre>{escape(str(report.hardware))}</pre>")
     else:
@@ -139,13 +151,14 @@ def fragment(library: Library, profile: Profile | None = None) -> str:
         }
         sections.append(_memory("Flash", {"code and constants": report.flash_bytes}, report.board_flash_bytes))
         sections += [_memory("RAM", ram, report.board_ram_bytes), _buffers(library)]
-    sections += [_instructions(profile) if profile else "", _parameters(library)]
+    sections += [*map(_instructions, profiles), _parameters(library)]
     return f'<style>{style}</style><div class="barejax">{"".join(sections)}</div>'
 
 
-def page(library: Library, profile: Profile | None = None) -> str:
+def page(library: Library, *profiles: Profile, replay: str = "") -> str:
     return (
         '<!doctype html>\n<html lang="en" style="color-scheme:light dark"><head><meta charset="utf-8">'
         '<meta name="viewport" content="width=device-width, initial-scale=1">'
-        f"<title>{escape(Report.of(library).title)}</title></head>\n<body>{fragment(library, profile)}</body></html>\n"
+        f"<title>{escape(Report.of(library).title)}</title></head>\n"
+        f"<body>{fragment(library, *profiles, replay=replay)}</body></html>\n"
     )

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import html
-import itertools
 from collections import Counter, defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import capstone
@@ -21,13 +20,15 @@ from barejax.support.artifacts import Library
 
 # How often a block, given as the addresses of its instructions, was followed by the block at another address.
 Edges = Mapping[tuple[tuple[int, ...], int], int]
+Calls = Mapping[tuple[int, ...], Edges]  # by the addresses of the calls that were under way, outermost first
+Owner = Location | str
 
-_ROWS_SHOWN = 20
+_ROWS_SHOWN, _HELPERS_SHOWN = 20, 5
 
 
 @dataclass(frozen=True)
 class Row:
-    where: str  # such as "ekf.py:31", "kws.tflite:4" for a layer, or "memcpy"
+    where: str  # such as "ekf.py:31", or "kws.tflite:4" for a layer
     text: str  # the line itself, or the layer's operator
     instructions: int
     cycles: int | None
@@ -39,6 +40,8 @@ class Profile:
 
     rows: tuple[Row, ...]  # the dearest first
     clock_hz: int | None = None  # the board's
+    helpers: Mapping[str, int] = field(default_factory=dict)  # their instructions, which the rows include
+    method: str | None = None  # of an object
 
     @property
     def instructions(self) -> int:
@@ -57,7 +60,7 @@ class Profile:
 
     def as_dict(self) -> dict[str, Any]:
         totals = {key: getattr(self, key) for key in ("instructions", "cycles", "clock_hz", "seconds")}
-        return totals | {"rows": [vars(row) for row in self.rows]}
+        return totals | {"rows": [vars(row) for row in self.rows], "helpers": dict(self.helpers)}
 
     def summary(self) -> str:
         parts = [f"{self.instructions:,} instructions"]
@@ -66,7 +69,7 @@ class Profile:
         if self.seconds and self.clock_hz:
             time = f"{self.seconds * 1e3:,.2f} ms" if self.seconds >= 1e-3 else f"{self.seconds * 1e6:.1f} us"
             parts.append(f"{time} at {self.clock_hz / 1e6:g} MHz without wait states")
-        return ", ".join(parts)
+        return f"{self.method}: " * bool(self.method) + ", ".join(parts)
 
     def __str__(self) -> str:
         rows, rest = list(self.rows[:_ROWS_SHOWN]), Profile(self.rows[_ROWS_SHOWN:])
@@ -79,6 +82,9 @@ class Profile:
             lines.append(
                 f"{self.share(row):>7.1%}{row.instructions:>14,}{cycles}  {row.where:<{width}}  {row.text[:70]}"
             )
+        if self.helpers:
+            dearest = ", ".join(f"{name} {count:,}" for name, count in list(self.helpers.items())[:_HELPERS_SHOWN])
+            lines.append(f"{sum(self.helpers.values()):,} of those instructions are in helpers: {dearest}")
         return "\n".join(line.rstrip() for line in lines)
 
     def _repr_html_(self) -> str:
@@ -112,40 +118,46 @@ def _cycles_by_address(elf: Elf, edges: Edges) -> Counter[int]:
     return cycles
 
 
-def _callers_of_shared_code(table: LineTable, edges: Edges) -> dict[int, Counter[Location | str]]:
-    """Equal loop nests share one function, which has the lines of the first. Its callers tell whose it really is."""
-    callers: dict[int, Counter[Location | str]] = defaultdict(Counter)
-    for (block, following), count in edges.items():
-        callee = table.function(following)
-        is_call = following == callee.start != table.function(block[-1]).start
-        if is_call and isinstance(table.owner(following), Location):
-            callers[following][table.owner(block[-1])] += count
-    return {start: lines for start, lines in callers.items() if len(lines) > 1}
+def _charged(table: LineTable, calls: Calls) -> dict[Owner | None, Counter[tuple[tuple[int, ...], int]]]:
+    """The edges by the line that they are charged to. Those under None go to their own lines.
+
+    A helper has no line. Equal loop nests share one function, with the first's lines. Both are their caller's.
+    """
+    first = {sites: next(iter(edges))[0][0] for sites, edges in calls.items()}
+    callers: dict[int, set[Owner]] = defaultdict(set)
+    for sites in filter(None, calls):
+        callers[table.function(first[sites]).start].add(table.owner(sites[-1]))
+
+    def has_own_line(address: int) -> bool:
+        return isinstance(table.owner(address), Location) and len(callers[table.function(address).start]) < 2
+
+    charged: dict[Owner | None, Counter[tuple[tuple[int, ...], int]]] = defaultdict(Counter)
+    for sites, edges in calls.items():
+        lines = (table.owner(site) for site in reversed(sites) if has_own_line(site))
+        caller = next(lines, None)
+        for edge, count in edges.items():
+            charged[None if has_own_line(edge[0][0]) else caller][edge] += count
+    return charged
 
 
-def _split(total: int, weights: Mapping[Location | str, int]) -> dict[Location | str, int]:
-    """Whole shares that add up to `total`."""
-    edges = [total * weight // sum(weights.values()) for weight in itertools.accumulate(weights.values(), initial=0)]
-    return {owner: end - start for owner, start, end in zip(weights, edges, edges[1:])}
-
-
-def profile(library: Library, image: bytes, edges: Edges) -> Profile:
+def profile(library: Library, image: bytes, calls: Calls) -> Profile:
     """Attribute the trace of one call in `image`, the ELF file that ran, to the user's source."""
     elf = Elf(image)
-    edges = _thumb_edges(elf, edges) if elf.machine == "EM_ARM" else edges
-    executed: Counter[int] = Counter()
-    for (block, _), count in edges.items():
-        executed.update(dict.fromkeys(block, count))
-    modelled = _cycles_by_address(elf, edges) if library.target.llvm_cpu == MODELLED_CPU else Counter()
     table = LineTable(elf, library.lowered.source_files)
-    callers = _callers_of_shared_code(table, edges)
-    instructions: Counter[Location | str] = Counter()
-    cycles: Counter[Location | str] = Counter()
-    for address, count in executed.items():
-        owners = callers.get(table.function(address).start) or {table.owner(address): 1}
-        instructions.update(_split(count, owners))
-        cycles.update(_split(modelled[address], owners))
+    instructions: Counter[Owner] = Counter()
+    cycles: Counter[Owner] = Counter()
+    helpers: Counter[str] = Counter()
+    for caller, found in _charged(table, calls).items():
+        edges = _thumb_edges(elf, found) if elf.machine == "EM_ARM" else found
+        modelled = _cycles_by_address(elf, edges) if library.target.llvm_cpu == MODELLED_CPU else {}
+        for (block, _), count in edges.items():
+            for owner in map(table.owner, block):
+                instructions[caller or owner] += count
+                if caller and isinstance(owner, str):
+                    helpers[owner] += count
+        for address, count in modelled.items():
+            cycles[caller or table.owner(address)] += count
     describe = describer()
     rows = [Row(str(owner), describe(owner), count, cycles[owner] or None) for owner, count in instructions.items()]
     rows.sort(key=lambda row: (-(row.cycles or row.instructions), row.where))
-    return Profile(tuple(rows), library.board.clock_hz if library.board else None)
+    return Profile(tuple(rows), library.board.clock_hz if library.board else None, dict(helpers.most_common()))

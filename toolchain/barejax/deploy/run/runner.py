@@ -18,7 +18,7 @@ from barejax.deploy.run.in_process import LoadedProgram
 from barejax.deploy.run.outcome import Outcome, check_status, qpu_call, timeout_seconds
 from barejax.deploy.run.pool import Connection, pool
 from barejax.deploy.run.session import Measurement, Session
-from barejax.deploy.run.trace import LOG_ARGUMENTS, Trace, read_edges
+from barejax.deploy.run.trace import LOG_ARGUMENTS, Trace, read_calls
 from barejax.errors import RunError
 from barejax.support.artifacts import Library
 
@@ -58,11 +58,13 @@ class Runner:
         """Make one call with QEMU logging every block, which is much slower."""
         if self._loaded:
             raise RunError(f"only processor targets run in QEMU and can be traced, not {self._library.target.name}")
+        if os.name == "nt":  # QEMU writes its log to an inherited pipe
+            raise RunError("a profile needs Linux or macOS")
         layout = self._layout(sizes, entry)
         pieces, timeout = layout.pieces(inputs), timeout_seconds(self._library.signature, self._timeout)
         read_end, write_end = os.pipe()
         with open(read_end, "rb") as log, ThreadPoolExecutor(1) as reader, self._lock, qpu_call(self._qpu) as seed:
-            edges = reader.submit(read_edges, log, self._elf, layout.signature)
+            calls = reader.submit(read_calls, log, self._elf, layout.signature)
             with open(write_end, "wb"):
                 emulator = self._start([*LOG_ARGUMENTS, "-D", f"/dev/fd/{write_end}"], [write_end])
             with contextlib.closing(emulator):
@@ -70,7 +72,7 @@ class Runner:
                 status = session.call(layout, pieces, self._qpu, seed, timeout * _TRACE_SLOWDOWN).status
                 emulator.finish()
         check_status(layout.signature, status)
-        return Trace(self._elf, edges.result())
+        return Trace(self._elf, calls.result())
 
     def close(self) -> None:
         """End QEMU now. It would end by itself after two idle seconds, and a later call starts it again."""

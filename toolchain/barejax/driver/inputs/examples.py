@@ -6,7 +6,7 @@ import inspect
 import itertools
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -37,12 +37,14 @@ class Samples:
     expected: np.ndarray | None = None  # the one output of each call, from a file
     notes: Sequence[str] = ()
     drawn: Sequence[str] = ()  # the leaves that are random
+    entries: Sequence[int] = (0,)  # those that each sample calls, in order
 
     @property
     def carried(self) -> tuple[int, ...]:
         return self.states if self.is_carried else ()
 
     def arguments(self, leaves: Sequence[Any]) -> tuple[Any, ...]:
+        """For an object, a tuple of them for each method."""
         return self.tree.join(leaves)
 
 
@@ -56,7 +58,7 @@ def _random(leaf: Leaf, shape: tuple[int, ...], generator: np.random.Generator) 
     return np.asarray(real + 1j * imaginary if leaf.dtype.kind == "c" else real).astype(leaf.dtype)
 
 
-def _slot_of(name: str, example: Any, is_state: bool) -> Slot:
+def slot_of(name: str, example: Any, is_state: bool) -> Slot:
     if is_key(example):
         return Slot(name, Leaf(name, example.shape, dtypes.U32), np.array([None]), is_state)
     if isinstance(example, jax.ShapeDtypeStruct):
@@ -72,10 +74,11 @@ def _slot_of(name: str, example: Any, is_state: bool) -> Slot:
 
 
 class Source(ABC):
-    """`barejax.compile(source.subject, *source.examples)` compiles it."""
+    """`barejax.compile(source.subject, *source.examples, **source.options)` compiles it."""
 
-    subject: Callable[..., Any] | Path
+    subject: object
     examples: tuple[Any, ...] = ()
+    options: Mapping[str, Any] = {}
 
     def __init__(self, inputs: Sequence[str], decimal: str | None, seed: int, state: Sequence[int] = ()) -> None:
         self._inputs, self._decimal, self._seed, self._state = inputs, decimal, seed, state
@@ -123,7 +126,7 @@ class Source(ABC):
         return [samples.arguments(leaves) for leaves in samples.leaves]
 
 
-def _parameters(function: Callable[..., Any], spare: int) -> tuple[list[str], int]:
+def positional_names(function: Callable[..., Any], spare: int) -> tuple[list[str], int]:
     """The names of the positional parameters, and how many of them have no default."""
     try:
         parameters = list(inspect.signature(function).parameters.values())
@@ -146,10 +149,10 @@ class FunctionSource(Source):
     ) -> None:
         super().__init__(inputs, decimal, seed, state)
         self.subject = function
-        names, required = _parameters(function, spare=64)
-        unchanged: dict[int, Any] = {}  # these stay the objects that they were, such as weakly typed scalars or keys
+        names, required = positional_names(function, spare=64)
+        arrays: list[Any] = []
         if examples is None:
-            slots = [Slot(name, is_state=position in state) for position, name in enumerate(names)]
+            slots = [Slot(name, is_state=i in state, takes_rows=bool(state)) for i, name in enumerate(names)]
             self._given = read_arguments(inputs, slots[:required], slots[required:], decimal)
             self._tree = Tree.split(tuple(range(len(self._given.slots))))[0]
         else:
@@ -159,13 +162,17 @@ class FunctionSource(Source):
             slots = []
             for (first, *rest), example in zip(self._tree.paths, arrays):
                 name = ".".join([names[first.idx], *(jax.tree_util.keystr((key,), simple=True) for key in rest)])
-                slots.append(_slot_of(name, example, first.idx in state))
+                slots.append(slot_of(name, example, first.idx in state))
             self._given = read_arguments(inputs, slots, decimal=decimal)
-            unchanged = {index: array for index, array in enumerate(arrays) if self._given.slots[index] is slots[index]}
+        self.examples = self._settle(slots, arrays)
+
+    def _settle(self, slots: Sequence[Slot], arrays: Sequence[Any]) -> Any:
+        """The examples. Those of `arrays` that no input replaces stay as they were: weakly typed scalars, or keys."""
+        unchanged = {index: array for index, array in enumerate(arrays) if self._given.slots[index] is slots[index]}
         self._kept = {index: array for index, array in unchanged.items() if slots[index].values is not None}
         scope = next((d.scope for x in unchanged.values() for d in np.shape(x) if export.is_symbolic_dim(d)), None)
         scope = scope or export.SymbolicScope()
-        self.examples = self._tree.join(
+        return self._tree.join(
             [unchanged[i] if i in unchanged else self._example(slot, scope) for i, slot in enumerate(self._given.slots)]
         )
 
@@ -204,7 +211,7 @@ class ModelSource(Source):
         for leaf, example in zip(
             program.library.signature.inputs, jax.tree.leaves(program.captured.examples), strict=True
         ):
-            slot = _slot_of(leaf.name, example, leaf.is_state)
+            slot = slot_of(leaf.name, example, leaf.is_state)
             is_fixed_point = slot.leaf and slot.leaf.dtype != leaf.dtype  # the call then takes floats
             values = slot.values if leaf.is_state else None
             slots.append(replace(slot, leaf=slot.leaf if is_fixed_point else leaf, values=values, is_fixed=True))

@@ -11,13 +11,16 @@ from barejax.errors import CompileError
 from barejax.support import dtypes
 from barejax.support.signature import Leaf
 
-Kind = Literal["array", "table", "sound"]
+Kind = Literal["array", "table", "log", "sound"]
 NO_FIT, STREAM, EXACT = range(3)
 
 
 @dataclass(frozen=True)
 class Data:
-    """The content of a file. A table or a sound has two dimensions, and says less about its shape than an array."""
+    """The content of a file. A table or a sound has two dimensions, and says less about its shape than an array.
+
+    A log is a table whose rows are known to follow each other in time.
+    """
 
     name: str
     kind: Kind
@@ -36,10 +39,10 @@ def fit(kind: Kind, found: tuple[int, ...], wanted: tuple[int, ...]) -> int:
     if kind == "array" or not size:
         return NO_FIT
     rows, columns = found
-    if kind == "table" and (columns == size or (1 in found and rows * columns == size)):
+    if kind != "sound" and (columns == size or (1 in found and rows * columns == size)):
         return EXACT
     continues = columns == 1 or _squeezed(wanted)[1:][-1:] == (columns,)
-    enough = rows * columns >= size if kind == "sound" else rows * columns % size == 0
+    enough = rows * columns >= size if kind != "table" else rows * columns % size == 0
     return STREAM if continues and enough else NO_FIT
 
 
@@ -58,7 +61,9 @@ def _refuse_any(bad: np.ndarray, data: Data, reason: str) -> None:
     if bad.any():
         index = np.unravel_index(bad.argmax(), bad.shape)
         place = (
-            f"row {index[0] + 1}, column {index[1] + 1}" if data.kind == "table" else f"index {list(map(int, index))}"
+            f"row {index[0] + 1}, column {index[1] + 1}"
+            if data.kind in ("table", "log")
+            else f"index {list(map(int, index))}"
         )
         raise CompileError(f"{data.name} has {data.values[index]} at {place}, which {reason}")
 
@@ -77,7 +82,7 @@ def _integers(data: Data, leaf: Leaf, notes: list[str]) -> np.ndarray:
         if clipped := int(((stored < low) | (stored > high)).sum()):
             notes.append(f"{data.name}: {clipped:,} values lie outside the range of {leaf.name}, and were clipped")
         return stored.clip(low, min(high, np.nextafter(high + 1, 0))).astype(leaf.dtype)
-    if leaf.scale and data.kind == "table":
+    if leaf.scale and data.kind in ("table", "log"):
         notes.append(f"{data.name}: whole numbers, taken as already quantised; write 1.0 for a real value")
     numbers = values.astype(np.uint8) if values.dtype == bool else values
     bad = (numbers != np.round(numbers)) | (numbers < low) | (numbers >= high + 1)
@@ -104,6 +109,7 @@ def cut(data: Data, leaf: Leaf, notes: list[str]) -> np.ndarray:
         contents = {
             "array": f"the shape {list(found)}",
             "table": "{} rows of {} values",
+            "log": "{} rows of {} values",
             "sound": "{} frames of {} channel(s)",
         }[data.kind].format(*found)
         raise CompileError(

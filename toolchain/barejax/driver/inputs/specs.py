@@ -1,14 +1,16 @@
-"""The grammar of one `--input`: [NAME=]TYPE, [NAME=]FILE or [NAME=]TYPE:FILE."""
+"""The grammar of one `--input`: [NAME=]TYPE, [NAME=]FILE or [NAME=]TYPE:FILE, and FILE may end in :COLUMN,COLUMN."""
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
 from barejax.errors import CompileError
 from barejax.support import dtypes
+
+TEXT_SUFFIXES = (".csv", ".tsv", ".txt", ".dat")
 
 _SHORT_NAMES = {
     **{f"{t.kind}{8 * t.itemsize}": t for t in dtypes.BY_MLIR_NAME.values() if t.kind in "iufc"},
@@ -24,6 +26,7 @@ class Spec:
     dtype: np.dtype | None = None
     shape: tuple[int | str, ...] | None = None  # a string is a symbolic size
     file: Path | None = None
+    columns: tuple[str, ...] = ()
 
 
 def type_text(dtype: np.dtype, shape: Sequence[object]) -> str:
@@ -45,6 +48,11 @@ def _shape(text: str, whole: str) -> tuple[int | str, ...]:
 def parse_spec(text: str) -> Spec:
     if Path(text).exists():
         return Spec(file=Path(text))
+    if chosen := re.fullmatch(rf"(.+(?:{'|'.join(map(re.escape, TEXT_SUFFIXES))})):(.*)", text, re.IGNORECASE):
+        columns = tuple(name.strip() for name in chosen[2].split(","))
+        if not all(columns):
+            raise CompileError(f"name the columns after the colon of {text}, as in {chosen[1]}:gx,gy,gz")
+        return replace(parse_spec(chosen[1]), columns=columns)
     parts = re.fullmatch(r"(?:([\w.]+)=)?(?:(\w+)\[([^\]]*)\](?::(.+))?|(.*))", text, re.DOTALL)
     assert parts
     name, element, shape, typed_file, file = parts.groups()

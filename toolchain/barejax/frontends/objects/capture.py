@@ -1,0 +1,189 @@
+"""Captures an object: each method as a function whose first argument is the state."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import inspect
+import operator
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, fields, replace
+from typing import Any
+
+import jax
+from jax import export
+
+from barejax.errors import CompileError
+from barejax.frontends import calling
+from barejax.frontends.captured import Captured
+from barejax.frontends.jax import shapes
+from barejax.frontends.jax.functions import _type_of, capture_function
+from barejax.frontends.jax.precision import single_precision
+from barejax.frontends.jax.tracing import FlatFunction
+from barejax.frontends.objects import attributes
+from barejax.frontends.objects.discovery import Discovery, discover, with_parameters
+from barejax.frontends.objects.model import Model, Phase
+from barejax.frontends.objects.numbers import array_of
+from barejax.frontends.python import adopt, convert, is_converting
+from barejax.frontends.python.branches import choose
+from barejax.options import Options
+from barejax.support import affine, jax_internals
+from barejax.support.names import c_names, check_program_name, default_program_name, method_word
+from barejax.support.signature import Leaf, Signature
+from barejax.support.structs import struct_of
+
+_TAKEN_WORDS = ("init", "t", "state_t", "workspace_t", "memory")  # NAME_init and the types
+_LONGEST_TITLE = 112  # what the serial link compares
+
+
+@dataclass(frozen=True, kw_only=True)
+class CapturedObject(Captured):
+    """The signature and the versions are the whole program's, and the rest is the first method's."""
+
+    methods: tuple[Captured, ...]
+    model: Model
+
+    @property
+    def field_labels(self) -> dict[str, int]:
+        """The number of each field that is state, by its name in C."""
+        states = self.signature.states
+        places = enumerate(zip(states, struct_of(states).places))
+        return {f"self.{place.member}": number for number, (leaf, place) in places if not leaf.is_parameter}
+
+
+def public_methods(subject: Any) -> list[str]:
+    names = (
+        name for kind in type(subject).__mro__ for name, member in vars(kind).items() if inspect.isfunction(member)
+    )
+    return [name for name in dict.fromkeys(names) if not name.startswith("_") or name == "__call__"]
+
+
+def bound_method(subject: Any, name: Any) -> Callable[..., Any]:
+    is_property = isinstance(inspect.getattr_static(subject, str(name), None), property)
+    method = None if is_property else getattr(subject, str(name), None)
+    if not callable(method):
+        known = ", ".join(public_methods(subject)) or "none"
+        raise CompileError(f"{type(subject).__name__} has no method {name!r}; its methods: {known}")
+    return method
+
+
+def _checked_methods(subject: Any, name: str, options: Options) -> dict[str, tuple[Any, ...]]:
+    if not isinstance(options.methods, Mapping) or not options.methods:
+        raise CompileError('an object needs methods, which maps names to examples, as in methods={"update": (0.0,)}')
+    if isinstance(subject, type):
+        raise CompileError(f"compile an object, not its class: {subject.__name__}(...)")
+    methods, words = {}, dict.fromkeys(_TAKEN_WORDS, "the header")
+    for method, examples in options.methods.items():
+        function, word = bound_method(subject, method), method_word(method)
+        if not isinstance(examples, tuple | list):
+            raise CompileError(f"the examples of {method} are a tuple with one for each argument, such as (x,) or ()")
+        if words.setdefault(word, method) != method or len(f"{name}.{word}") > _LONGEST_TITLE:
+            clash = f"which {words[word]} also needs" if words[word] != method else "which is too long"
+            raise CompileError(f"the method {method} would be {name}_{word} in C, {clash}\n  try: another name")
+        try:
+            inspect.signature(function).bind(*examples)
+        except TypeError as error:
+            raise CompileError(f"the {len(examples)} example(s) of {method} do not fit it: {error}") from None
+        adopt(function)
+        methods[method] = tuple(examples)
+    return methods
+
+
+def _own_options(options: Options, examples: Sequence[Any]) -> Options:
+    """A method has only the dimensions that its arguments use."""
+    sizes = [
+        size for x in jax.tree.leaves(examples) for size in getattr(x, "shape", ()) if export.is_symbolic_dim(size)
+    ]
+    used = {name for size in sizes for name in affine.names_in(str(size))}
+    variants, bounds = (
+        {k: v for k, v in (given or {}).items() if k in used} for given in (options.variants, options.bounds)
+    )
+    return replace(options, state=(0,), methods=None, parameters=(), variants=variants, bounds=bounds)
+
+
+def _trace(function: Callable[..., Any], examples: Sequence[Any], options: Options) -> Callable[[], str]:
+    tree, arrays = calling.Tree.split(tuple(examples))
+    flat = FlatFunction(convert(lambda state, *rest: function(list(map(array_of, state)), *rest)), tree, arrays)
+    types = [_type_of(example, "an example") for example in arrays]
+    shapes.check_dimensions(calling.input_names(function, tree), types, options.dimensions)
+    traces = [flat.trace([shapes.specialized(x, sizes) for x in types]) for sizes in shapes.choices(options.dimensions)]
+    return lambda: "".join(str(jax_internals.stablehlo_module(traced)) for traced in traces)
+
+
+def _pure(model: Model, method: str, groups: Sequence[Sequence[Phase]]) -> Callable[..., Any]:
+    def pure(state: Sequence[Any], *arguments: Any) -> Any:
+        if not is_converting():
+            return model.run_in_python(method, state, arguments)
+        state = list(map(array_of, state))
+
+        def run(phase: Phase) -> Any:
+            done = model.trace(method, phase, state, arguments)
+            model.check(done.after)
+            return model.traced_arrays(done, state), done.result
+
+        def holds(phase: Phase) -> Any:
+            flags = [x[1] == field.flag(form) for (field, x), form in zip(model.by_field(state), phase) if field.varies]
+            return functools.reduce(operator.and_, flags)
+
+        def dispatch(groups: Sequence[Sequence[Phase]]) -> Any:
+            """By halves, so that no case waits for all the others' tests to be nested around it."""
+            if len(groups) == 1:
+                return run(groups[0][0])
+            first, second = groups[: len(groups) // 2], groups[len(groups) // 2 :]
+            is_second = functools.reduce(operator.or_, (holds(phase) for group in second for phase in group))
+            return choose(is_second, lambda: dispatch(second), lambda: dispatch(first))
+
+        return dispatch(groups)
+
+    own = inspect.signature(getattr(model.template, method)).parameters.values()
+    first = inspect.Parameter("self", inspect.Parameter.POSITIONAL_ONLY)
+    pure.__signature__ = inspect.Signature([first, *own])  # type: ignore[attr-defined]
+    return pure
+
+
+def _named_fields(model: Model) -> tuple[Leaf, ...]:
+    paths = [leaf.path for leaf in model.leaves]
+    if repeated := [path for path in paths if paths.count(path) > 1]:
+        raise CompileError(f"{attributes.text(repeated[0])} would name two fields in C\n  try: rename that attribute")
+    names = c_names(["_".join(["self", *map(str, path)]) for path in paths])
+    return tuple(replace(leaf, name=name) for leaf, name in zip(model.leaves, names))
+
+
+def _capture_method(found: Discovery, method: str, examples: Sequence[Any], name: str, options: Options) -> Captured:
+    model, own = found.model, _named_fields(found.model)
+    pure = convert(_pure(model, method, found.groups[method]))
+    captured = capture_function(pure, (model.initial_arrays, *examples), name, _own_options(options, examples))
+    signature, results = captured.signature, captured.results
+    arguments = signature.inputs[len(own) :]
+    returned = calling.result_names(replace(results, paths=tuple(path[1:] for path in results.paths[len(own) :])))
+    reserved = ["self", *(leaf.name for leaf in own), *(dimension.name for dimension in signature.dimensions)]
+    names = c_names([*reserved, *(leaf.name for leaf in arguments), *returned])[len(reserved) :]
+    leaves = tuple(replace(leaf, name=new) for leaf, new in zip(arguments + signature.outputs, names))
+    inputs, outputs = own + leaves[: len(arguments)], leaves[len(arguments) :]
+    return replace(captured, signature=replace(signature, inputs=inputs, outputs=outputs, method=method))
+
+
+def capture_object(subject: Any, examples: Sequence[Any], options: Options) -> CapturedObject:
+    if examples or options.state_positions:
+        raise CompileError("an object's examples go in methods, and its state is the attributes that those change")
+    if options.fixed_point or options.quantize:
+        raise CompileError("fixed_point and quantize take a function, not an object\n  try: a function with state=")
+    name = default_program_name(type(subject).__name__.lower()) if options.name is None else options.name
+    check_program_name(name)
+    methods = _checked_methods(subject, name, options)
+    parameters = [options.parameters] if isinstance(options.parameters, str) else options.parameters or ()
+
+    def trace(method: str, model: Model, function: Callable[..., Any]) -> Callable[[], str]:
+        return _trace(function, (model.initial_arrays, *methods[method]), _own_options(options, methods[method]))
+
+    with single_precision() if options.precision else contextlib.nullcontext():
+        found = discover(with_parameters(Model.of(subject), parameters), subject, list(methods), trace)
+        each = tuple(_capture_method(found, method, given, name, options) for method, given in methods.items())
+    if unused := {d.name for d in options.dimensions} - {d.name for x in each for d in x.signature.dimensions}:
+        raise CompileError(f"no method's examples have the dimension {min(unused)}")
+    entries = tuple(captured.signature for captured in each)
+    whole = {field.name: getattr(each[0], field.name) for field in fields(Captured)} | {
+        "signature": Signature(name, entries[0].states, (), options.dimensions, methods=entries),
+        "versions": tuple(replace(x, entry=number) for number, one in enumerate(each) for x in one.versions),
+    }
+    return CapturedObject(**whole, methods=each, model=found.model)
