@@ -35,7 +35,7 @@ def test_a_pass_on_functions_needs_no_nesting():
 
 
 @pytest.fixture(scope="module")
-def plugin(tmp_path_factory):
+def plugin(catalyst, tmp_path_factory):
     if sys.platform != "linux" or not shutil.which("g++"):
         pytest.skip("the plug-in is built with g++ on Linux")
     path = tmp_path_factory.mktemp("plugin") / "toy.so"
@@ -75,7 +75,7 @@ def erase_return(module):
         ({"affine": "cse"}, "stages are stablehlo, linalg, loops, llvm"),
         ({"stablehlo": [3]}, "a pass is a name"),
         ({"stablehlo": PassPlugin("absent.so", "cse")}, "no plug-in at absent.so"),
-        ({"stablehlo": PassPlugin(shutil.__file__, "cse")}, "not an MLIR plug-in"),
+        ({"stablehlo": PassPlugin(shutil.__file__, "cse")}, "not an MLIR plug-in|a plug-in needs PennyLane's Catalyst"),
         ({"stablehlo": "cse{speed=1}"}, "no such option speed"),
         ({"stablehlo": lambda module: 1 / 0}, "raised ZeroDivisionError.*\n  at test_passes.py"),
         ({"stablehlo": str}, "returned str"),

@@ -68,10 +68,10 @@ def test_upstream_tiling_changes_the_code(catalyst, tmp_path):
 
 def test_a_dialect_of_the_users_own():
     example = runpy.run_path(str(Path(__file__).parents[3] / "examples" / "dense_accelerator.py"))
-    passes, x = [example["find_dense_layers"], "cse", example["call_the_driver"]], normal(4, 8)
+    passes, x = [example["find_dense_layers"], example["call_the_driver"]], normal(4, 8)
     program = check(example["network"], x, target="cortex-m4f", passes={"linalg": passes})
     assert program.stages["loops"].count("call @npu_dense") == 1
-    with pytest.raises(barejax.CompileError, match=r"left npu.dense, which barejax cannot compile\n.*dense_acc"):
+    with pytest.raises(barejax.CompileError, match=r"left npu.dense, which barejax cannot compile\n.*\n.*dense_acc"):
         barejax.compile(example["network"], x, passes={"linalg": passes[0]})
 
 

@@ -33,7 +33,7 @@ def _run(arguments: Sequence[str], text: str, doing: str) -> str:
 
 
 def printed(text: str) -> str:
-    return _run(["--tool=opt", "--allow-unregistered-dialect"], text, "verifying MLIR")
+    return _run(["--tool=opt", "--pass-pipeline=builtin.module(symbol-dce)"], text, "verifying MLIR")
 
 
 def to_llvm_dialect(text: str) -> str:

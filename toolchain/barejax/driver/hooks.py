@@ -1,5 +1,6 @@
 """Takes a build through the user's passes at "linalg", "loops" and "llvm"."""
 
+import re
 from collections.abc import Sequence
 
 from barejax.catalyst.program import has_catalyst, needs_catalyst
@@ -14,6 +15,8 @@ from barejax.loops import mathlib
 from barejax.support.artifacts import StableHlo
 from barejax.support.signature import Signature
 
+_NAMED_OPERATION = re.compile(r'"linalg\.(?!generic"|matmul"|fill"|yield"|index")')
+
 
 class UserHooks(Hooks):
     def __init__(self, passes: Passes) -> None:
@@ -26,7 +29,7 @@ class UserHooks(Hooks):
         written = write_linalg(graph)
         text = run_passes("linalg", written.text, self.passes)
         self._after_passes.append(text)
-        if has_catalyst():  # it verifies the module too
+        if has_catalyst() and _NAMED_OPERATION.search(text):
             text = run_passes("linalg", text, {"linalg": ("linalg-generalize-named-ops",)})
         return read_linalg(text, written, mathlib.FUNCTIONS)
 

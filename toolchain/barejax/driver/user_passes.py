@@ -110,7 +110,6 @@ def _run_in_jaxlib(stage: str, text: str, pipeline: str) -> str:
 def _run_pipeline(stage: str, text: str, pipeline: str, loads: Sequence[str]) -> str:
     # The generic form can be read without the dialects that a plug-in brings.
     printing = ["--mlir-print-op-generic", "--mlir-print-debuginfo"]
-    printing += ["--allow-unregistered-dialect"] * (stage == "linalg")  # the user's own, between two of their passes
     failure = f"the pass {pipeline!r} failed at the stage {stage!r}"
     for nested in _nestings(stage, pipeline):
         arguments = ["--tool=opt", *loads, f"--pass-pipeline={nested}", *printing]

@@ -79,6 +79,11 @@ class _Writer(Text):
         if x not in self._names:
             if x.node:
                 self._node(x.node)
+            elif x.uniform is None and (distinct := _source(x)).value.size != x.size:
+                spread = Node(
+                    "view", (distinct.value,), {"index": distinct.index}, location=self.location, results=(x,)
+                )
+                self._node(spread)
             else:
                 self._names[x] = self.op(f"arith.constant {elements(x)} : {type_of(x)}", type_of(x))
         return self._names[x]
