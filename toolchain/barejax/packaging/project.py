@@ -11,6 +11,7 @@ from barejax.deploy.firmware import formats
 from barejax.deploy.firmware.link import SMALL_IMAGE_FLAGS, compiler_helpers
 from barejax.deploy.firmware.runtime import link_files, linker_script, startup_files
 from barejax.deploy.firmware.service import driver_sources, program_source, service_source
+from barejax.deploy.library.board_memory import stack_shortage
 from barejax.deploy.run.emulator import HEADLESS
 from barejax.errors import CompileError
 from barejax.packaging import example, vectors
@@ -62,6 +63,8 @@ def qemu_command(board: Board) -> list[str]:
 
 def program_files(contents: Contents, board: Board) -> Tree:
     name, library = contents.name, contents.library
+    if shortage := stack_shortage(library):  # the project's own main makes the call
+        raise CompileError(shortage)
     files = {f"{_SERVICE}/{file}": text for file, text in driver_sources(library, contents.qpu).items()}
     files[f"{_SERVICE}/{name}_served.h"] = program_source(library, contents.qpu, from_header=True)
     files[f"{_TEST}/{name}_vectors.h"] = vectors.vectors_header(contents)

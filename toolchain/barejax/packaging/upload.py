@@ -4,7 +4,6 @@ import contextlib
 import os
 import re
 import runpy
-import signal
 import subprocess
 import sys
 import time
@@ -17,6 +16,7 @@ from barejax.packaging.example import environment
 from barejax.packaging.project import qemu_command
 from barejax.registry import Board
 from barejax.registry.resources import data_folder
+from barejax.support.processes import kill_group
 
 _TIMEOUT_SECONDS = 1800  # the first build for a platform downloads its compiler
 _REAPPEAR_SECONDS = 10
@@ -66,7 +66,7 @@ def upload(project: Path, board: Board, emulated: bool, port: str | None) -> Pat
             stdin=subprocess.DEVNULL,
             stdout=output,
             stderr=output,
-            start_new_session=sys.platform != "win32",
+            start_new_session=True,
         )
         try:
             pio.wait(_TIMEOUT_SECONDS)
@@ -74,18 +74,11 @@ def upload(project: Path, board: Board, emulated: bool, port: str | None) -> Pat
             raise RunError(f"PlatformIO did not finish in {_TIMEOUT_SECONDS} s; its output is in {log}") from None
         finally:
             if pio.returncode is None:
-                _end_with_children(pio)
+                kill_group(pio.pid)
+                pio.wait()
     if pio.returncode:
         raise RunError(f"PlatformIO could not build or upload:\n  {_complaints(log)}\n  all its output is in {log}")
     return project / ".pio" / "build" / name
-
-
-def _end_with_children(process: subprocess.Popen[bytes]) -> None:
-    if sys.platform == "win32":
-        subprocess.run(["taskkill", "/F", "/T", "/PID", str(process.pid)], capture_output=True, check=False)
-    else:
-        os.killpg(process.pid, signal.SIGKILL)
-    process.wait()
 
 
 def _complaints(log: Path) -> str:
