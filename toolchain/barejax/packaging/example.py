@@ -3,14 +3,50 @@
 from collections.abc import Mapping
 
 from barejax.deploy.library.c_header import c_dimension_names, c_length, c_type, macro_prefixes
+from barejax.deploy.library.c_object import class_name
 from barejax.registry import Board
+from barejax.support.names import struct_name
 from barejax.support.signature import Signature
 
 PLATFORM_FOLDER = "barejax_platform"
 
 
+def _method_call(entry: Signature) -> tuple[str, str]:
+    """The method's buffers, and a statement that calls it on them."""
+    prefixes, leaves = macro_prefixes(entry), entry.arguments + entry.outputs
+    members = "".join(f"        {c_type(x.dtype)} {x.name}[{max(c_length(x), 1)}];\n" for x in leaves)
+    arguments = ["&buffers.self", *(f"{prefixes[dimension]}_MAX" for dimension in c_dimension_names(entry))]
+    arguments += [*(f"buffers.{entry.symbol}.{x.name}" for x in leaves), "&buffers.workspace"]
+    call = f"{entry.symbol}({', '.join(arguments + ['qpu'] * (entry.qubits is not None))})"
+    buffers = f"    struct {{\n{members}    }} {entry.symbol};\n" * bool(leaves)
+    return buffers, f"    status = status == BAREJAX_OK ? {call} : status;\n"
+
+
+def _object_code(signature: Signature) -> str:
+    name = signature.name
+    members, calls = map("".join, zip(*map(_method_call, signature.entries)))
+    return f"""\
+static struct {{
+    {struct_name(name)} self;
+{members}    {name}_workspace_t workspace;
+}} buffers;
+
+void example_reset(void) {{
+    {name}_init(&buffers.self);
+}}
+
+/* Calls each method once. In C++, barejax::{class_name(signature)} keeps the state and the workspace for you. */
+int32_t example_step({"void" if signature.qubits is None else "const struct barejax_qpu *qpu"}) {{
+    int32_t status = BAREJAX_OK;
+{calls}    return status;
+}}
+"""
+
+
 def _calling_code(signature: Signature) -> str:
     """Buffers, and functions that call the program on them. It is both C and C++."""
+    if signature.methods:
+        return _object_code(signature)
     name, prefixes = signature.name, macro_prefixes(signature)
     leaves = signature.inputs + signature.outputs
     members = "".join(

@@ -48,7 +48,7 @@ def other_variants(library: Library) -> list[dict[str, Any]]:
         boards.append(replace(roomy, fpu="single"))
     choices = {find_target(board=b, float_abi=abi): (b, abi) for b in boards for abi in target.float_abis}
     return [
-        {"target": None, "cpu": None, "board": board, "float_abi": abi, "deadline": None}
+        {"target": None, "cpu": None, "board": board, "float_abi": abi}
         for variant, (board, abi) in choices.items()
         if variant != target
     ]
