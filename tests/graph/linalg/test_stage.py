@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from jax import export
 from jaxlib.mlir import ir
 
 import barejax
@@ -85,7 +86,7 @@ def test_an_int8_model_keeps_its_kernels(catalyst, shared_data):
 
 
 def test_bounded_sizes_have_no_such_stage():
-    x = jax.ShapeDtypeStruct(jax.export.symbolic_shape("n, 12"), "float32")
+    x = jax.ShapeDtypeStruct(export.symbolic_shape("n, 12"), "float32")
     assert "linalg" not in barejax.compile(layer, x, bounds={"n": 8}).stages
     with pytest.raises(barejax.CompileError, match="needs static shapes"):
         barejax.compile(layer, x, bounds={"n": 8}, passes={"linalg": "cse"})
