@@ -26,7 +26,7 @@ def package_contents(arguments: Namespace, source: Source, program: Program, sam
     from barejax.packaging.samples import sample_vectors
     from barejax.packaging.variants import other_variants
 
-    builds, unreserved = [program.library], {"reserve_ram": 0, "reserve_flash": 0}
+    builds, unreserved = [program.library], {"reserve_ram": 0, "reserve_flash": 0, "deadline": None}
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # they were given for the first build
         for options in other_variants(program.library):

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from barejax.locations import Location
 from barejax.support.signature import Signature
+from barejax.support.timing import LoopBound, TimeBound
 
 if TYPE_CHECKING:
     from barejax.registry import Board, Target
@@ -48,6 +49,7 @@ class Lowered:
     placements: tuple[Placement, ...] = ()
     external_functions: tuple[str, ...] = ()  # C functions that the user, or a QPU driver, supplies
     source_files: tuple[str, ...] = ()  # the paths of the files that the line tables name
+    loop_bounds: tuple[LoopBound, ...] | None = None  # None where the loops carry no marks
 
 
 class Estimates(Protocol):
@@ -68,6 +70,7 @@ class Library:
     c_sources: Mapping[str, str] = field(default_factory=dict)  # file name to text: defines the external functions
     hardware: Estimates | None = None
     host_files: Mapping[str, bytes] | None = None  # for a run, in place of `files` whose NAME_run is hardware's
+    timing: Mapping[str, TimeBound] = field(default_factory=dict)  # by entry's symbol; only of machine code
     gradients: tuple[str, ...] = ()  # what made each kind of derivative, and why
 
     @property

@@ -7,12 +7,14 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from barejax.deploy.library.archive import archive
+from barejax.deploy.library.board_memory import check_board_memory, with_constants_in
 from barejax.deploy.library.c_footprint import c_footprint
 from barejax.deploy.library.c_header import header
 from barejax.deploy.library.elf import Elf
 from barejax.deploy.library.fit import check_fit
 from barejax.deploy.library.manifest import manifest, manifest_file
 from barejax.deploy.library.stack import MEMORY_FUNCTIONS, stack_bound
+from barejax.deploy.library.timing.analysis import time_bounds
 from barejax.errors import CompileError
 from barejax.registry.resources import data_folder
 from barejax.support.artifacts import Library, Lowered
@@ -58,16 +60,18 @@ def build_library(
         elf = Elf(code)
         _check_promises(elf, lowered)
         flash, stack = elf.code_bytes + elf.constant_bytes, stack_bound(elf, lowered.external_functions)
-        needs = elf.undefined
+        needs, timing, code_bytes = elf.undefined, time_bounds(elf, lowered, board), elf.code_bytes
         code = code if lowered.target.is_host else elf.without_sections(_TROUBLESOME_SECTIONS)
+        code = with_constants_in(code, board.constants_section) if board and board.constants_section else code
         files = {f"lib{name}.a": archive(name, code, elf.exported)}
     else:
         flash, stack = c_footprint(lowered)
-        needs = sorted(lowered.external_functions)
+        needs, timing, code_bytes = sorted(lowered.external_functions), {}, 0
         files = {f"{name}.c": code}
-    files[f"{name}.h"] = header(lowered.signature, lowered.workspace_bytes, stack).encode()
+    files[f"{name}.h"] = header(lowered.signature, lowered.workspace_bytes, stack, timing).encode()
     if lowered.signature.qubits is not None:
         files["barejax_qpu.h"] = (data_folder("runtime_c") / "qpu" / "barejax_qpu.h").read_bytes()
-    library = Library(lowered, files, flash, stack, board, dict(c_sources or {}))
+    library = Library(lowered, files, flash, stack, board, dict(c_sources or {}), timing=timing)
     check_fit(library, reserve_ram, reserve_flash)
+    check_board_memory(library, code_bytes, reserve_ram)
     return replace(library, files=files | {f"{name}.json": manifest_file(manifest(library, needs))})

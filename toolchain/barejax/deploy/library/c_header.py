@@ -3,6 +3,7 @@
 import itertools
 import re
 from collections import Counter
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -12,9 +13,11 @@ from barejax.deploy.library.c_parameters import ENCODINGS, init_parameters, para
 from barejax.deploy.library.c_parameters import c_dimension_names as c_dimension_names
 from barejax.deploy.library.c_parameters import c_length as c_length
 from barejax.deploy.library.c_parameters import c_type as c_type
+from barejax.deploy.library.c_time import time_macros
 from barejax.errors import Status
 from barejax.support.artifacts import WORKSPACE_ALIGNMENT
 from barejax.support.signature import Dimension, Failure, Leaf, Signature
+from barejax.support.timing import TimeBound
 
 run_parameters = parameters_of
 
@@ -36,7 +39,7 @@ _TEMPLATE = """\
 /* An upper bound, with an allowance for memcpy, memmove, memset and the compiler's helpers.
  * It leaves out interrupts, QPU drivers and your own C functions. */
 #define {NAME}_STACK_BYTES {stack_bytes}
-
+{time_macros}
 /* Arrays are dense and row-major, and need only their element's alignment.
  * LENGTH counts elements of the C type, at the largest size. */
 
@@ -164,7 +167,9 @@ def _declarations(signature: Signature) -> str:
     return "\n\n".join(blocks)
 
 
-def header(signature: Signature, workspace_bytes: int, stack_bytes: int) -> str:
+def header(
+    signature: Signature, workspace_bytes: int, stack_bytes: int, timing: Mapping[str, TimeBound] | None = None
+) -> str:
     return _TEMPLATE.format(
         name=signature.name,
         NAME=signature.name.upper(),
@@ -172,6 +177,7 @@ def header(signature: Signature, workspace_bytes: int, stack_bytes: int) -> str:
         alignment=WORKSPACE_ALIGNMENT,
         workspace_bytes=workspace_bytes,
         stack_bytes=stack_bytes,
+        time_macros=time_macros(signature, timing or {}, comment_text),
         statuses=status_macros(),
         returner="each method" if signature.methods else signature.symbol,
         failures=_failure_macros(signature),

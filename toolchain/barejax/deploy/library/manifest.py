@@ -1,7 +1,7 @@
 """NAME.json: what the header says, for build systems and scripts."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from barejax import __version__
@@ -10,6 +10,7 @@ from barejax.support.artifacts import Library
 from barejax.support.names import struct_name
 from barejax.support.signature import Leaf, Signature
 from barejax.support.structs import struct_of
+from barejax.support.timing import TimeBound, longest
 
 MANIFEST_VERSION = 1  # rises only when a key is removed or changes its meaning
 
@@ -37,7 +38,7 @@ def _entry(entry: Signature) -> dict[str, Any]:
     }
 
 
-def _object(signature: Signature) -> dict[str, Any]:
+def _object(signature: Signature, timing: Mapping[str, TimeBound]) -> dict[str, Any]:
     struct = struct_of(signature.states)
     fields = [
         _leaf(leaf, signature) | {"name": place.member, "offset": place.offset}
@@ -45,7 +46,15 @@ def _object(signature: Signature) -> dict[str, Any]:
     ]
     return {
         "struct": {"name": struct_name(signature.name), "bytes": struct.root.nbytes, "fields": fields},
-        "methods": [{"name": entry.method, "symbol": entry.symbol, **_entry(entry)} for entry in signature.entries],
+        "methods": [
+            {
+                "name": entry.method,
+                "symbol": entry.symbol,
+                **_entry(entry),
+                **timing.get(entry.symbol, TimeBound()).as_dict(),
+            }
+            for entry in signature.entries
+        ],
     }
 
 
@@ -65,8 +74,9 @@ def manifest(library: Library, needs: Sequence[str] = ()) -> dict[str, Any]:
         "flash_bytes": library.flash_bytes,
         "workspace_bytes": library.workspace_bytes,
         "stack_bytes": library.stack_bytes,
+        **longest(list(library.timing.values())).as_dict(),
         **_entry(signature),
-        **(_object(signature) if signature.methods else {}),
+        **(_object(signature, library.timing) if signature.methods else {}),
         "checks": [
             {"name": name, "code": x.code, "message": x.message, "at": x.location and str(x.location)}
             for name, x in failure_names(signature).items()

@@ -7,6 +7,7 @@ from typing import Any
 
 from barejax.deploy.library.elf import Elf, Function
 from barejax.locations import Location
+from barejax.support.timing import NO_SOURCE
 
 _NOT_THE_USERS = (".c", ".h", ".s", ".S", ".zig")
 
@@ -33,7 +34,7 @@ def _ranges(elf: Elf, source_files: Sequence[str]) -> Iterator[tuple[int, int, L
         for row, following in zip(rows, rows[1:]):
             if row.end_sequence or row.address in starts:
                 location, unowned = None, []
-            location = Location(files[row.file], row.line) if row.line else location
+            location = Location(files[row.file], row.line) if row.line and files[row.file] != NO_SOURCE else location
             if not row.end_sequence and following.address > row.address:
                 unowned.append((row.address, following.address))
             while location and unowned:

@@ -8,18 +8,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-import capstone
-
 from barejax.deploy.library.elf import Elf
 from barejax.deploy.library.machine_code import THUMB
-from barejax.deploy.reporting.cycles import MODELLED_CPU, TAKEN_BRANCH, block_cycles
+from barejax.deploy.library.timing.traced import Edges, TracedCycles
 from barejax.deploy.reporting.descriptions import describer
 from barejax.deploy.reporting.line_table import LineTable
 from barejax.locations import Location
 from barejax.support.artifacts import Library
+from barejax.support.timing import duration_text
 
-# How often a block, given as the addresses of its instructions, was followed by the block at another address.
-Edges = Mapping[tuple[tuple[int, ...], int], int]
 Calls = Mapping[tuple[int, ...], Edges]  # by the addresses of the calls that were under way, outermost first
 Owner = Location | str
 
@@ -36,12 +33,13 @@ class Row:
 
 @dataclass(frozen=True)
 class Profile:
-    """Counted in QEMU. Cycles are modelled, and only for the Cortex-M4: they are not a measurement of silicon."""
+    """Counted in QEMU. Cycles are modelled, for the Cortex-M0 to M4 only: they are not a measurement of silicon."""
 
     rows: tuple[Row, ...]  # the dearest first
     clock_hz: int | None = None  # the board's
     helpers: Mapping[str, int] = field(default_factory=dict)  # their instructions, which the rows include
     method: str | None = None  # of an object
+    has_wait_states: bool = False  # the cycles include those of the board's flash
 
     @property
     def instructions(self) -> int:
@@ -67,8 +65,8 @@ class Profile:
         if self.cycles:
             parts.append(f"{self.cycles:,} modelled cycles")
         if self.seconds and self.clock_hz:
-            time = f"{self.seconds * 1e3:,.2f} ms" if self.seconds >= 1e-3 else f"{self.seconds * 1e6:.1f} us"
-            parts.append(f"{time} at {self.clock_hz / 1e6:g} MHz without wait states")
+            waits = "with" if self.has_wait_states else "without"
+            parts.append(f"{duration_text(self.seconds)} at {self.clock_hz / 1e6:g} MHz {waits} wait states")
         return f"{self.method}: " * bool(self.method) + ", ".join(parts)
 
     def __str__(self) -> str:
@@ -104,20 +102,6 @@ def _thumb_edges(elf: Elf, edges: Edges) -> Edges:
     return whole
 
 
-def _cycles_by_address(elf: Elf, edges: Edges) -> Counter[int]:
-    decoder = capstone.Cs(*THUMB.decoder)
-    cycles: Counter[int] = Counter()
-    for (block, following), count in edges.items():
-        offset = next(elf.file.address_offsets(block[0]))
-        code = elf.content[offset : offset + block[-1] - block[0] + 4]
-        decoded = list(decoder.disasm_lite(code, block[0], len(block)))
-        for address, cost in zip(block, block_cycles(instruction[2:] for instruction in decoded), strict=True):
-            cycles[address] += cost * count
-        if following != block[-1] + decoded[-1][1]:
-            cycles[block[-1]] += TAKEN_BRANCH * count
-    return cycles
-
-
 def _charged(table: LineTable, calls: Calls) -> dict[Owner | None, Counter[tuple[tuple[int, ...], int]]]:
     """The edges by the line that they are charged to. Those under None go to their own lines.
 
@@ -147,9 +131,10 @@ def profile(library: Library, image: bytes, calls: Calls) -> Profile:
     instructions: Counter[Owner] = Counter()
     cycles: Counter[Owner] = Counter()
     helpers: Counter[str] = Counter()
+    traced = TracedCycles(library, elf, calls.values())
     for caller, found in _charged(table, calls).items():
         edges = _thumb_edges(elf, found) if elf.machine == "EM_ARM" else found
-        modelled = _cycles_by_address(elf, edges) if library.target.llvm_cpu == MODELLED_CPU else {}
+        modelled = traced.of(edges)
         for (block, _), count in edges.items():
             for owner in map(table.owner, block):
                 instructions[caller or owner] += count
@@ -160,4 +145,6 @@ def profile(library: Library, image: bytes, calls: Calls) -> Profile:
     describe = describer()
     rows = [Row(str(owner), describe(owner), count, cycles[owner] or None) for owner, count in instructions.items()]
     rows.sort(key=lambda row: (-(row.cycles or row.instructions), row.where))
-    return Profile(tuple(rows), library.board.clock_hz if library.board else None, dict(helpers.most_common()))
+    board = library.board
+    waits = bool(board and board.flash and board.flash.wait_states)
+    return Profile(tuple(rows), board.clock_hz if board else None, dict(helpers.most_common()), has_wait_states=waits)
