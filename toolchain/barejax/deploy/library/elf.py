@@ -70,6 +70,11 @@ class Elf:
     def undefined(self) -> list[str]:
         return [name for name in self._global_names(defined=False) if name != "_GLOBAL_OFFSET_TABLE_"]
 
+    def labels(self) -> list[tuple[str, Address]]:
+        """The symbols that only name a place."""
+        plain = [s for s in self._symbols if s["st_info"]["type"] == "STT_NOTYPE" and isinstance(s["st_shndx"], int)]
+        return [(s.name, (s["st_shndx"], s["st_value"])) for s in plain]
+
     def without_sections(self, names: Collection[str]) -> bytes:
         """The file with those sections' headers blank, which makes linkers pass over them."""
         content = bytearray(self.content)
