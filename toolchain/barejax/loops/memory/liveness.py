@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 
 from barejax.loops import ir
 from barejax.loops.memory.overlap import Overlap
+from barejax.loops.routines import RoutineCall
 
 Live = frozenset[ir.Buffer]
 _PLANNED = ("workspace", "state", "output")
@@ -53,6 +54,9 @@ class _Analysis:
         if isinstance(statement, ir.Access):
             sides = _planned(statement.buffer), _planned()
             return _Touched(sides[statement.is_store], sides[not statement.is_store], True)
+        if isinstance(statement, RoutineCall):
+            reads = [span.buffer for span in statement.spans if not span.is_store]
+            return _Touched(_planned(*reads), _planned(*statement.written), True)
         if isinstance(statement, ir.Call):
             return _Touched(_planned(*statement.arguments), _planned(*statement.written), True)
         if isinstance(statement, ir.Define):

@@ -8,6 +8,7 @@ from fractions import Fraction
 from typing import NamedTuple, TypeAlias
 
 from barejax.loops import ir
+from barejax.loops.routines import RoutineCall, Span
 from barejax.support.affine import Affine, Atom, Derived, Index, Symbol
 
 _MOST_PAIRS = 20_000
@@ -60,10 +61,12 @@ class Overlap:
         return self.lead <= 0 or self._pairs is not None and all(_own_columns(*pair) for pair in self._pairs)
 
 
-def _accesses(block: ir.Block, loops: tuple[Symbol, ...]) -> Iterator[tuple[ir.Access, tuple[Symbol, ...]]]:
+def _accesses(block: ir.Block, loops: tuple[Symbol, ...]) -> Iterator[tuple[ir.Access | Span, tuple[Symbol, ...]]]:
     for statement in block:
         if isinstance(statement, ir.Access):
             yield statement, loops
+        elif isinstance(statement, RoutineCall):
+            yield from ((span, loops) for span in sorted(statement.spans, key=lambda span: not span.is_store))
         for inner in ir.blocks_of(statement):
             yield from _accesses(inner, (*loops, statement.counter) if isinstance(statement, ir.For) else loops)
 

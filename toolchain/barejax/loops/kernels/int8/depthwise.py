@@ -1,0 +1,171 @@
+"""Depthwise layers, read in place. A routine makes one row, a few neighbours at a time, which share their loads.
+
+Padding is left out, and not multiplied, so each kind of border has code of its own.
+"""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from barejax.graph.layer import Layer
+from barejax.loops import ir
+from barejax.loops.builder import Builder
+from barejax.loops.kernels.int8 import scaling as scalings
+from barejax.loops.kernels.int8.assembler import Assembler, Register, as_bytes
+from barejax.loops.kernels.int8.helium import Helium
+from barejax.loops.kernels.int8.image import Image
+from barejax.loops.kernels.int8.product import padded, plain_scaling
+from barejax.loops.kernels.int8.scaling import Scaling
+from barejax.loops.kernels.int8.thumb import Dsp
+from barejax.loops.routines import Span, call_routine
+from barejax.support.dtypes import I8, I16, I32
+
+Taps = tuple[int, ...]
+_WIDEST_TILE = 12
+
+
+def depthwise(builder: Builder, kind: type[Assembler], image: Image, layer: Layer) -> ir.Buffer:
+    if kind is Helium and (layer.spread > 1 or layer.channels % Helium.lanes):
+        kind = Dsp
+    centre = layer.filler if layer.is_padded else 0
+    scaling = _scaling(kind, layer, centre)
+    rows, row_bytes = layer.rows, layer.columns.count * layer.channels
+    weights = _weights(kind, layer, scaling)
+    parts = [scaling.start[:, None].astype(I32), weights, kind.constants(scaling).astype(I32)]
+    groups = [x.reshape(-1, kind.lanes, x.shape[1]).transpose(0, 2, 1) for x in parts]
+    table = builder.table(np.hstack([as_bytes(x, x.dtype).reshape(len(x), -1) for x in groups]))
+    results = builder.buffer(layer.dtype, image.shape[0] * rows.count * row_bytes)
+    width = (image.shape[2] - 1) * image.strides[2] + image.shape[3]
+    with builder.group(), builder.loop(image.shape[0]) as number:
+        for taps, run in itertools.groupby(range(rows.count), rows.taps):
+            first, *others = run
+            text = _Row(kind(scaling), image, layer, centre, weights, taps).text(builder.tuning.unroll > 1)
+            with builder.loop(1 + len(others)) as i:
+                top = (first + i) * rows.stride + taps[0] * rows.dilation - rows.before if taps else 0
+                read = (len(taps) - 1) * rows.dilation * image.strides[1] + width if taps else 0
+                spans = [Span(results, (number * rows.count + first + i) * row_bytes, row_bytes, True)]
+                spans += [Span(image.buffer, image.address(number, top, 0), read), Span(table, 0, table.nbytes)]
+                call_routine(builder, text, spans)
+    return results
+
+
+def _scaling(kind: type[Assembler], layer: Layer, centre: int) -> Scaling:
+    """For sums of the operand less `centre`. With int16 weights, each channel can be brought to one shift."""
+    scaling = None
+    if kind is Dsp:
+        shift = min(scalings.shared_shift(layer, 8), int(layer.shift.max()) - 1)
+        scaling = scalings.search(layer, shift, (shift + 1 - layer.shift).clip(0, 8))
+    scaling = scaling or kind.choose_scaling(plain_scaling(layer))
+    return replace(scaling, start=scaling.start + (centre * layer.weights.sum((1, 2, 3)) << scaling.gain))
+
+
+def _weights(kind: type[Assembler], layer: Layer, scaling: Scaling) -> np.ndarray:
+    """[channel, column and then row], in whole words. For SMLAD, two rows make a word."""
+    weights = layer.weights[..., 0].transpose(0, 2, 1) << scaling.gain[:, None, None]
+    if kind is Dsp:
+        return padded(weights, 1, 1, 2).reshape(layer.channels, -1).astype(I16)
+    return padded(weights.reshape(layer.channels, -1), 1, 4 // kind.lanes).astype(I8)
+
+
+class _Row:
+    """The routine for a row of results. `taps` are the window's rows that are inside the image."""
+
+    def __init__(
+        self, code: Assembler, image: Image, layer: Layer, centre: int, weights: np.ndarray, taps: Taps
+    ) -> None:
+        self.code, self.image, self.layer, self.centre, self.weights, self.taps = (
+            code,
+            image,
+            layer,
+            centre,
+            weights,
+            taps,
+        )
+        self.loads = 2 if isinstance(code, Dsp) else 1  # pixels in flight
+        self.column_pitch = layer.rows.size + (layer.rows.size % 2 if isinstance(code, Dsp) else 0)
+
+    def text(self, is_for_speed: bool) -> str:
+        code, columns = self.code, self.layer.columns
+        most = min(code.room(self.loads + min(columns.size, 3)), _WIDEST_TILE if is_for_speed else 2)
+        most = max(min(most, code.most_lines // (9 * self.layer.weights[0].size + 40)), 1)
+        width = -(-columns.count // -(-columns.count // most))
+        starts = range(0, columns.count, width)
+        shapes = [tuple(map(columns.taps, range(start, min(start + width, columns.count)))) for start in starts]
+        code.operand.advance(-columns.before * self.image.strides[2])
+        for shape, run in itertools.groupby(shapes):
+            self._tiles(shape, len(list(run)))
+        return code.text()
+
+    def _tiles(self, shape: Sequence[Taps], count: int) -> None:
+        code, layer, depth = self.code, self.layer, self.image.shape[3]
+        sums, work = code.allocate(len(shape))
+        counters: list[Register | None] = [*code.counters] if isinstance(code, Helium) else [None, None]
+        if len(work) > max(self.loads + min(layer.columns.size, 4), code.finishing_registers):
+            counters[0] = counters[0] or work.pop()
+        if count * layer.channels > code.lanes:  # the first access of every trip then needs no step of its own
+            first = min((self._column(t, k) for t, taps in enumerate(shape) for k in taps), default=0)
+            code.operand.offset(first * self.image.strides[2], range(32))
+        with code.loop(count, work[0], counters[1]):
+            inner, outer = (counters[0], None) if layer.spread > 1 else (None, counters[0])
+            with code.loop(depth // code.lanes, work[0], outer):
+                with code.loop(layer.spread, work[0], inner):
+                    self._channel(shape, sums, work)
+                    code.results.advance(code.lanes)
+                code.operand.advance(code.lanes)
+            constants = code.constants(code.scaling).shape[1] if code.scaling else 0
+            code.table.advance(-self.weights.nbytes - 4 * (1 + constants) * layer.channels)
+            code.operand.advance(len(shape) * layer.columns.stride * self.image.strides[2] - depth)
+            code.results.advance((len(shape) - 1) * layer.channels)
+
+    def _column(self, result: int, tap: int) -> int:
+        return result * self.layer.columns.stride + tap * self.layer.columns.dilation
+
+    def _channel(self, shape: Sequence[Taps], sums: list[Register], work: list[Register]) -> None:
+        """Each sum starts from the last, which holds the bias until its own first term."""
+        code, pixels, held = self.code, work[: self.loads], work[self.loads :]
+        code.read(sums[-1], I32)
+        waiting = set(sums[:-1])
+        taps = sorted({k for taps in shape for k in taps})
+        size = -(-len(taps) // -(-len(taps) // len(held))) if taps else 1
+        for row, first in itertools.product(range(0, len(self.taps), self.loads), range(0, len(taps), size)):
+            rows, weights = self.taps[row : row + self.loads], dict(zip(taps[first : first + size], held))
+            for k, register in weights.items():
+                offset = (k * self.column_pitch + rows[0]) * self.weights.itemsize * code.lanes
+                code.load(register, I32 if len(rows) == 2 else self.weights.dtype, code.table, offset)
+            terms = sorted((self._column(t, k), t, k) for t, own in enumerate(shape) for k in own if k in weights)
+            readers = {column: list(group) for column, group in itertools.groupby(terms, lambda term: term[0])}
+            columns, step = list(readers), self.loads // len(rows)
+            for run in (columns[i : i + step] for i in range(0, len(columns), step)):
+                self._load(pixels, [(y, x) for x in run for y in rows])
+                if len(rows) == 2:
+                    code(f"pkhbt {pixels[0]}, {pixels[0]}, {pixels[1]}, lsl #16")
+                for pixel, column in zip(pixels, run):
+                    for n, (_, t, k) in enumerate(readers[column], 1):
+                        addend = self._addend(sums, t, waiting)
+                        if len(rows) == 2 and isinstance(code, Dsp):
+                            code.add_pair_products(sums[t], addend, pixel, weights[k])
+                        else:
+                            code.multiply_add(sums[t], addend, pixel, weights[k], keep=n < len(readers[column]))
+        self._addend(sums, len(sums) - 1, waiting)
+        code.table.advance(self.weights[0].nbytes * code.lanes)
+        code.finish(sums, [t * self.layer.channels for t in range(len(sums))], work, 0)
+
+    def _addend(self, sums: list[Register], result: int, waiting: set[Register]) -> Register:
+        if sums[result] in waiting:
+            waiting.remove(sums[result])
+            return sums[-1]
+        if result == len(sums) - 1:
+            for total in sorted(waiting):
+                self.code.move(total, sums[-1])
+            waiting.clear()
+        return sums[result]
+
+    def _load(self, registers: Sequence[Register], places: Sequence[tuple[int, int]]) -> None:
+        code, (_, row_step, column_step, _) = self.code, self.image.strides
+        for register, (tap, column) in zip(registers, places):
+            offset = (tap - self.taps[0]) * self.layer.rows.dilation * row_step + column * column_step
+            code.load(register, self.layer.operand_type, code.operand, offset)
+        for register in registers[: len(places)] if self.centre else ():
+            code.add_constant(register, -self.centre)

@@ -1,0 +1,52 @@
+"""Calls from the loops to functions in assembly."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from barejax.loops import ir
+from barejax.loops.builder import Builder
+from barejax.loops.scalar import Scalar
+from barejax.support import dtypes
+from barejax.support.affine import Index
+
+ROUTINE_PREFIX = "barejax_routine"
+NUMBER = "{number}"  # in a routine's text, it makes a symbol unique
+
+
+class Span(NamedTuple):
+    """Bytes that a routine reads or writes, from the element `index` on."""
+
+    buffer: ir.Buffer
+    index: Index
+    nbytes: int
+    is_store: bool = False
+
+
+@dataclass(eq=False, slots=True)
+class RoutineCall(ir.Call):
+    """Its arguments are the addresses of `spans`. Any write may come before any read."""
+
+    spans: tuple[Span, ...] = ()
+
+
+def call_routine(builder: Builder, text: str, spans: Sequence[Span]) -> None:
+    """`text` is the body of a function. Equal ones are stored once."""
+    name = builder.module.routines.setdefault(text, f"{ROUTINE_PREFIX}{len(builder.module.routines)}")
+    builder.module.external_functions[name] = None
+    addresses = []
+    for span in spans:
+        start = Scalar(builder, dtypes.I32)
+        builder.block.append(ir.AddressOf(start, span.buffer, builder.location))
+        addresses.append(start + builder.scalar(span.index * span.buffer.dtype.itemsize))
+    written = tuple(span.buffer for span in spans if span.is_store)
+    builder.block.append(RoutineCall(None, name, tuple(addresses), written, builder.location, tuple(spans)))
+
+
+def assembly_of(module: ir.Module) -> str:
+    """All the module's routines, as local functions."""
+    lines = ['.pushsection .text.routines,"ax",%progbits']
+    for number, (text, name) in enumerate(module.routines.items()):
+        lines += [".p2align 2", f".type {name},%function", f"{name}:", text.replace(NUMBER, str(number))]
+        lines.append(f".size {name},.-{name}")
+    return "\n".join([*lines, ".popsection"]) if module.routines else ""
