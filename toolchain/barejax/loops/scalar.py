@@ -156,8 +156,8 @@ class Scalar:
         return self.builder.op(Operator(name), (self,), self.dtype, within)
 
     def fenced(self) -> Scalar:
-        """For Helium, LLVM merges a conversion with a scaling by a power of two, and may then fail to encode it."""
-        if self.lanes == 1 or self.constant is not None:
+        """A vector that LLVM cannot see through. For Helium it merges some operations into wrong instructions."""
+        if self.lanes == 1:
             return self
         return self.builder.op(Operator("llvm.call_intrinsic", intrinsic="llvm.arithmetic.fence"), (self,), self.dtype)
 
@@ -278,9 +278,10 @@ def _float_binary(name: str, a: Scalar, b: Scalar) -> Scalar:
 
 def _compare_floats(name: str, a: Scalar, b: Scalar) -> Scalar:
     comparison = Operator("arith.cmpf", predicate=("u" if name == "ne" else "o") + name)
-    if max(a.lanes, b.lanes) == 1 or any(x.constant is not None and x.constant != 0 for x in (a, b)):
-        return a.builder.op(comparison, a.builder.same_lanes(a, b), dtypes.BOOL)
-    # For Helium, LLVM turns 0 > x into a test that NaN passes, and looks for NaN that way too. So the bits decide.
+    # For Helium, LLVM turns c > x into a test that NaN passes if it sees that c repeats one number.
+    if max(a.lanes, b.lanes) == 1 or a.constant is not None or b.constant is not None:
+        return a.builder.op(comparison, [x.fenced() for x in a.builder.same_lanes(a, b)], dtypes.BOOL)
+    # It looks for NaN that way too, wherever it finds that both are the same. So the bits decide.
     ordered = functools.reduce(operator.and_, [x.bitcast(dtypes.I32) & 0x7FFFFFFF <= 0x7F800000 for x in (a, b)])
     if a is b:
         holds = a.builder.constant(getattr(operator, name)(0, 0), dtypes.BOOL)
