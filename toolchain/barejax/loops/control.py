@@ -120,11 +120,13 @@ def loop(context: Context, node: Node, straight: bool) -> Sequence[Tensor]:
     can_fail = any(inner.op == "call" for inner in body.walk())
     if counter and counter.limit.high - counter.first.low < 1 << 31 and not can_fail:
         first, limit = counter.first, counter.limit
-        trips = builder.within(limit.maximum(first) - first, 0, max(limit.high - first.low, 0))
+        wide = dtypes.I32 if first.dtype.itemsize < 4 else first.dtype  # a narrow counter cannot hold its own trips
+        span = limit.maximum(first).astype(wide) - first.astype(wide)
+        trips = builder.within(span, 0, max(limit.high - first.low, 0))
         for tile in nests.tiles(builder, builder.index(trips), _unrolling(builder, body, trips)):
             for i in tile:
                 with builder.inside(builder.block):  # the state in memory changes, so loads are not shared
-                    iterate(first + builder.scalar(i).astype(first.dtype))
+                    iterate((first.astype(wide) + builder.scalar(i).astype(wide)).astype(first.dtype))
     else:
         with builder.while_(goes_on):
             iterate(slots[counter.position].variables[0].get() if counter else None)

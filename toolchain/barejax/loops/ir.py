@@ -67,6 +67,7 @@ class Access:
     address: Scalar  # `index`, computed
     location: Location | None
     through: tuple[Scalar, int] | None = None  # a 32-bit pointer and an offset in bytes that reach the same place
+    is_volatile: bool = False  # LLVM may not merge it with another, or move it. It goes `through` a pointer
 
     @property
     def nbytes(self) -> int:

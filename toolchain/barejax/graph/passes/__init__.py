@@ -9,12 +9,14 @@ from barejax.graph.passes.narrow_products import narrow_products
 from barejax.graph.passes.rejoin import rejoin
 from barejax.graph.passes.schedule import schedule
 from barejax.graph.passes.simplify import simplify
+from barejax.graph.passes.widen_folds import widen_folds
 from barejax.graph.settings import Settings
 from barejax.graph.verifier import InvalidGraph, verify
 
 Pass: TypeAlias = Callable[[Region, Settings], Region]
 
 PASSES: tuple[Pass, ...] = (
+    widen_folds,
     rejoin,
     simplify,
     narrow_products,

@@ -1,0 +1,103 @@
+"""Orders straight-line float code for a core that runs one instruction at a time, after memory has been planned.
+
+`ordering` keeps few values alive. On a Cortex-M with a scalar FPU, where LLVM is told to keep our order, `ordering`
+also parts each result from its first use, and `registers` decides what is spilled and gathers the loads into runs.
+"""
+
+import dataclasses
+import itertools
+from collections.abc import Iterator
+
+from barejax.loops import ir
+from barejax.loops.builder import Builder
+from barejax.loops.intrinsics import keeps_our_order
+from barejax.loops.memory import MemoryPlan
+from barejax.loops.scalar import Scalar
+from barejax.loops.scheduling import ordering
+from barejax.loops.scheduling.registers import Allocation, Frame, cost_of
+from barejax.loops.scheduling.tasks import Straight, is_float, tasks_of
+
+_FEWEST_OPERATIONS = 3
+
+
+def schedule_module(builder: Builder, plan: MemoryPlan) -> None:
+    target = builder.target
+    if builder.tuning.kernels and target.fpu != "none" and target.architecture in ("arm", "riscv"):
+        for function in (*builder.module.entries, *builder.module.helpers.values()):
+            _Scheduler(builder, plan, function).run()
+
+
+def _used_by(statement: ir.Statement) -> Iterator[Scalar]:
+    if isinstance(statement, ir.Op):
+        yield from statement.operands
+    elif isinstance(statement, ir.Access):
+        yield from [statement.value] * statement.is_store
+    else:
+        for field in dataclasses.fields(statement):
+            held = getattr(statement, field.name)
+            yield from (x for x in (held if isinstance(held, tuple) else [held]) if isinstance(x, Scalar))
+
+
+class _Scheduler:
+    def __init__(self, builder: Builder, plan: MemoryPlan, function: ir.Function) -> None:
+        self.builder, self.plan, self.function = builder, plan, function
+        self.used = {function.result}
+
+    def run(self) -> None:
+        self._drop_dead(self.function.body)
+        self._function(self.function.body)
+
+    def _drop_dead(self, block: ir.Block) -> None:
+        """Also dissolves the groups that only the memory plan needed."""
+        kept: ir.Block = []
+        for statement in reversed(block):
+            if isinstance(statement, ir.Group) and statement.copy and self._is_idle(*statement.copy):
+                continue
+            is_load = isinstance(statement, ir.Access) and not statement.is_store
+            result = statement.value if is_load else getattr(statement, "result", None)  # type: ignore[union-attr]
+            if (is_load or isinstance(statement, ir.Op)) and is_float(result) and result not in self.used:
+                continue
+            self.used.update(_used_by(statement))
+            for inner in reversed(ir.blocks_of(statement)):
+                self._drop_dead(inner)
+            is_plain_group = isinstance(statement, ir.Group) and not statement.outlined
+            kept += reversed(ir.blocks_of(statement)[0]) if is_plain_group else [statement]
+        block[:] = reversed(kept)
+
+    def _is_idle(self, written: ir.Buffer, read: ir.Buffer) -> bool:
+        return self.plan.storage.get(written, written) is self.plan.storage.get(read, read)
+
+    def _function(self, body: ir.Block) -> None:
+        frame = Frame(self.builder)
+        self._block(body, frame)
+        body[:0] = frame.definitions()
+
+    def _block(self, block: ir.Block, frame: Frame) -> None:
+        expanded: ir.Block = []
+        for statement in block:
+            if isinstance(statement, ir.Group):
+                self._function(statement.body)
+            elif isinstance(statement, ir.For) and all(isinstance(x, Straight) for x in statement.body):
+                statement.body[:] = self._straight(statement.body, frame, before_loop=expanded)
+            else:
+                for inner in ir.blocks_of(statement):
+                    self._block(inner, frame)
+            expanded.append(statement)
+        block.clear()
+        for is_straight, run in itertools.groupby(expanded, lambda x: isinstance(x, Straight)):
+            statements = list(run)
+            block += self._straight(statements, frame) if is_straight else statements
+
+    def _straight(self, statements: ir.Block, frame: Frame, before_loop: ir.Block | None = None) -> ir.Block:
+        results = [x.result for x in statements if isinstance(x, ir.Op) and x.result is not None]
+        is_vector = any(x.lanes > 1 for x in results)
+        ours = keeps_our_order(self.builder.target)
+        is_by_hand = not ours and any(isinstance(x, ir.Op) and x.operator.constraints for x in statements)
+        if sum(map(is_float, results)) < _FEWEST_OPERATIONS or is_vector or is_by_hand:
+            return statements
+        tasks = tasks_of(statements, self.plan)
+        order = ordering.fewest_spills(tasks, lambda order: cost_of(order, self.builder.target.float_registers))
+        definitions: ir.Block = [x for x in statements if isinstance(x, ir.Define)]
+        if not ours:
+            return definitions + [task.statement for task in order]
+        return definitions + Allocation(ordering.without_stalls(order), frame, before_loop).statements()

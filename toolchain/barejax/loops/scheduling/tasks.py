@@ -1,0 +1,133 @@
+"""Straight-line statements, with what each must wait for."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass, field
+from typing import TypeAlias
+
+from barejax.loops import ir
+from barejax.loops.memory import MemoryPlan
+from barejax.loops.scalar import Scalar
+from barejax.support import affine, dtypes
+
+Straight: TypeAlias = ir.Op | ir.Access | ir.AddressOf | ir.Define
+
+_ARITHMETIC = {f"arith.{name}" for name in ("addf", "subf", "mulf", "divf", "sitofp", "uitofp")} | {"math.sqrt"}
+
+
+def is_float(value: Scalar | None) -> bool:
+    """Whether it is a number in a register of the FPU."""
+    if value is None or value.lanes > 1:
+        return False
+    return value.dtype == dtypes.F32 or value.dtype == dtypes.F64 and value.builder.target.fpu == "double"
+
+
+@dataclass(eq=False, slots=True)
+class Task:
+    statement: ir.Op | ir.Access | ir.AddressOf
+    reads: tuple[Scalar, ...]  # the floats, each once
+    result: Scalar | None  # if it is a float
+    is_load: bool = False  # of a float from memory, which can happen at any time before its first use
+    is_store: bool = False  # of a float to memory
+    is_variable: bool = False  # it reads or sets a float that stays in a register
+    is_lazy: bool = False  # it is placed when something needs it
+    stalls: bool = False  # the next instruction, if that reads its result
+    needs: list[Task] = field(default_factory=list)
+    users: list[Task] = field(default_factory=list)  # those that need it
+    overwritten_by: list[Task] = field(default_factory=list)  # the stores that may be the next to change its element
+
+
+def tasks_of(statements: ir.Block, plan: MemoryPlan) -> list[Task]:
+    tasks: list[Task] = []
+    makers: dict[Scalar | None, Task] = {}
+    memory, assembly = _Memory(plan), []
+    for statement in statements:
+        if not isinstance(statement, ir.Op | ir.Access | ir.AddressOf):
+            continue
+        operands, result = _values(statement)
+        reads = tuple(dict.fromkeys(filter(is_float, operands)))
+        task = Task(statement, reads, result if is_float(result) else None)
+        needs = [makers[x] for x in operands if x in makers]
+        if isinstance(statement, ir.Access):
+            in_memory = is_float(statement.value) and not _is_variable(statement.buffer)
+            task.is_load, task.is_store = in_memory and not statement.is_store, in_memory and statement.is_store
+            task.is_lazy = not statement.is_store
+            task.is_variable = is_float(statement.value) and not in_memory
+            needs += memory.add(task, statement)
+        else:
+            task.is_lazy = task.result is None
+            task.stalls = isinstance(statement, ir.Op) and statement.operator.name in _ARITHMETIC
+            if isinstance(statement, ir.Op) and statement.operator.constraints:
+                needs, assembly = needs + assembly, [task]
+        task.needs = list(dict.fromkeys(needs))
+        for needed in task.needs:
+            needed.users.append(task)
+        makers[result] = task
+        tasks.append(task)
+    return tasks
+
+
+def _is_variable(buffer: ir.Buffer) -> bool:
+    return buffer.space == "stack" and buffer.capacity == 1 and buffer.name != "invariants"
+
+
+def _values(statement: ir.Op | ir.Access | ir.AddressOf) -> tuple[tuple[Scalar, ...], Scalar | None]:
+    if isinstance(statement, ir.Access):
+        address = (statement.address, *(statement.through or ())[:1])
+        return ((statement.value, *address), None) if statement.is_store else (address, statement.value)
+    return (statement.operands if isinstance(statement, ir.Op) else ()), statement.result
+
+
+@dataclass
+class _Family:
+    """Accesses whose addresses differ by constants. Each byte has its last store, and the loads since."""
+
+    low: int
+    high: int
+    stores: dict[int, Task] = field(default_factory=dict)
+    loads: dict[int, list[Task]] = field(default_factory=lambda: defaultdict(list))
+
+
+class _Memory:
+    """Buffers of the workspace share memory as the plan says, so this compares addresses and not buffers."""
+
+    def __init__(self, plan: MemoryPlan) -> None:
+        self._plan = plan
+        self._families: dict[ir.Buffer | None, dict[Hashable, _Family]] = defaultdict(dict)
+
+    def add(self, task: Task, access: ir.Access) -> list[Task]:
+        """The earlier accesses that this one must stay behind."""
+        storage = self._plan.storage.get(access.buffer, access.buffer)
+        if storage.space in ("input", "table"):
+            return []
+        families = self._families[None if storage.space == "workspace" else storage]
+        address = access.index * access.buffer.dtype.itemsize + self._plan.offsets.get(storage, 0)
+        start = address if isinstance(address, int) else address.constant
+        low, high = affine.low(address), affine.high(address) + access.nbytes
+        own = families.setdefault(address - start, _Family(low, high))
+        own.low, own.high = min(own.low, low), max(own.high, high)
+        places = range(start, start + access.nbytes)
+        earlier = list(_accesses(own, places, access.is_store))
+        for family in families.values():
+            if family is not own and family.low < high and low < family.high:
+                earlier += _accesses(family, {*family.stores, *family.loads}, access.is_store)
+        earlier = list(dict.fromkeys(earlier))
+        for place in places:
+            if access.is_store:
+                own.stores[place] = task
+                own.loads.pop(place, None)
+            else:
+                own.loads[place].append(task)
+        for other in earlier if access.is_store else ():
+            other.overwritten_by.append(task)
+        return earlier
+
+
+def _accesses(family: _Family, places: range | set[int], with_loads: bool) -> Iterator[Task]:
+    for place in sorted(places):
+        if place in family.stores:
+            yield family.stores[place]
+        if with_loads:
+            yield from family.loads.get(place, ())
