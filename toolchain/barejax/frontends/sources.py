@@ -11,6 +11,7 @@ from barejax.frontends.captured import Captured
 from barejax.frontends.files import capture_stablehlo
 from barejax.frontends.fixed import in_fixed_point
 from barejax.frontends.jax.functions import capture_function
+from barejax.frontends.objects import capture_object
 from barejax.options import Options
 from barejax.support.names import check_program_name, default_program_name
 
@@ -19,6 +20,8 @@ _PICKLES = (".pkl", ".pickle", ".joblib", ".pt", ".pth", ".h5")
 
 
 def capture(source: Any, examples: Sequence[Any], options: Options) -> Captured:
+    if options.methods is not None or options.parameters:
+        return capture_object(source, examples, options)
     is_file = isinstance(source, str | os.PathLike)
     if not is_file and not callable(source):
         hint = "\n  try: one of its methods, such as model.predict" * estimators.is_estimator(source)
