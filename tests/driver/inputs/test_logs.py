@@ -34,6 +34,8 @@ SAME_LOG = {
     "gaps in other columns": CLEAN.replace("\n", ",\n").replace("gyro_z,", "gyro_z,remark").replace("0.01", ""),
     "german": CLEAN.replace(",", ";").replace(".", ",").encode("utf-16"),
     "title and units": "speed test,run 3\n\n" + CLEAN.replace("z\n", "z\ns,m/s,rad/s,rad/s,rad/s\n"),
+    "a remark of two lines": CLEAN.replace("0.01", '"first\nsecond"'),
+    "totals": CLEAN + "Total,-0.75,5,7.5,9\n",
     "numpy": "# " + CLEAN.replace(",", " "),
     "pandas": "," + CLEAN.replace("\n0.01", "\n0,0.01").replace("\n0.02", "\n1,0.02"),
 }

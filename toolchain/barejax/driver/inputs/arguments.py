@@ -145,6 +145,8 @@ def _open_table(spec: Spec, slots: Sequence[Slot], alone: bool, decimal: str | N
     try:
         log, matches = columns.open_log(spec.file, [slot.name for slot in wanted])
     except CompileError:
+        if alone and len(wanted) > 1:
+            raise
         return [(spec, None)]  # reading it whole says what is wrong
     if len(wanted) == 1 and matches:
         leaf = _retyped(wanted[0], spec).leaf if spec.dtype is not None else wanted[0].leaf

@@ -1,7 +1,7 @@
 """A log: a table whose header names its columns. Only those that are asked for need to hold numbers."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,6 +11,7 @@ from barejax.driver.inputs.cells import Line
 from barejax.errors import CompileError
 
 _HEADER_LINES = 100  # how far down a header is looked for
+_SUMMARY = re.compile(r"(grand )?(totals?|sum|mean|average|avg):?", re.IGNORECASE)
 _UNIT = re.compile(r"\s*(\((?![\d, ]+\))[^()]*\)|\[(?![\d, ]+\])[^\[\]]*\])$")
 _ELEMENT = re.compile(r"_?(?:(\d+(?:_\d+)*)|([wxyz]))")
 
@@ -124,16 +125,41 @@ def _find_header(lines: Sequence[Line], score: Callable[[Sequence[str]], int]) -
     return next((found for found in words if found[0] < number or not _has_number(header)), (number - 1, separator, []))
 
 
+def _records(lines: Sequence[Line], name: str) -> Iterator[Line]:
+    """A cell in quotes may go on over several lines."""
+    rest = iter(lines)
+    for number, line in rest:
+        is_open = line.count('"') % 2 and re.search(r'(^|[,;|\t]) *"([^"]|"")*$', line)
+        if cells.is_ignored(line):
+            continue
+        parts = [line]
+        for _, more in rest if is_open else ():
+            parts.append(more)
+            if more.count('"') % 2:
+                break
+        else:
+            if is_open:
+                raise CompileError(f"{name}: the quotation mark on line {number} is never closed")
+        yield number, " ".join(parts)
+
+
+def _is_units(row: Sequence[str]) -> bool:
+    return not _has_number(row) and not any(cells.is_missing(cell) for cell in row if cell.strip("-") or len(row) == 1)
+
+
 def read_log(content: bytes, name: str, score: Callable[[Sequence[str]], int]) -> Log:
     """`score` counts what is wanted among some headings, which tells the header from a title."""
     lines = cells.lines_of(content, name)
     start, separator, header = _find_header(lines, score)
-    body = [(number, line) for number, line in lines if number > start and not cells.is_ignored(line)]
+    body = list(_records(lines[start:], name))
     rows = [(number, cells.split(line, separator, trimmed=False)) for number, line in body]
     notes = []
-    if rows and header and not _has_number(rows[0][1]) and not any(map(cells.is_missing, filter(None, rows[0][1]))):
+    if rows and header and _is_units(rows[0][1]):
         notes.append(f"{name}: passed over line {body[0][0]}, {body[0][1][:40]!r}")
-        del rows[0]  # units
+        del rows[0]
+    if len(rows) > 1 and _SUMMARY.fullmatch(rows[-1][1][0]) and not _SUMMARY.fullmatch(rows[0][1][0]):
+        notes.append(f"{name}: passed over line {body[-1][0]}, {body[-1][1][:40]!r}")
+        del rows[-1]
     if not rows:
         raise CompileError(f"{name} holds no samples")
     width = len(header) or len(cells.split(body[0][1], separator))
