@@ -10,11 +10,12 @@ from barejax.frontends.calling import Tree
 from barejax.frontends.captured import Captured
 from barejax.frontends.jax.tracing import stablehlo_text
 from barejax.options import Options
+from barejax.registry import Target
 from barejax.support.artifacts import StableHlo
 from barejax.support.jax_internals import enable_x64
 
 
-def in_fixed_point(captured: Captured, options: Options) -> Captured:
+def in_fixed_point(captured: Captured, options: Options, target: Target | None = None) -> Captured:
     from barejax.transforms.fixed_point import convert  # it loads SciPy
 
     if captured.jaxpr is None and not captured.signature.dimensions:
@@ -22,11 +23,15 @@ def in_fixed_point(captured: Captured, options: Options) -> Captured:
     calibration = () if options.calibration is None else options.calibration
     samples = [_flat_sample(captured.arguments, sample) for sample in calibration]
     with enable_x64(jax.config.read("jax_enable_x64") and options.precision is None):
-        fixed = convert(captured.jaxpr, captured.signature, options.fixed_point, samples)
+        fixed = convert(
+            captured.jaxpr, captured.signature, options.fixed_point, samples, target, options.count_saturation
+        )
     types = [jax.ShapeDtypeStruct(leaf.shape, leaf.dtype) for leaf in fixed.signature.inputs]
     with enable_x64():
         text = stablehlo_text(jax.jit(fixed.function, keep_unused=True).trace(*types))
-    return replace(captured, signature=fixed.signature, versions=(StableHlo(text, {}),), fixed=fixed)
+    state = tuple(fixed.state_to_integers(captured.initial_state))
+    versions = (StableHlo(text, {}),)
+    return replace(captured, signature=fixed.signature, versions=versions, initial_state=state, fixed=fixed)
 
 
 def _flat_sample(arguments: Tree, sample: Any) -> list[Any]:

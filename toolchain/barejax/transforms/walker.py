@@ -51,7 +51,7 @@ class Walker:
         return packed
 
     def rows(self, holder: Value, source: Value) -> Any:
-        """`source` as a pytree for a scan to slice. Each slice is written to `holder` as it is."""
+        """`source` as a pytree for a scan to slice. Each slice is then unpacked for `holder`."""
         return self.read(source)
 
     def run(self, body: Body, arguments: Sequence[Any], holders: Sequence[Value] | None = None) -> list[Any]:
@@ -106,7 +106,7 @@ class Walker:
 
         def iterate(loop: Any, slices: list[Any]) -> Any:
             state, variables, trip = loop
-            arguments = self.unpack_all(carried, variables) + slices
+            arguments = self.unpack_all(body.inputs, variables + slices)
             state, results = self._run_inner(body, state, arguments, carried + stacked, trip)
             return (state, results[:count], trip + 1), results[count:]
 

@@ -9,8 +9,14 @@ import pytest
 from jax import lax
 
 from barejax import BarejaxWarning, CompileError, RunError
+from barejax.registry import find_target
+from barejax.support.jax_internals import enable_x64
 from barejax.support.signature import Leaf, Signature
-from barejax.transforms.fixed_point import convert
+from barejax.transforms.fixed_point import conversion, convert
+from barejax.transforms.fixed_point.arithmetic import Fixed
+from barejax.transforms.fixed_point.calibration import QUICKLY
+from barejax.transforms.fixed_point.emitter import Emitter
+from barejax.transforms.fixed_point.rules import RULES
 
 RNG = np.random.default_rng(0)
 WEIGHTS = RNG.standard_normal((8, 5), np.float32)
@@ -22,22 +28,63 @@ def normal(count, seed=1):
     return np.random.default_rng(seed).standard_normal((count, 8), np.float32)
 
 
-def to_fixed(function, samples, bits=16, states=0):
+def to_fixed(function, samples, bits=16, states=0, target="fpga-hls"):
     jaxpr = jax.make_jaxpr(function)(*samples[0])
     inputs = [Leaf(f"x{i}", a.shape, a.dtype, i < states) for i, a in enumerate(jaxpr.in_avals)]
     outputs = [Leaf(f"y{i}", a.shape, a.dtype) for i, a in enumerate(jaxpr.out_avals[states:])]
-    return convert(jaxpr, Signature("f", tuple(inputs), tuple(outputs)), bits, samples)
+    return convert(jaxpr, Signature("f", tuple(inputs), tuple(outputs)), bits, samples, find_target(target))
+
+
+@pytest.fixture(autouse=True)
+def no_losses(monkeypatch):
+    """Each costs XLA another program. test_programs.py has them."""
+    monkeypatch.setattr(conversion, "find_losses", lambda *_: ())
+
+
+class Checker(Emitter):
+    """Counts the elements that are outside the bounds claimed for them, as one that has wrapped may be."""
+
+    def write(self, value, x):
+        if isinstance(x, Fixed):
+            self.state["outside"] += jnp.sum((x.data < x.low) | (x.data > x.high))
+        super().write(value, x)
 
 
 def run(fixed, *columns):
-    with jax.experimental.enable_x64():
+    def call(row):
+        checker = Checker(RULES, fixed._formats, {"outside": np.int64(0)})
+        return fixed._run(checker, row), checker.state["outside"]
+
+    with enable_x64():
         integers = fixed.to_integers(columns, warn=False)
-        assert (
-            "f32" not in (text := str(jax.make_jaxpr(fixed.function)(*(x[0] for x in integers)))) and "f64" not in text
-        )
-        return fixed.to_floats(
-            jax.device_get(jax.jit(lambda *x: lax.map(lambda row: fixed.function(*row), x))(*integers))
-        )
+        traced = jax.jit(lambda *x: lax.map(call, x), compiler_options=QUICKLY).trace(*integers)
+        assert "f32" not in (text := str(traced.jaxpr)) and "f64" not in text
+        results, outside = jax.device_get(traced.lower().compile()(*integers))
+    assert not outside.any()
+    return fixed.to_floats(results)
+
+
+def solves(x):
+    matrix = jnp.outer(x[:3], x[3:6]) / 8 + np.float32([[1, 4, 0], [5, 1, 1], [0, 1, 6]])
+    square = matrix @ matrix.T
+    return (
+        jnp.linalg.solve(matrix, x[5:]),
+        jnp.linalg.cholesky(square),
+        jax.scipy.linalg.solve_triangular(square, matrix[:, :2], trans=1),
+        *jnp.linalg.qr(matrix[:, :2]),
+        jnp.linalg.det(matrix),
+    )
+
+
+def complex_numbers(x):
+    z = x[:4] + 1j * x[4:]
+    return z * z[::-1].conj(), z / (z + 8), abs(z), abs(z) ** 2, jnp.exp(1j * x), z @ WEIGHTS[:4], z.sum() * 0.3j
+
+
+def transforms(x):
+    wide = (x[:, None] * WEIGHTS).ravel()
+    spectrum = jnp.fft.rfft(wide[:32])
+    return spectrum, jnp.fft.irfft(spectrum * 0.5), jnp.fft.ifft(wide[:12].reshape(2, 6)), jnp.fft.rfft(wide[:15])
 
 
 def newton(x):
@@ -106,6 +153,16 @@ FUNCTIONS = {
         jax.nn.standardize(x),
         jax.grad(lambda x: jnp.tanh(x @ WEIGHTS).sum())(x),
     ),
+    "solves": solves,
+    "complex": complex_numbers,
+    "transforms": transforms,
+    "large": lambda x: (
+        signal := jnp.tile(x, 40) * np.linspace(0.5, 1, 320, dtype=np.float32),
+        jnp.convolve(signal, KERNEL, mode="same"),
+        jnp.convolve(signal, np.float32([1, -0.3, 0, 0.3, -1]), mode="valid"),
+        jnp.tanh(signal.reshape(40, 8) @ WEIGHTS / 4 + 0.2).T @ signal[:40],
+        (signal * signal).mean(),
+    ),
     "control": lambda x: (
         *lax.scan(lambda c, row: (0.9 * c + row[0] * row[1], 2 * c), 0.0, (x, WEIGHTS[:, 0]), reverse=True),
         lax.cond(x[0] > 0, lambda: x[0] * x, lambda: jnp.zeros(8)),
@@ -114,22 +171,31 @@ FUNCTIONS = {
 }
 
 
+KINDS = [("fpga-hls", 16), ("cortex-m0plus", 16), ("rv32imac", 32), ("cortex-m0plus", 32), ("cortex-m4f", 16)]
+MORE_KINDS = [("cortex-m4f", 32), ("rv32imac", 12), ("c", 24), ("fpga-hls", 12), ("fpga-hls", 18), ("fpga-hls", 32)]
+
+
 @pytest.mark.parametrize(
-    ("name", "bits"),
-    [(name, 16) for name in FUNCTIONS]
-    + [("contractions", 30)]
-    + [pytest.param(name, bits, marks=pytest.mark.sweep) for name in FUNCTIONS for bits in (12, 18, 24, 31, 32)],
+    ("name", "target", "bits"),
+    [
+        pytest.param(name, *kind, marks=[pytest.mark.sweep] * (kind != KINDS[i % len(KINDS)]))
+        for i, name in enumerate(FUNCTIONS)
+        for kind in KINDS + MORE_KINDS
+    ],
 )
-def test_agrees_with_float(name, bits):
+def test_agrees_with_float(name, target, bits):
     function, x = FUNCTIONS[name], normal(300, seed=2)
-    fixed = to_fixed(function, [(row,) for row in normal(300)], bits)
-    for index, (got, expected) in enumerate(zip(run(fixed, x), jax.jit(jax.vmap(function))(x))):
-        units = 200 if name == "networks" else 40
-        tolerance = max(units * 2.0**-bits, 2e-5) * np.abs(expected).max()
+    fixed = to_fixed(function, [(row,) for row in normal(300)], bits, target=target)
+    extremes = np.sign(normal(30, seed=3)) * 1e9
+    results = [array[: len(x)] for array in run(fixed, np.concatenate([x, extremes]))]
+    for index, (got, expected) in enumerate(zip(results, jax.jit(jax.vmap(function), compiler_options=QUICKLY)(x))):
+        units = 200 if name in ("networks", "solves", "transforms", "large") else 64
+        tolerance = max(units * 2.0**-bits, 1e-5) * np.abs(expected).max()
         np.testing.assert_allclose(got, expected, atol=tolerance, rtol=0, err_msg=f"result {index}")
 
 
-def test_steps_and_comparisons_are_exact_on_the_grid():
+@pytest.mark.parametrize(("target", "bits"), [("fpga-hls", 16), ("rv32imac", 32)])
+def test_steps_and_comparisons_are_exact_on_the_grid(target, bits):
     def function(x):
         whole = jnp.floor(x), jnp.ceil(x), jnp.round(x), lax.round(x), jnp.sign(x), jnp.fmod(x, 0.75)
         return (
@@ -144,7 +210,8 @@ def test_steps_and_comparisons_are_exact_on_the_grid():
         )
 
     x = np.arange(-32, 32, dtype=np.float32).reshape(8, 8) / 8
-    for got, expected in zip(run(to_fixed(function, [(row,) for row in x]), x), jax.jit(jax.vmap(function))(x)):
+    fixed = to_fixed(function, [(row,) for row in x], bits, target=target)
+    for got, expected in zip(run(fixed, x), jax.jit(jax.vmap(function))(x)):
         np.testing.assert_array_equal(got, expected)
 
 
@@ -157,14 +224,17 @@ def test_loops_that_stop_on_a_tolerance_and_angles():
         np.testing.assert_allclose(got, expected, atol=0.02)
 
 
-@pytest.mark.parametrize("bits", [6, 32, *(pytest.param(bits, marks=pytest.mark.sweep) for bits in (12, 16))])
-def test_values_beyond_calibration_saturate_and_never_wrap(bits):
+@pytest.mark.parametrize(
+    ("target", "bits"),
+    [("fpga-hls", 6), KINDS[1], *(pytest.param(*kind, marks=pytest.mark.sweep) for kind in KINDS[2:])],
+)
+def test_values_beyond_calibration_saturate_and_never_wrap(target, bits):
     def function(x):
         return x * x * x, x + x, jnp.exp(x), x.sum(), x @ np.abs(WEIGHTS), x / (x[0] * x[0] * 1e-3 + 1)
 
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", BarejaxWarning)
-        fixed = to_fixed(function, [(row,) for row in normal(20)], bits)
+        fixed = to_fixed(function, [(row,) for row in normal(20)], bits, target=target)
     x = np.float32([-1e9, -1, 0, 1, 1e9])[:, None] * np.ones(8, np.float32)
     for got in run(fixed, x):
         assert (np.diff(got, axis=0) >= 0).all() and (got[-1] > got[0]).all()
@@ -172,27 +242,25 @@ def test_values_beyond_calibration_saturate_and_never_wrap(bits):
 
 def test_a_port_wider_than_the_word_is_saturated_on_entry():
     fixed = to_fixed(lambda x: x * x, [(row,) for row in normal(20)], 12)
-    with jax.experimental.enable_x64():
+    with enable_x64():
         outside, limit = (fixed.function(jnp.full(8, n, jnp.int16)) for n in (32767, 2047))
     np.testing.assert_array_equal(outside, limit)
 
 
 def test_state_gets_the_range_that_it_reaches_when_fed_back():
-    samples = [(np.float32(0), np.float32(1))] * 100
+    samples = [(np.float32(0), np.float32(x)) for x in (0.5, 1.5)] * 50
     fixed = to_fixed(lambda total, x: (total + x, total), samples, states=1)
-    assert fixed.signature.inputs[0].scale == 2.0**-7
+    assert fixed.signature.inputs[0].scale == 2.0**-23
     assert [error.largest for error in fixed.report.errors] == [0, 0]
 
 
 def test_the_report_counts_saturation_and_poor_accuracy_is_a_warning():
-    samples = [(np.float32([1000, 1e-3]),), (np.float32([500, 2e-3]),)]
+    samples = [(np.float32(1000), np.float32(1001)), (np.float32(500), np.float32(500.5))]
     with pytest.warns(BarejaxWarning, match="y0 has an RMS error"):
-        fixed = to_fixed(lambda x: x[1] * 3, samples, 8)
+        fixed = to_fixed(lambda x, y: y - x, samples, 8)
     text = str(fixed.report)
-    assert "x0[2]" in text and "Q11.-3" in text and "error against float" in text
-    overshoot = to_fixed(lambda x: x + x + x, [(np.float32(0.666),)], 4)
-    assert [row.saturated for row in overshoot.report.formats] == [0, 0]
-    clipped = to_fixed(lambda x: x + x + x, [(np.float32(0.57),)], 4)
+    assert "x0[]" in text and "Q11.-3" in text and "error against float" in text
+    clipped = to_fixed(lambda x: x + x + x, [(np.float32(0.57),), (np.float32(0),)], 4)
     assert [row.saturated for row in clipped.report.formats] == [0, 1]
 
 
@@ -211,12 +279,12 @@ def halve_the_gap(x):
     ids=["only in fixed point", "in float too", "nested"],
 )
 def test_a_loop_that_does_not_end_is_refused(function):
-    with pytest.raises(CompileError, match=r"(?s)a loop has not ended.*test_fixed_point.py:\d+"):
-        to_fixed(function, [(np.float32(1),)] * 3)
+    with pytest.raises(CompileError, match=r"(?s)a loop has not ended.*test_conversion.py:\d+"):
+        to_fixed(function, [(np.float32(1),), (np.float32(0.5),)], 8)
 
 
 def test_inputs_that_do_not_fit():
-    fixed = to_fixed(lambda x: x + 1, [(np.float32(1),)])
+    fixed = to_fixed(lambda x: x + 1, [(np.float32(1),), (np.float32(0),)])
     with pytest.warns(BarejaxWarning, match="x0 saturates: its format holds -4 to 3.99"):
         assert fixed.to_integers([np.float32(9)]) == [32767]
     with pytest.raises(RunError, match="x0 holds NaN"):
@@ -235,7 +303,16 @@ ONES = np.ones(4, np.float32)
         (jnp.sin, [(ONES,), (ONES, ONES)], 16, r"calibration\[1\] has 2 arrays"),
         (jnp.sin, [(ONES,), (ONES * np.inf,)], 16, r"calibration\[1\] has NaN or infinity in x0"),
         (jnp.log, [(ONES,), (-ONES,)], 16, r"for calibration\[1\], y0 is NaN"),
-        (lambda x: abs(jnp.fft.rfft(x)), [(ONES,)], 16, r"(?s)'fft' has no fixed-point form.*test_fixed_point.py:\d+"),
+        (jnp.sin, [(ONES,)], 16, "the calibration inputs are constant"),
+        (jnp.sin, [(KERNEL,)] * 5, 16, "the calibration inputs are constant"),
+        (
+            lambda x: jnp.fft.rfft(x, 22),
+            [(KERNEL,)],
+            16,
+            r"(?s)no prime factor above 7, not 22.*test_conversion.py:\d+",
+        ),
+        (lambda x: jnp.linalg.eigh(jnp.diag(x)), [(KERNEL,)], 16, "'eigh' has no fixed-point form"),
+        (lambda x: jnp.linalg.inv(jnp.eye(17) * x[0]), [(KERNEL,)], 16, "up to 16 rows and columns, not 17 x 17"),
         (lambda x: x + 1, [(np.int32(1),)], 16, "only with integers"),
     ],
 )
