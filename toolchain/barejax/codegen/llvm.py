@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import llvmlite.binding as llvm
 
 from barejax.codegen.isolation import isolated
+from barejax.loops.intrinsics import keeps_our_order
 from barejax.registry import Target
 
 _CLEAN_UP = ("sroa", "sccp", "instruction_combine", "simplify_cfg")
@@ -31,6 +32,9 @@ def _initialize() -> None:
 
 def target_machine(target: Target, level: int = 2) -> llvm.TargetMachine:
     _initialize()
+    for scheduler in ("misched", "post-misched"):
+        llvm.set_option("", f"-enable-{scheduler}={not keeps_our_order(target)}".lower())
+    llvm.set_option("", f"-disable-post-ra={keeps_our_order(target)}".lower())
     # With the GNU environment, LLVM calls memcpy and not __aeabi_memcpy4, which libgcc lacks.
     triple = target.llvm_triple.replace("-eabi", "-gnueabi")
     return llvm.Target.from_triple(triple).create_target_machine(

@@ -350,5 +350,6 @@ class _FunctionPrinter:
             steps = [at] if isinstance(at, int) else [at.constant, *at.terms.values()]
             widest = self.module.alignment(access.buffer) if access.nbytes > itemsize else itemsize
             alignment = math.gcd(widest, *(step * itemsize for step in steps))
-            text = _aligned(name, stored + place, "()" if access.is_store else value.type, alignment)
+            flags = ["volatile_"] * access.is_volatile
+            text = _aligned(name, stored + place, "()" if access.is_store else value.type, alignment, *flags)
         self._define(None if access.is_store else value, text, access.location)

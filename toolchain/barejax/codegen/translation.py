@@ -18,6 +18,7 @@ from barejax.loops import entry, mathlib
 from barejax.loops.builder import Builder
 from barejax.loops.emitter import settings_of
 from barejax.loops.memory import MemoryPlan, plan_memory
+from barejax.loops.scheduling import schedule_module
 from barejax.support import affine, dtypes, mlir
 from barejax.support.affine import Index, Symbol
 from barejax.support.artifacts import StableHlo
@@ -93,6 +94,7 @@ def translate(
         memory = entry.shared_plan([plan_memory(function) for function in builder.module.entries])
         if initial_state or signature.methods:
             entry.define_init(builder, signature, initial_state)
+        schedule_module(builder, memory)
         loops = hooks.on_loops(mlir_text.print_module(builder.module, memory, one_workspace))
     llvm_ir = hooks.to_llvm_ir(loops)
     arithmetic = [

@@ -15,6 +15,10 @@ def _alignment(body: Body, op: ir.Operation, type_: Type) -> str:
     return body.attribute(op, "alignment").partition(" ")[0] or str(max(type_.bits // 8, 1))
 
 
+def _volatile(op: ir.Operation) -> str:
+    return "volatile " * ("volatile_" in op.attributes)
+
+
 def _address(body: Body, base: Value, indices: Sequence[Value], accessed: Type) -> Value:
     """A vector may reach past its buffer's end, so only an element's address is known to be in bounds."""
     if not indices:
@@ -29,13 +33,13 @@ def _address(body: Body, base: Value, indices: Sequence[Value], accessed: Type) 
 def _load(body: Body, op: ir.Operation, operands: list[Value]) -> Sequence[Value]:
     type_ = body.result_type(op)
     address = _address(body, operands[0], operands[1:], type_)
-    return [body.value(f"load {type_.text}, {address}, align {_alignment(body, op, type_)}", type_)]
+    return [body.value(f"load {_volatile(op)}{type_.text}, {address}, align {_alignment(body, op, type_)}", type_)]
 
 
 def _store(body: Body, op: ir.Operation, operands: list[Value]) -> Sequence[Value]:
     value, base, *indices = operands
     address = _address(body, base, indices, value.type)
-    body.emit(f"store {value}, {address}, align {_alignment(body, op, value.type)}")
+    body.emit(f"store {_volatile(op)}{value}, {address}, align {_alignment(body, op, value.type)}")
     return ()
 
 
