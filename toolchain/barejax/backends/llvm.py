@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 
+from barejax.backends import assembling
 from barejax.backends.protocol import Order
 from barejax.codegen import llvm, qpu_calls
 from barejax.deploy.library import build_library
@@ -24,11 +25,11 @@ class LlvmBackend:
         return llvm.optimize(llvm_ir, target)
 
     def machine_code(self, llvm_ir: str, target: Target) -> bytes:
-        return llvm.object_code(llvm_ir, target)
+        return assembling.object_code(llvm_ir, target)
 
     def deliver(self, lowered: Lowered, code: bytes, order: Order) -> Library:
         reserved = {"reserve_ram": order.options.reserve_ram, "reserve_flash": order.options.reserve_flash}
         return build_library(lowered, code, board=order.board, c_sources=order.c_sources, **reserved)
 
     def listings(self, library: Library) -> Mapping[str, Callable[[], str]]:
-        return {"assembly": lambda: llvm.assembly(library.lowered.llvm_ir, library.target)}
+        return {"assembly": lambda: assembling.assembly(library.lowered.llvm_ir, library.target)}

@@ -7,13 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from barejax.backends import backend_of
+from barejax.backends import assembling, backend_of
 from barejax.codegen import llvm
 from barejax.codegen.translation import translate
 from barejax.driver.hooks import UserHooks
 from barejax.locations import Location
 from barejax.loops.builder import Builder
-from barejax.loops.tuning import SIZE, SPEED, Tuning
+from barejax.loops.routines import ROUTINE_PREFIX, assembly_of
+from barejax.loops.tuning import MEMORY, SIZE, SPEED, Tuning
 from barejax.options import Options
 from barejax.registry import Target
 from barejax.support.artifacts import Lowered, Placement, StableHlo
@@ -62,7 +63,9 @@ def _generate(job: Job, hooks: UserHooks) -> Generated:
     linked = llvm.link(translation.llvm_ir, modules, target, [function.name for function in builder.module.entries])
     optimized = backend.optimize(linked, target)
     memory = translation.memory
-    external = tuple(name for name in llvm.undefined_functions(optimized) if not name.startswith(QPU_CALL_PREFIX))
+    supplied = (QPU_CALL_PREFIX, ROUTINE_PREFIX)
+    external = tuple(name for name in llvm.undefined_functions(optimized) if not name.startswith(supplied))
+    optimized = assembling.with_routines(optimized, assembly_of(builder.module))
     lowered = Lowered(
         job.signature, target, optimized, memory.workspace_bytes, memory.placements, external, translation.source_files
     )
@@ -87,7 +90,7 @@ def _restored(entry: Entry, job: Job) -> Generated:
 
 
 def choose_tuning(target: Target, options: Options) -> Tuning:
-    chosen = backend_of(target).tuning(SIZE if options.optimize == "size" else SPEED)
+    chosen = backend_of(target).tuning({"speed": SPEED, "size": SIZE, "memory": MEMORY}[options.optimize])
     return dataclasses.replace(chosen, one_packing=bool(options.variants))
 
 
