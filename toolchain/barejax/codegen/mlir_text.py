@@ -20,6 +20,7 @@ from barejax.loops.operators import CONVERSIONS
 from barejax.loops.scalar import Scalar
 from barejax.support import dtypes
 from barejax.support.artifacts import WORKSPACE_ALIGNMENT
+from barejax.support.timing import Marked
 
 _INTERNAL = "llvm.linkage = #llvm.linkage<internal>"
 _NOWHERE = ' loc("barejax":0:0)'  # LLVM wants a location on every call, and line 0 stands for none
@@ -113,7 +114,8 @@ def _location(location: Location | None) -> str:
         return _NOWHERE
     name = re.sub(rb"[^A-Za-z0-9._ -]", _escaped, Path(location.file).name.encode(errors="replace"))
     # Upstream gives an operation its own file in the line tables only if its location is a call site.
-    return f' loc(callsite("{name.decode()}":{location.line}:0 at "":0:0))'
+    column = location.mark if isinstance(location, Marked) else 0
+    return f' loc(callsite("{name.decode()}":{location.line}:{column} at "":0:0))'
 
 
 def _escaped(byte: re.Match[bytes]) -> bytes:
@@ -163,6 +165,7 @@ class _ModulePrinter:
         body.block(group.body)
         text = body.text(body.captured_parameters, [_attributes(inline=False), _INTERNAL], None)
         key = "\n".join(line.partition(" loc(")[0] for line in text.splitlines())
+        key += str(re.findall(r':([1-9]\d*) at ""', text))  # the marks, which hold for all that share the code
         if key not in self._kernels:
             self._kernels[key] = f"kernel{len(self._kernels)}"
             self.kernel_texts.append(f"func.func private @{self._kernels[key]}{text}")

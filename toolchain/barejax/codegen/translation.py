@@ -15,6 +15,7 @@ from barejax.graph.ir import Region
 from barejax.graph.passes import run_passes
 from barejax.locations import Location
 from barejax.loops import entry, mathlib
+from barejax.loops.bounds import limit_iterations, mark_loops
 from barejax.loops.builder import Builder
 from barejax.loops.emitter import settings_of
 from barejax.loops.memory import MemoryPlan, plan_memory
@@ -23,18 +24,24 @@ from barejax.support import affine, dtypes, mlir
 from barejax.support.affine import Index, Symbol
 from barejax.support.artifacts import StableHlo
 from barejax.support.signature import Signature
+from barejax.support.timing import LoopBound
 
 _LARGEST_BUFFER = 2**31 - 1
 _RECURSION_LIMIT = 20_000
 
 
 @dataclass(frozen=True)
-class Translation:
-    llvm_ir: str  # not optimised, and not yet for any target
+class Lowering:
     memory: MemoryPlan
-    loops: str  # as MLIR
     float64_lines: tuple[Location | None, ...]
     source_files: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Translation(Lowering):
+    loops: str  # as MLIR
+    llvm_ir: str  # not optimised, and not yet for any target
+    loop_bounds: tuple[LoopBound, ...] | None
 
 
 @contextlib.contextmanager
@@ -76,6 +83,30 @@ def import_version(source: StableHlo, signature: Signature) -> entry.Version:
     return entry.Version(sizes, graph)
 
 
+def lower(
+    sources: Sequence[StableHlo],
+    signature: Signature,
+    builder: Builder,
+    hooks: Hooks,
+    initial_state: Sequence[np.ndarray] = (),
+    max_iterations: int | None = None,
+) -> Lowering:
+    """From StableHLO through the graph to loops, which are left in `builder.module`."""
+    with deep_recursion():
+        versions = [import_version(source, signature) for source in sources]
+        graphs = [hooks.on_graph(version.graph) for version in versions]
+        float64_lines, files = _float64_lines(graphs), {x.location.file for g in graphs for x in g.walk() if x.location}
+        versions = [replace(x, graph=run_passes(graph, settings_of(builder))) for x, graph in zip(versions, graphs)]
+        for number, called in enumerate(signature.entries):
+            entry.define_run(builder, called, [x for x, source in zip(versions, sources) if source.entry == number])
+        if max_iterations:
+            limit_iterations(builder, max_iterations)
+        memory = entry.shared_plan([plan_memory(function) for function in builder.module.entries])
+        if initial_state or signature.methods:
+            entry.define_init(builder, signature, initial_state)
+    return Lowering(memory, float64_lines, tuple(sorted(files)))
+
+
 def translate(
     sources: Sequence[StableHlo],
     signature: Signature,
@@ -83,23 +114,20 @@ def translate(
     one_workspace: bool = True,
     initial_state: Sequence[np.ndarray] = (),
     hooks: Hooks | None = None,
+    max_iterations: int | None = None,
+    marks_loops: bool = False,
 ) -> Translation:
-    """Without `one_workspace`, each buffer is a local array."""
-    hooks, settings = hooks or Hooks(), settings_of(builder)
+    """On from there through MLIR to LLVM IR. Without `one_workspace`, each buffer is a local array."""
+    hooks = hooks or Hooks()
+    lowering = lower(sources, signature, builder, hooks, initial_state, max_iterations)
     with deep_recursion():
-        versions = [import_version(source, signature) for source in sources]
-        versions = [replace(x, graph=run_passes(hooks.on_graph(x.graph), settings)) for x in versions]
-        for number, called in enumerate(signature.entries):
-            entry.define_run(builder, called, [x for x, source in zip(versions, sources) if source.entry == number])
-        memory = entry.shared_plan([plan_memory(function) for function in builder.module.entries])
-        if initial_state or signature.methods:
-            entry.define_init(builder, signature, initial_state)
-        schedule_module(builder, memory)
-        loops = hooks.on_loops(mlir_text.print_module(builder.module, memory, one_workspace))
-    llvm_ir = hooks.to_llvm_ir(loops)
-    arithmetic = [
-        node for version in versions for node in version.graph.walk() if node.is_elementwise or node.op == "contract"
-    ]
+        schedule_module(builder, lowering.memory)
+        bounds = mark_loops(builder, lowering.memory.storage, max_iterations) if marks_loops else None
+        loops = hooks.on_loops(mlir_text.print_module(builder.module, lowering.memory, one_workspace))
+    return Translation(**vars(lowering), loops=loops, llvm_ir=hooks.to_llvm_ir(loops), loop_bounds=bounds)
+
+
+def _float64_lines(graphs: Sequence[Region]) -> tuple[Location | None, ...]:
+    arithmetic = [node for graph in graphs for node in graph.walk() if node.is_elementwise or node.op == "contract"]
     doubles = [node.location for node in arithmetic if any(x.dtype == dtypes.F64 for x in node.operands + node.results)]
-    files = {node.location.file for version in versions for node in version.graph.walk() if node.location}
-    return Translation(llvm_ir, memory, loops, tuple(dict.fromkeys(doubles)), tuple(sorted(files)))
+    return tuple(dict.fromkeys(doubles))

@@ -14,6 +14,7 @@ from barejax.catalyst import enzyme
 from barejax.catalyst.qjit import bound_to_lax
 from barejax.codegen import isolation
 from barejax.deploy.firmware.prototypes import read_prototype
+from barejax.deploy.library.timing.deadline import check_deadline, check_deadline_applies
 from barejax.driver.generation import Job, choose_tuning, generate
 from barejax.driver.hooks import UserHooks
 from barejax.driver.program import Program
@@ -88,6 +89,8 @@ def compile(
     if not isinstance(settings.hls, HlsOptions | None):
         raise CompileError(f"hls is a barejax.HlsOptions, not {settings.hls!r}")
     isolation.start()
+    if settings.deadline is not None:
+        check_deadline_applies(machine, chosen_board)
     with _ONE_AT_A_TIME:
         return _compile(source, examples, machine, chosen_board, settings)
 
@@ -111,7 +114,16 @@ def _compile(source: Any, examples: Sequence[Any], target: Target, board: Board 
     driver = choose_driver(options.qpu, options.seed, usage, target, board)
 
     tuning, state = choose_tuning(target, options), captured.initial_state
-    job = Job(versions, captured.signature, target, tuning, options.strict, state, tuple(modules.values()))
+    job = Job(
+        versions,
+        captured.signature,
+        target,
+        tuning,
+        options.strict,
+        state,
+        tuple(modules.values()),
+        options.max_iterations,
+    )
     hooks = UserHooks(passes)
     with collecting(c_sources):
         generated = generate(job, hooks)
@@ -121,6 +133,8 @@ def _compile(source: Any, examples: Sequence[Any], target: Target, board: Board 
     backend = backend_of(target)
     order = Order(captured, options, board, c_sources.files)
     library = backend.deliver(generated.lowered, generated.code, order)
+    if options.deadline is not None:
+        check_deadline(library, options.deadline)
     stages = {
         "stablehlo": lambda: _BETWEEN_VERSIONS.join(version.text for version in versions),
         **({} if options.bounds else {"linalg": lambda: _BETWEEN_VERSIONS.join(hooks.linalg(versions, job.signature))}),

@@ -21,6 +21,7 @@ from barejax.support.artifacts import Lowered, Placement, StableHlo
 from barejax.support.cache import Entry, cached
 from barejax.support.names import QPU_CALL_PREFIX
 from barejax.support.signature import Signature
+from barejax.support.timing import LoopBound
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,7 @@ class Job:
     strict: bool
     initial_state: tuple[np.ndarray, ...]
     modules: tuple[str, ...]  # LLVM IR to link in
+    max_iterations: int | None = None
 
     def key(self) -> list[str | bytes]:
         whole = dataclasses.replace(self, initial_state=())  # the text of a large array leaves out its middle
@@ -58,6 +60,8 @@ def _generate(job: Job, hooks: UserHooks) -> Generated:
         one_workspace=backend.caller_owns_memory,
         initial_state=job.initial_state if backend.caller_owns_memory else (),
         hooks=hooks,
+        max_iterations=job.max_iterations,
+        marks_loops=target.has_machine_code and not (hooks.passes.get("loops") or hooks.passes.get("llvm")),
     )
     modules = [*job.modules, *backend.runtime_modules(job.signature)]
     linked = llvm.link(translation.llvm_ir, modules, target, [function.name for function in builder.module.entries])
@@ -69,6 +73,7 @@ def _generate(job: Job, hooks: UserHooks) -> Generated:
     lowered = Lowered(
         job.signature, target, optimized, memory.workspace_bytes, memory.placements, external, translation.source_files
     )
+    lowered = dataclasses.replace(lowered, loop_bounds=translation.loop_bounds)
     return Generated(lowered, backend.machine_code(optimized, target), translation.loops, translation.float64_lines)
 
 
@@ -81,7 +86,8 @@ def _stored(generated: Generated) -> Entry:
 
 def _restored(entry: Entry, job: Job) -> Generated:
     def record(fields: dict[str, Any]) -> Any:
-        return Location(**fields) if "line" in fields else Placement(**fields) if "offset" in fields else fields
+        kinds = {"line": Location, "offset": Placement, "passes": LoopBound}
+        return next((kind(**fields) for key, kind in kinds.items() if key in fields), fields)
 
     facts = json.loads(entry["facts.json"], object_hook=record)
     facts = {key: tuple(value) if isinstance(value, list) else value for key, value in facts.items()}

@@ -55,12 +55,16 @@ class Body:
         attributes = op.attributes
         return self.shared.text(attributes[name]) if name in attributes else ""
 
-    def emit(self, instruction: str) -> None:
-        self.lines.append(f"  {instruction}{self.debug}")
+    def marked(self, op: ir.Operation) -> str:
+        """`debug` with the operation's mark, if it has one: see support/timing.py."""
+        return f", !dbg {self.shared.metadata.location(op.location, self._subprogram, with_mark=True)}"
 
-    def value(self, instruction: str, type_: Type) -> Value:
+    def emit(self, instruction: str, debug: str = "") -> None:
+        self.lines.append(f"  {instruction}{debug or self.debug}")
+
+    def value(self, instruction: str, type_: Type, debug: str = "") -> Value:
         name = "%" + self.fresh()
-        self.emit(f"{name} = {instruction}")
+        self.emit(f"{name} = {instruction}", debug)
         return Value(name, type_)
 
     def call(self, callee: str, arguments: Sequence[Value], type_: Type) -> list[Value]:

@@ -4,7 +4,7 @@ import re
 
 from jaxlib.mlir import ir
 
-_INNERMOST = re.compile(r'"((?:[^"\\]|\\.)*)":(\d+):')
+_INNERMOST = re.compile(r'"((?:[^"\\]|\\.)*)":(\d+):(\d+)')
 
 
 class Metadata:
@@ -34,13 +34,14 @@ class Metadata:
             f" spFlags: DISPFlagDefinition | DISPFlagOptimized, unit: {self._unit})"
         )
 
-    def location(self, location: ir.Location, subprogram: str) -> str:
+    def location(self, location: ir.Location, subprogram: str, with_mark: bool = False) -> str:
         """Line 0 stands for none. So does a place in the MLIR itself, which the parser calls "-"."""
         found, line, scope = _INNERMOST.search(str(location)), "0", subprogram
         if found and found[2] != "0" and found[1] != "-":
             file, line = self.file(found[1]), found[2]
             scope = self.node(f"!DILexicalBlockFile(scope: {subprogram}, file: {file}, discriminator: 0)")
-        return self.node(f"!DILocation(line: {line}, scope: {scope})")
+        column = f" column: {found[3]}," if with_mark and found and "0" not in (line, found[3]) else ""
+        return self.node(f"!DILocation(line: {line},{column} scope: {scope})")
 
     def lines(self) -> list[str]:
         named = [f"!llvm.dbg.cu = !{{{self._unit}}}", f"!llvm.module.flags = !{{{self._version}}}"]

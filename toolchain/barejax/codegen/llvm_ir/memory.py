@@ -33,7 +33,8 @@ def _address(body: Body, base: Value, indices: Sequence[Value], accessed: Type) 
 def _load(body: Body, op: ir.Operation, operands: list[Value]) -> Sequence[Value]:
     type_ = body.result_type(op)
     address = _address(body, operands[0], operands[1:], type_)
-    return [body.value(f"load {_volatile(op)}{type_.text}, {address}, align {_alignment(body, op, type_)}", type_)]
+    load = f"load {_volatile(op)}{type_.text}, {address}, align {_alignment(body, op, type_)}"
+    return [body.value(load, type_, body.marked(op))]
 
 
 def _store(body: Body, op: ir.Operation, operands: list[Value]) -> Sequence[Value]:
