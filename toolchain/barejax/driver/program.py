@@ -41,6 +41,11 @@ class Program:
     def report(self) -> Report:
         return Report.of(self.library)
 
+    @property
+    def saturated(self) -> int | None:
+        """How many values saturated in the last call, if it was compiled with `count_saturation`."""
+        return self.captured.fixed.saturated if self.captured.fixed else None
+
     @functools.cached_property
     def _runner(self) -> Runner:
         return Runner(self.library, qpu=self.driver)

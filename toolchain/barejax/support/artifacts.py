@@ -72,6 +72,7 @@ class Library:
     host_files: Mapping[str, bytes] | None = None  # for a run, in place of `files` whose NAME_run is hardware's
     timing: Mapping[str, TimeBound] = field(default_factory=dict)  # by entry's symbol; only of machine code
     gradients: tuple[str, ...] = ()  # what made each kind of derivative, and why
+    fixed_point: Estimates | None = None  # its formats and errors
 
     @property
     def signature(self) -> Signature:
