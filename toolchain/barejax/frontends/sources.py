@@ -13,13 +13,14 @@ from barejax.frontends.fixed import in_fixed_point
 from barejax.frontends.jax.functions import capture_function
 from barejax.frontends.objects import capture_object
 from barejax.options import Options
+from barejax.registry import Target
 from barejax.support.names import check_program_name, default_program_name
 
 _SOURCES = "the source is a function, a model, or a .tflite, .onnx, .keras or .mlir file"
 _PICKLES = (".pkl", ".pickle", ".joblib", ".pt", ".pth", ".h5")
 
 
-def capture(source: Any, examples: Sequence[Any], options: Options) -> Captured:
+def capture(source: Any, examples: Sequence[Any], options: Options, target: Target | None = None) -> Captured:
     if options.methods is not None or options.parameters:
         return capture_object(source, examples, options)
     is_file = isinstance(source, str | os.PathLike)
@@ -40,4 +41,4 @@ def capture(source: Any, examples: Sequence[Any], options: Options) -> Captured:
     else:
         hint = "\n  opening it could run code: load it yourself and pass the model" * (path.suffix.lower() in _PICKLES)
         raise CompileError(f"cannot compile {path.name}: {_SOURCES}{hint}")
-    return captured if options.fixed_point is None else in_fixed_point(captured, options)
+    return captured if options.fixed_point is None else in_fixed_point(captured, options, target)
