@@ -23,7 +23,7 @@ def scalar_product(kind: type[Assembler], layer: Layer, weights: np.ndarray, pix
     tiles = [
         (n, width) for n, width in tiles if 2 * n * width < kind.room(n * width + width + 1) and width <= len(weights)
     ]
-    tiles = [(n, width) for n, width in tiles if affordable([2 * n], layer, 3 if tuning.workspace_bytes == 0 else 1)]
+    tiles = [(n, width) for n, width in tiles if affordable([2 * n], layer, 1 if tuning.workspace_bytes is None else 3)]
     if pixels == 1 or not tiles:
         return _one_pixel(code, weights, pixels, tuning)
     pairs, width = min(tiles, key=lambda tile: -(-pixels // (2 * tile[0])) * (3 * tile[0] + 1 + tile[0] / tile[1]))
