@@ -3,7 +3,6 @@
 The function is compiled on its own and differentiated, and the program calls the result as it would a C function.
 """
 
-import logging
 import math
 import re
 import tempfile
@@ -14,32 +13,23 @@ import jax
 import numpy as np
 from jax.extend.core import ClosedJaxpr
 
-from barejax.catalyst.enzyme import lowering, tape
+from barejax.catalyst.enzyme import lowering, suitability, tape
 from barejax.catalyst.program import TookTooLong, run_catalyst
 from barejax.transforms import jaxprs
 from barejax.transforms.gradients import settings
 
-_log = logging.getLogger(__name__)
-
 _TIMEOUT_SECONDS = 120
-_TYPES = {np.dtype(np.float32): "float", np.dtype(np.float64): "double"}
-
-# The primitives whose derivative is that of the code that computes them. Others carry a rule of their own, as
-# `custom_vjp` and `stop_gradient` do, or are computed in a way that differentiates badly, as `logistic` and `eigh` are.
-_DIFFERENTIABLE_AS_CODE = re.compile(
-    r"abs|add|add_any|clamp|convert_element_type|copy|device_put|div|integer_pow|max|min|mul|neg|rem|select_n|sign|square|sub"
-    r"|atan|atan2|cbrt|ceil|cos|erf|exp|expm1|floor|log|log1p|pow|round|rsqrt|sin|sqrt|tan|tanh"
-    r"|broadcast_in_dim|concatenate|dynamic_(update_)?slice|gather|iota|pad|reshape|rev|scatter(-add)?|slice|sort|split"
-    r"|squeeze|transpose|conv_general_dilated|cum(sum|prod)|dot_general|reduce_(window_)?(sum|prod|max|min)"
-    r"|closed_call|cond|jit|scan|while"
-)
 
 
-def differentiate(jaxpr: ClosedJaxpr, moving: Sequence[int]) -> Callable[..., Any] | None:
-    """A function from arguments and cotangents to results and gradients, or None where Enzyme is not to be trusted."""
+def differentiate(jaxpr: ClosedJaxpr, moving: Sequence[int]) -> Callable[..., Any] | str:
+    """A function from arguments and cotangents to results and gradients, or why Enzyme is not to be trusted."""
     context = settings.current()
-    if context.target is None or context.target.backend != "object" or not _is_plain(jaxpr):
-        return None
+    assert context.target is not None
+    if not context.target.has_machine_code:
+        return f"Enzyme's output is machine code, and {context.target.name} is written as source"
+    if reason := suitability.objection(jaxpr):
+        return reason
+    jaxpr = jaxprs.rewritten(jaxpr, suitability.regular)
     name = f"barejax_vjp{len(context.modules)}"
     try:
         primal = lowering.differentiable_ir(jaxpr, f"{name}_primal", context.target)
@@ -47,30 +37,12 @@ def differentiate(jaxpr: ClosedJaxpr, moving: Sequence[int]) -> Callable[..., An
         taped = tape.place_on_tape(_for_any_target(derivative, name), name, context.tape_bytes)
         module, math_functions = lowering.with_math_functions(taped.llvm_ir, name, context.target)
     except tape.Unfit as reason:
-        _log.debug("JAX's rules are used in place of Enzyme: %s", reason)
-        return None
+        return str(reason)
     context.modules.update({name: module} | ({f"{name}_math": math_functions} if math_functions else {}))
     kinds = [*jaxpr.out_avals, *(jaxpr.in_avals[position] for position in moving)]
     results = [jax.ShapeDtypeStruct(kind.shape, kind.dtype) for kind in kinds]
     scratch = jax.ShapeDtypeStruct((max(taped.nbytes // 4, 1),), np.int32)
     return lambda *operands: jax.ffi.ffi_call("barejax.call", [*results, scratch])(*operands, symbol=name)[:-1]
-
-
-def _is_plain(jaxpr: ClosedJaxpr) -> bool:
-    """Whether every shape is fixed, every float is real and of 32 or 64 bits, and Enzyme can follow every step."""
-    equations = list(jaxprs.equations(jaxpr.jaxpr))
-    edges: list[Any] = [*jaxpr.in_avals, *jaxpr.out_avals]
-    kinds: list[Any] = [*edges, *(variable.aval for equation in equations for variable in equation.outvars)]
-    return (
-        all(_DIFFERENTIABLE_AS_CODE.fullmatch(e.primitive.name) or _gives_no_float(e) for e in equations)
-        and all(isinstance(size, int) for kind in kinds for size in kind.shape)
-        and all(kind.dtype in _TYPES or getattr(kind.dtype, "kind", "") in ("b", "i", "u") for kind in kinds)
-        and all(kind.size for kind in edges)
-    )
-
-
-def _gives_no_float(equation: Any) -> bool:
-    return not any(variable.aval.dtype in _TYPES for variable in equation.outvars)
 
 
 def _request(jaxpr: ClosedJaxpr, moving: Sequence[int], name: str) -> str:
@@ -80,9 +52,11 @@ def _request(jaxpr: ClosedJaxpr, moving: Sequence[int], name: str) -> str:
         [f"ptr %{prefix}{i}" for i in positions]
         for prefix, positions in zip("acvg", (range(len(inputs)), range(len(outputs)), range(len(outputs)), moving))
     )
-    lines, marked = [], []
+    # With strong zeros, a value that no result depends on adds 0 to a gradient even where its slope is infinite.
+    # LLVM computes both sides of a cheap branch, so without them the side that is not taken could give NaN.
+    lines, marked = [], ['metadata !"enzyme_strong_zero"']
     for i, kind in enumerate(outputs):  # Enzyme clears the cotangents that it is given
-        lines.append(f"%seed{i} = alloca [{kind.size} x {_TYPES[kind.dtype]}]")
+        lines.append(f"%seed{i} = alloca [{kind.size} x {suitability.FLOAT_TYPES[kind.dtype]}]")
     for i, kind in enumerate(inputs):
         marked.append(
             f'metadata !"enzyme_dup", ptr %a{i}, ptr %g{i}' if i in moving else f'metadata !"enzyme_const", ptr %a{i}'
@@ -117,7 +91,8 @@ def _run_enzyme(module: str) -> str:
             raise tape.Unfit(error) from None
     # After this warning, it would add gradients to a constant in place of that constant's shadow.
     if done.returncode or "Mismatched activity" in done.stderr or "@__enzyme_autodiff(" in done.stdout:
-        raise tape.Unfit(done.stderr)
+        said = re.search(r"Enzyme: (.{0,120})|$", done.stderr)
+        raise tape.Unfit(f"Enzyme failed or warned{f' ({said[1].strip()})' if said and said[1] else ''}")
     return done.stdout
 
 

@@ -1,20 +1,17 @@
-"""LLVM IR that Enzyme can read, and the math functions that its result calls.
-
-Our own math functions take floats apart as integers, which hides their derivatives. Enzyme therefore sees the
-C library's names, which it knows, and ours are put in their place afterwards.
-"""
+"""LLVM IR that Enzyme can read, and the math functions that its result calls."""
 
 import re
-from collections.abc import Callable
 from dataclasses import replace
 
 import jax
 from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
 
+from barejax.catalyst.enzyme import slopes
 from barejax.catalyst.enzyme.tape import Unfit
-from barejax.codegen import mlir_text, upstream
+from barejax.codegen import mlir_text
+from barejax.codegen.llvm_ir import to_llvm_ir
 from barejax.codegen.translation import translate
-from barejax.loops import ir, mathlib, tuning
+from barejax.loops import ir, tuning
 from barejax.loops.builder import Builder
 from barejax.loops.memory import plan_memory
 from barejax.loops.scalar import Scalar
@@ -23,43 +20,7 @@ from barejax.support import dtypes
 from barejax.support.artifacts import StableHlo
 from barejax.support.signature import Leaf, Signature
 
-# C's names, and StableHLO's.
-_LIBM = {
-    **{name: name for name in ("atan2", "cbrt", "ceil", "erf", "floor", "log", "sqrt", "tan", "tanh")},
-    "cos": "cosine",
-    "exp": "exponential",
-    "expm1": "exponential_minus_one",
-    "fmod": "remainder",
-    "log1p": "log_plus_one",
-    "pow": "power",
-    "rint": "round_nearest_even",
-    "round": "round_nearest_afz",
-    "sin": "sine",
-}
 _NEEDS_NO_LIBRARY = re.compile(r"llvm\.(fabs|copysign|fmuladd|is\.fpclass|fpto[su]i\.sat)\.")
-
-
-def _libm_call(name: str) -> Callable[..., Scalar]:
-    def call(*operands: Scalar) -> Scalar:
-        builder, dtype = operands[0].builder, operands[0].dtype
-        symbol, result = name + "f" * (dtype == dtypes.F32), Scalar(builder, dtype)
-        builder.module.external_functions[symbol] = None
-        builder.block.append(ir.Call(result, symbol, operands, (), builder.location))
-        return result
-
-    return call
-
-
-def _cosh(x: Scalar) -> Scalar:
-    large = mathlib.FUNCTIONS["exponential"](abs(x))
-    return 0.5 * large + 0.5 / large
-
-
-_FOR_ENZYME = {
-    **{ours: _libm_call(name) for name, ours in _LIBM.items()},
-    "rsqrt": lambda x: 1 / _libm_call("sqrt")(x),
-}
-_AFTER_ENZYME = {**{name: mathlib.FUNCTIONS[ours] for name, ours in _LIBM.items()}, "cosh": _cosh}
 
 
 def _without_metadata(module: str) -> str:
@@ -77,16 +38,16 @@ def differentiable_ir(jaxpr: ClosedJaxpr, name: str, target: Target) -> str:
     text = traced.lower(lowering_platforms=("cpu",)).as_text(debug_info=True)
 
     builder = Builder(replace(target, kernel="scalar", architecture="neutral"), tuning=tuning.PLAIN)
-    builder.math.update(_FOR_ENZYME)
+    builder.math.update(slopes.FOR_ENZYME)
     module = translate([StableHlo(text, {})], Signature(name, inputs, outputs), builder, one_workspace=False).llvm_ir
-    if builder.module.external_functions.keys() - {name + suffix for name in _LIBM for suffix in ("", "f")}:
+    if not all(symbol.startswith(slopes.PREFIX) for symbol in builder.module.external_functions):
         raise Unfit("the function calls C")
     if re.search(r"bitcast i\d+ \S+ to (float|double)", module):
         raise Unfit("a float is made from bits")
 
     module = re.sub(
-        r"^(declare (?:float|double) @\w+\(.*\)).*",
-        r"\1 nounwind willreturn memory(none)",
+        r"^(declare (?:float|double) @(\w+)\(.*\)).*",
+        lambda found: f"{found[1]} nounwind willreturn memory(none) {slopes.attribute(found[2])}",
         _without_metadata(module),
         flags=re.M,
     )
@@ -108,18 +69,15 @@ def with_math_functions(module: str, prefix: str, target: Target) -> tuple[str, 
         if kind not in ("float", "double") or _NEEDS_NO_LIBRARY.match(symbol):
             continue
         dtype = dtypes.F32 if kind == "float" else dtypes.F64
-        name = symbol.split(".")[1] if symbol.startswith("llvm.") else symbol.removesuffix("f" * (kind == "float"))
-        if name not in _AFTER_ENZYME:
+        if not symbol.startswith(slopes.PREFIX):
             raise Unfit(f"the derivative calls {symbol}")
         operands = tuple(Scalar(builder, dtype) for _ in range(parameters.count(kind)))
         function = ir.Function(f"{prefix}_{symbol.replace('.', '_')}", operands, [])
         with builder.inside(function.body, isolated=True):
-            function.result = _AFTER_ENZYME[name](*operands)
+            function.result = slopes.definition(symbol)(*operands)
         builder.module.entries.append(function)
         module = module.replace(f"@{symbol}(", f"@{function.name}(")
-    if " frem " in module:
-        raise Unfit("the derivative calls fmod")
     if not builder.module.entries:
         return module, None
     text = mlir_text.print_module(builder.module, plan_memory(builder.module.entries[0]), one_workspace=False)
-    return module, _without_metadata(upstream.to_llvm_ir(upstream.to_llvm_dialect(text)))
+    return module, _without_metadata(to_llvm_ir(text))

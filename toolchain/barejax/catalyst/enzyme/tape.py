@@ -162,7 +162,7 @@ def _fixed_block(line: str, in_loop: bool) -> tuple[str | None, int]:
 def _check_doubles(size: str, body: str) -> None:
     """Enzyme sizes some blocks from a loop's count less one, and asks for gigabytes if the loop then never runs."""
     if not size.isdigit() and not re.search(rf"^  {re.escape(size)} = shl (nuw |nsw )*i64 \d+, ", body, re.M):
-        raise Unfit("a block's size comes from a count that may be zero")
+        raise Unfit("a loop's count is computed, and Enzyme would ask for gigabytes where it is zero")
 
 
 def _clear(pointer: str, size: str) -> str:

@@ -12,9 +12,9 @@ import catalyst
 import jax
 from catalyst.api_extensions import callbacks, control_flow, differentiation, error_mitigation, function_maps
 from catalyst.debug import assertion
-from catalyst.jit import QJIT, _ensure_capture_mode
 from catalyst.tracing.contexts import GradContext
-from jax._src import source_info_util
+from jax.extend import source_info_util
+from pennylane import capture
 from pennylane.compiler.compiler import AvailableCompilers, available
 
 from barejax import locations
@@ -27,6 +27,10 @@ for _file in (__file__, catalyst.__file__):
     source_info_util.register_exclusion(str(Path(_file).parent))
 
 _in_qjit: ContextVar[bool] = ContextVar("in_qjit", default=False)
+
+
+def is_in_qjit() -> bool:
+    return _in_qjit.get()
 
 
 def _call_qjit(compiled: Any, *arguments: Any, **options: Any) -> Any:
@@ -48,9 +52,20 @@ def _as_converted(function: Any) -> Any:
 def _call_vmap(mapped: Any, *arguments: Any, **options: Any) -> Any:
     axes = tuple(mapped.in_axes) if isinstance(mapped.in_axes, list) else mapped.in_axes
     function = _as_converted(mapped.fn)
+    if mapped.axis_size is not None:
+        arguments = jax.tree.map(
+            lambda axis, part: _first_rows(part, axis, mapped.axis_size), axes, arguments, is_leaf=lambda x: x is None
+        )
     return jax.vmap(lambda *rows: function(*rows, **options), axes, mapped.out_axes, axis_size=mapped.axis_size)(
         *arguments
     )
+
+
+def _first_rows(arrays: Any, axis: int | None, count: int) -> Any:
+    """Catalyst's `axis_size` may be below the batch's."""
+    if axis is None:
+        return arrays
+    return jax.tree.map(lambda x: jax.lax.slice_in_dim(x, 0, min(count, x.shape[axis]), axis=axis), arrays)
 
 
 def _call_back(function: Any, *arguments: Any, device: Any, custom_grad: Any, **options: Any) -> Any:
@@ -79,7 +94,7 @@ def _tracing_when(test: Callable[[], bool]) -> SimpleNamespace:
 
 
 _REPLACEMENTS: list[tuple[Any, str, Any]] = [
-    (QJIT, "__call__", _call_qjit),
+    (catalyst.QJIT, "__call__", _call_qjit),
     (control_flow.CondCallable, "_call_during_interpretation", control.run_cond),
     (control_flow.SwitchCallable, "_call_during_interpretation", control.run_switch),
     (control_flow.ForLoopCallable, "_call_during_interpretation", control.run_for),
@@ -104,7 +119,8 @@ _REPLACEMENTS: list[tuple[Any, str, Any]] = [
 @contextmanager
 def bound() -> Iterator[None]:
     with ExitStack() as stack:
-        stack.enter_context(_ensure_capture_mode(False))
+        if capture.enabled():
+            stack.enter_context(capture.pause())  # which always ends by enabling it
         for owner, name, replacement in _REPLACEMENTS:
             stack.enter_context(patch.object(owner, name, replacement))
         if available("catalyst"):  # qml.cond, qml.grad and the rest ask this whether to use Catalyst's

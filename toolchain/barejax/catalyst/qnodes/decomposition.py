@@ -38,10 +38,8 @@ def decompose(operator: Any, gates: frozenset[str]) -> list[Any]:
     """Native operators with the same effect, up to a global phase."""
     if operator.name in gates:
         return [operator]
-    was_enabled = qml.decomposition.enabled_graph()
-    qml.decomposition.enable_graph()
     try:
-        with plain_pennylane(), warnings.catch_warnings():
+        with plain_pennylane(), qml.decomposition.toggle_graph_ctx(True), warnings.catch_warnings():
             warnings.simplefilter("ignore")
             return list(_expand(operator, gates, None, 0))
     except _Stuck as stuck:
@@ -52,9 +50,6 @@ def decompose(operator: Any, gates: frozenset[str]) -> list[Any]:
         ) from None
     except jax.errors.JAXTypeError:
         raise refusal(f"PennyLane cannot decompose {operator.name} unless its arguments are constants") from None
-    finally:
-        if not was_enabled:
-            qml.decomposition.disable_graph()
 
 
 @lru_cache(maxsize=512)

@@ -53,9 +53,20 @@ def _call(qnode: Any, *args: Any, **kwargs: Any) -> Any:
     def run(function: Callable[[], Any], shots: Any) -> Any:
         counts = [each.shots for each in shots.shot_vector for _ in range(each.copies)] or [None]
         results = tuple(_run(qnode, function, count, gates) for count in counts)
-        return results if len(results) > 1 else results[0]
+        if len(results) == 1:
+            return results[0]
+        return jax.tree.map(lambda *batches: batches, *results) if _follows_catalyst() else results
 
     return transforms.run_transformed(qnode, lambda: qnode.func(*args, **kwargs), shots, run)
+
+
+def _follows_catalyst() -> bool:
+    """Of a shot vector, PennyLane gives all the results for each batch, and Catalyst all the batches of each result."""
+    if "catalyst" not in sys.modules:
+        return False
+    from barejax.catalyst.qjit.bindings import is_in_qjit
+
+    return is_in_qjit()
 
 
 def _location(qnode: Any) -> Location | None:

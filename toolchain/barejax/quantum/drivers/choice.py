@@ -32,7 +32,7 @@ def choose_driver(qpu: Any, seed: Any, usage: Usage, target: Target, board: Boar
     chosen = None if qpu is None and usage.qubits is None else find_qpu(qpu)
     if chosen is None or usage.qubits is None:
         return None
-    if target.backend == "hls":
+    if target.is_fpga:
         raise CompileError(
             f"{target.name} cannot call a QPU, because HLS has no function pointers\n"
             "  try: compile the classical part, such as a decoder, by itself"

@@ -11,6 +11,7 @@ from typing import Any
 from barejax.errors import CompileError
 from barejax.locations import Location
 from barejax.quantum.qnodes.gates import native_set
+from barejax.support.jax_internals import config
 
 MAX_QUBITS = 32767  # a gate's two qubits travel in one int32
 
@@ -39,17 +40,21 @@ def current_usage() -> Usage | None:
 
 
 @contextmanager
-def capturing_qnodes(gates: Iterable[Any] | str | None = None) -> Iterator[Usage]:
-    """Meanwhile a call of a QNode is traced as calls to a QPU. This does not import PennyLane."""
+def using_qpu(gates: Iterable[Any] | str | None = None) -> Iterator[Usage]:
+    """Meanwhile traced code may call a QPU."""
     usage = Usage(None if gates is None else native_set(gates))
     with ExitStack() as stack:
         stack.callback(_usage.reset, _usage.set(usage))
         if "pennylane" in sys.modules or "barejax.quantum.qnodes.calls" in sys.modules:
-            from jax._src import config
-
             # This setting is part of the key of JAX's trace caches, and does nothing else here. Without it, a jitted
             # QNode could come from the cache as PennyLane's simulation, or go into it as calls to a QPU.
             stack.enter_context(config.jax_xla_profile_version(-next(_sessions)))
+        yield usage
+
+
+@contextmanager
+def capturing_qnodes(gates: Iterable[Any] | str | None = None) -> Iterator[Usage]:
+    with using_qpu(gates) as usage, ExitStack() as stack:
         if "pennylane" in sys.modules:
             from barejax.catalyst.qnodes.qnode import tracing_qnodes
 

@@ -2,6 +2,6 @@
 
 from barejax.transforms.gradients.matrices import finite_differences, jacobians
 from barejax.transforms.gradients.pullback import partial, pull_back
-from barejax.transforms.gradients.settings import differentiating
+from barejax.transforms.gradients.settings import current, differentiating
 
-__all__ = ["differentiating", "finite_differences", "jacobians", "partial", "pull_back"]
+__all__ = ["current", "differentiating", "finite_differences", "jacobians", "partial", "pull_back"]

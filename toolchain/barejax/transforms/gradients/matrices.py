@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax import lax
 from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
 
+from barejax.transforms.gradients import settings
 from barejax.transforms.gradients.pullback import partial, pull_back
 
 Arrays = list[Any]
@@ -42,6 +43,7 @@ def finite_differences(
     jaxpr: ClosedJaxpr, arguments: Sequence[Any], moving: Sequence[int], step: float
 ) -> tuple[Arrays, Arrays]:
     """As `jacobians`, by forward differences."""
+    settings.current().note("finite differences", 'method="fd" asks for them')
     values = jaxpr_as_fun(jaxpr)(*arguments)
 
     def columns(position: int) -> Arrays:

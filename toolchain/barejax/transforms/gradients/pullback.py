@@ -10,7 +10,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jax._src import source_info_util
+from jax.extend import source_info_util
 from jax.extend.core import ClosedJaxpr, JaxprEqn, Primitive, jaxpr_as_fun
 from jax.interpreters import ad, batching, mlir
 
@@ -39,7 +39,9 @@ def pull_back(
     """The function's results, and the cotangents of the moving arguments."""
     distinct = tuple(dict.fromkeys(moving))
     if jaxpr.effects:
-        results = _with_effects(jaxpr, arguments, distinct, cotangents)
+        settings.current().note(settings.JAX_RULES, "the function calls a QPU or has side effects")
+        with jax.named_scope(settings.FALLBACK_SCOPE):
+            results = _with_effects(jaxpr, arguments, distinct, cotangents)
     else:
         traced = {i: value for i, value in enumerate(jaxpr.consts) if isinstance(value, jax.core.Tracer)}
 
@@ -94,8 +96,14 @@ def _by_jax(*operands: Any, jaxpr: ClosedJaxpr, moving: Sequence[int]) -> Arrays
 
 
 def _by_either(*operands: Any, jaxpr: ClosedJaxpr, moving: Sequence[int]) -> Arrays:
-    derivative = settings.current().differentiate(jaxpr, moving)
-    return derivative(*operands) if derivative else _by_jax(*operands, jaxpr=jaxpr, moving=moving)
+    context = settings.current()
+    derivative = context.differentiate(jaxpr, moving)
+    if callable(derivative):
+        context.note("Enzyme", "Catalyst's functions use it where it can follow every step")
+        return derivative(*operands)
+    context.note(settings.JAX_RULES, derivative)
+    with jax.named_scope(settings.FALLBACK_SCOPE):
+        return _by_jax(*operands, jaxpr=jaxpr, moving=moving)
 
 
 def _differentiate_again(primals: Any, tangents: Any, **parameters: Any) -> Any:

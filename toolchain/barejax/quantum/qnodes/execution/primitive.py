@@ -6,8 +6,6 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax._src import core, effects
-from jax.experimental import enable_x64
 from jax.interpreters import ad, batching, mlir
 
 from barejax.errors import CompileError
@@ -16,6 +14,8 @@ from barejax.quantum.qnodes.execution.exact import run_branches, run_once
 from barejax.quantum.qnodes.execution.shift import check_differentiable, jacobians
 from barejax.quantum.qnodes.execution.shots import estimate
 from barejax.quantum.qnodes.plan import Plan
+from barejax.support.jax_internals import core, effects, enable_x64
+from barejax.transforms import gradients
 from barejax.transforms.jaxprs import row_by_row
 
 Wrt = tuple[bool, ...] | None
@@ -92,6 +92,7 @@ def _jvp(primals: Sequence[Any], tangents: Sequence[Any], *, plan: Plan, wrt: Wr
             "parameter shift cannot follow complex values into a QNode's loops or branches", plan.location
         )
     check_differentiable(plan, moving)
+    gradients.current().note("parameter shift", "a QNode runs on the QPU")
     results = qnode_p.bind(*primals, plan=plan, wrt=None)
     if not any(change.size for change in changes):
         return results, [ad.Zero.from_primal_value(result) for result in results]
