@@ -1,6 +1,7 @@
 from .calibration import get_calibration as get_calibration
 from .calibration import set_calibration as set_calibration
-from .decoder import WindowDecoder as WindowDecoder
+from .decoding.graph import GraphDecoder as GraphDecoder
+from .decoding.window import WindowDecoder as WindowDecoder
 from .drivers.firmware import Fifo as Fifo
 from .drivers.firmware import Hardware as Hardware
 from .drivers.firmware import Recorder as Recorder

@@ -15,9 +15,10 @@ from barejax.deploy.run import Runner
 from barejax.deploy.run.emulator import instructions
 from barejax.errors import CompileError
 from barejax.options import check_seed, is_whole
+from barejax.quantum.decoding.rounds import import_stim
 from barejax.quantum.drivers.base import Driver, with_runtime_files
 from barejax.quantum.drivers.serial import MOST_PAYLOAD_BYTES
-from barejax.quantum.drivers.stim_player import MemoryQpu, import_stim
+from barejax.quantum.drivers.stim_player import MemoryQpu
 from barejax.support.artifacts import Library
 from barejax.support.signature import Leaf, Signature
 
@@ -123,7 +124,7 @@ def _with_loop(library: Library, qubits: int, widest: int, gates: list[str]) -> 
     """A program that runs the loop for a batch of shots. The step's state and workspace are its own, so are guarded."""
     step, name = library.signature, library.signature.name
     bits = _check_step(step, widest)
-    if library.target.backend == "hls":
+    if library.target.is_fpga:
         raise CompileError("the loop runs on a processor; on an FPGA, call the decoder once a round from your design")
     states = {leaf.name: f"state{index}" for index, leaf in enumerate(step.states)}
     arguments = [

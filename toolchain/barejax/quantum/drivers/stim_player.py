@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from barejax.errors import CompileError, RunError, Status
+from barejax.quantum.decoding.rounds import import_stim, split_rounds
 from barejax.quantum.drivers.base import Host
 from barejax.quantum.drivers.serial import MOST_PAYLOAD_BYTES, Player, SerialQpu
 from barejax.quantum.qnodes.gates import NativeGate
@@ -27,14 +28,6 @@ _STIM_GATES = {
     "rxx": "SQRT_XX",
     "rzz": "SQRT_ZZ",
 }
-
-
-def import_stim() -> Any:
-    try:
-        import stim
-    except ImportError:
-        raise CompileError("this needs Stim\n  try: pip install stim pymatching") from None
-    return stim
 
 
 @dataclass(frozen=True)
@@ -79,25 +72,6 @@ class _CliffordPlayer(Player):
     def measure(self, qubit: int) -> int:
         self._simulator.x_error(qubit, p=self._noise)
         return int(self._simulator.measure(qubit))
-
-
-def split_rounds(circuit: Any) -> list[Any]:
-    """A memory experiment in parts that each end with one instruction that measures. The last reads the data."""
-    stim = import_stim()
-    if not isinstance(circuit, stim.Circuit):
-        raise CompileError(f"a memory experiment must be a stim.Circuit, not {type(circuit).__name__}")
-    rounds, part = [], stim.Circuit()
-    for instruction in circuit.flattened():
-        part.append(instruction)
-        if instruction.num_measurements:
-            rounds.append(part)
-            part = stim.Circuit()
-    if len(rounds) < 2 or len({each.num_measurements for each in rounds[:-1]}) > 1:
-        raise CompileError(
-            "a memory experiment must measure the same ancillas with one instruction in each round, "
-            "and then the data qubits with one more"
-        )
-    return rounds
 
 
 class MemoryQpu(SerialQpu):

@@ -14,7 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from barejax.errors import CompileError
-from barejax.quantum.drivers.stim_player import split_rounds
+from barejax.quantum.decoding.rounds import split_rounds
 
 _WINDOW = 3
 _MOST_CHECKS = 5  # the window's table has 2^(3 * checks) bytes
@@ -34,6 +34,9 @@ class WindowDecoder:
     @staticmethod
     def initial_state() -> np.uint32:
         return np.uint32(0)
+
+    def example_inputs(self) -> tuple[np.uint32, np.uint32, np.bool_]:
+        return self.initial_state(), np.uint32(0), np.False_
 
     def step(self, state: jax.Array, bits: jax.Array, final: jax.Array) -> tuple[jax.Array, jax.Array]:
         """Take one round's measurements, or the data qubits' if `final`. Return the new state and a correction.

@@ -1,0 +1,1 @@
+"""Streaming decoders for a memory experiment. Each is a JAX function with tables, built from a Stim circuit."""
