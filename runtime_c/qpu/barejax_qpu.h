@@ -11,7 +11,7 @@
 extern "C" {
 #endif
 
-#define BAREJAX_QPU_VERSION 1
+#define BAREJAX_QPU_VERSION 2
 
 /* A program's header defines the same codes. */
 #ifndef BAREJAX_ERR_QPU_TIMEOUT
@@ -47,6 +47,7 @@ enum barejax_gate_kind {
     BAREJAX_GATE_RY = 0x21,
     BAREJAX_GATE_RZ = 0x22,
     BAREJAX_GATE_PHASE = 0x23,
+    BAREJAX_GATE_DELAY = 0x24, /* the qubit idles, for `angle` microseconds */
     BAREJAX_GATE_RXX = 0x30,
     BAREJAX_GATE_RZZ = 0x31
 };
@@ -61,7 +62,7 @@ typedef struct barejax_gate {
 /* Calibration values are floats, one for each key and qubit. Keys from 256 up are a driver's own. */
 enum barejax_calibration_key {
     BAREJAX_CALIBRATION_AMPLITUDE = 0, /* the drive of RX and RY, as a share of the nominal one */
-    BAREJAX_CALIBRATION_FREQUENCY = 1,
+    BAREJAX_CALIBRATION_FREQUENCY = 1, /* of the drive, in MHz from the nominal one */
     BAREJAX_CALIBRATION_READOUT = 2
 };
 
@@ -73,6 +74,9 @@ typedef struct barejax_syndrome {
     uint32_t final;       /* 1 if these are the data qubits' readout, which ends the shot; otherwise 0 */
     barejax_ticks_t time; /* when it became available */
 } barejax_syndrome_t;
+
+struct barejax_loop;
+struct barejax_loop_statistics;
 
 typedef struct barejax_qpu barejax_qpu_t;
 struct barejax_qpu {
@@ -109,7 +113,7 @@ struct barejax_qpu {
     /* Wait for the next round of a QPU that measures its stabilisers by itself. */
     int32_t (*read_syndrome)(const barejax_qpu_t *qpu, barejax_syndrome_t *syndrome, barejax_ticks_t timeout);
 
-    /* Only simulators have the last three. They give results without shots. */
+    /* Only simulators have the next five. They give results without shots, and noise. */
 
     /* The mean of a product of Paulis. Qubit q has X if bit q of `x` is set, Z for `z`, and Y for both. */
     int32_t (*expectation)(const barejax_qpu_t *qpu, uint32_t x, uint32_t z, float *value);
@@ -119,6 +123,18 @@ struct barejax_qpu {
 
     /* Continue as if a measurement had given `outcome`, whose probability is not 0. */
     int32_t (*collapse)(const barejax_qpu_t *qpu, uint32_t qubit, uint32_t outcome);
+
+    /* Write the real and the imaginary part of each amplitude of the shot's qubits, with qubit 0 as the highest bit
+     * of the index. The global phase is that of PennyLane's matrices. */
+    int32_t (*amplitudes)(const barejax_qpu_t *qpu, float *values);
+
+    /* Return 31 random bits. */
+    int32_t (*random)(const barejax_qpu_t *qpu);
+
+    /* All the rounds of barejax_loop_run, for a syndrome of one word and no gates, where the driver can do them
+     * faster by itself. Never needed. A copy of a table that replaces `read_syndrome` or `now` must clear it. */
+    int32_t (*run_loop)(const barejax_qpu_t *qpu, const struct barejax_loop *loop,
+                        struct barejax_loop_statistics *statistics, uint32_t *outcome);
 };
 
 /* For drivers: a wait that ends even if the clock has stopped. Start it as {now, now, 0}. */

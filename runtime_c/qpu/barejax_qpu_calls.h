@@ -33,6 +33,10 @@ BAREJAX_CALL barejax_qpu_call_expectation(const void *qpu, uint32_t x, uint32_t 
 BAREJAX_CALL barejax_qpu_call_probabilities(const void *qpu, const void *qubits, uint32_t count, void *values) {
     return BAREJAX_OPTIONAL(probabilities, qubits, count, values);
 }
+BAREJAX_CALL barejax_qpu_call_amplitudes(const void *qpu, void *values) { return BAREJAX_OPTIONAL(amplitudes, values); }
+BAREJAX_CALL barejax_qpu_call_random(const void *qpu) {
+    return BAREJAX_QPU->random ? BAREJAX_QPU->random(qpu) : BAREJAX_ERR_QPU_UNSUPPORTED;
+}
 BAREJAX_CALL barejax_qpu_call_collapse(const void *qpu, uint32_t qubit, uint32_t outcome) {
     return BAREJAX_OPTIONAL(collapse, qubit, outcome);
 }

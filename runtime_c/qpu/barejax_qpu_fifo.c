@@ -1,6 +1,8 @@
 /* Reading a result and sending a gate are the path of feed-forward, so all waiting is kept out of line. */
 #include "barejax_qpu_fifo.h"
 
+#include "barejax_qpu_loop.h"
+
 /* Define both to reach the registers over another bus, or to put a model in their place. */
 #ifndef BAREJAX_FIFO_READ
 #define BAREJAX_FIFO_READ(base, index) (((volatile uint32_t *)(base))[index])
@@ -93,14 +95,18 @@ static int32_t fifo_read(const barejax_qpu_t *qpu, uint32_t qubit, barejax_ticks
     }
 }
 
-static int32_t fifo_read_syndrome(const barejax_qpu_t *qpu, barejax_syndrome_t *syndrome, barejax_ticks_t timeout) {
+/* Wait for a round, given what the first poll found. */
+__attribute__((noinline)) static int32_t await_round(const barejax_qpu_t *qpu, uint32_t *head, barejax_ticks_t timeout) {
     barejax_wait_t wait;
-    uint32_t head;
     wait.standstill = UINT32_MAX;
-    while (((head = GET(SYNDROME)) & (BAREJAX_FIFO_VALID | BAREJAX_FIFO_FAULT)) != BAREJAX_FIFO_VALID) {
-        int32_t status = keep_waiting(qpu, head, &wait, &timeout);
+    for (; (*head & (BAREJAX_FIFO_VALID | BAREJAX_FIFO_FAULT)) != BAREJAX_FIFO_VALID; *head = GET(SYNDROME)) {
+        int32_t status = keep_waiting(qpu, *head, &wait, &timeout);
         if (status) return status;
     }
+    return 0;
+}
+
+static int32_t take_round(const barejax_qpu_t *qpu, barejax_syndrome_t *syndrome, uint32_t head) {
     uint32_t words = head & 0xffff, low = GET(STAMP_LOW);
     if (words > syndrome->words) return BAREJAX_ERR_QPU_OVERFLOW;
     syndrome->time = (barejax_ticks_t)GET(STAMP_HIGH) << 32 | low;
@@ -108,6 +114,76 @@ static int32_t fifo_read_syndrome(const barejax_qpu_t *qpu, barejax_syndrome_t *
     syndrome->final = (head & BAREJAX_FIFO_FINAL) != 0;
     for (uint32_t i = 0; i < syndrome->words; i++) syndrome->bits[i] = i < words ? GET(BITS) : 0;
     return 0;
+}
+
+static int32_t fifo_read_syndrome(const barejax_qpu_t *qpu, barejax_syndrome_t *syndrome, barejax_ticks_t timeout) {
+    uint32_t head = GET(SYNDROME);
+    int32_t status = await_round(qpu, &head, timeout);
+    return status ? status : take_round(qpu, syndrome, head);
+}
+
+#define PLAIN_ROUND (BAREJAX_FIFO_VALID | 1)
+
+typedef struct {
+    barejax_syndrome_t syndrome;
+    uint32_t correction, head, overruns;
+    uint32_t alarm; /* a latency up to this is neither a new worst nor an overrun */
+    const barejax_loop_t *loop;
+    barejax_loop_statistics_t *statistics;
+} shot_t;
+
+/* Returns 0 once a plain round is there, and 1 after it has read any other. */
+__attribute__((noinline)) static int32_t unusual_round(shot_t *shot) {
+    const barejax_qpu_t *qpu = shot->loop->qpu;
+    int32_t status = await_round(qpu, &shot->head, qpu->timeout);
+    if (status || shot->head == PLAIN_ROUND) return status;
+    status = take_round(qpu, &shot->syndrome, shot->head);
+    return status ? status : 1;
+}
+
+__attribute__((noinline)) static int32_t judge(shot_t *shot, uint32_t latency) {
+    int32_t status = barejax_loop_judge(shot->loop, shot->statistics, latency, &shot->overruns);
+    barejax_ticks_t worst = shot->statistics->worst_latency, deadline = shot->loop->deadline;
+    barejax_ticks_t alarm = deadline && deadline < worst ? deadline : worst;
+    shot->alarm = alarm > UINT32_MAX ? UINT32_MAX : (uint32_t)alarm;
+    return status;
+}
+
+/* A round has about a microsecond, so its usual path calls only the step, and times it by the clock's low half. */
+static int32_t fifo_run_loop(const barejax_qpu_t *qpu, const barejax_loop_t *loop, barejax_loop_statistics_t *statistics,
+                             uint32_t *outcome) {
+    void *base = qpu->context;
+    shot_t shot = {.syndrome = {.bits = loop->bits, .words = 1}, .loop = loop, .statistics = statistics};
+    uint32_t round = 0, frame = 0;
+    barejax_ticks_t total = 0;
+    int32_t status = judge(&shot, 0);
+    do {
+        uint32_t head = BAREJAX_FIFO_READ(base, BAREJAX_FIFO_SYNDROME), number;
+        if (__builtin_expect(head != PLAIN_ROUND, 0) && (shot.head = head, status = unusual_round(&shot))) {
+            if (status < 0) break;
+            number = shot.syndrome.round;
+        } else {
+            uint32_t low = BAREJAX_FIFO_READ(base, BAREJAX_FIFO_STAMP_LOW);
+            shot.syndrome.time = (barejax_ticks_t)BAREJAX_FIFO_READ(base, BAREJAX_FIFO_STAMP_HIGH) << 32 | low;
+            shot.syndrome.round = number = BAREJAX_FIFO_READ(base, BAREJAX_FIFO_ROUND);
+            *shot.syndrome.bits = BAREJAX_FIFO_READ(base, BAREJAX_FIFO_BITS);
+        }
+        if (__builtin_expect(number != round, 0)) {
+            status = barejax_loop_wrong_round(number, round);
+            break;
+        }
+        shot.correction = 0;
+        if ((status = loop->step(loop->context, &shot.syndrome, &shot.correction)) < 0) break;
+        frame ^= shot.correction;
+        uint32_t latency = BAREJAX_FIFO_READ(base, BAREJAX_FIFO_TIME_LOW) - (uint32_t)shot.syndrome.time;
+        total += latency;
+        if (__builtin_expect(!++round, 0)) statistics->rounds += (uint64_t)1 << 32;
+        if (__builtin_expect(latency > shot.alarm, 0) && (status = judge(&shot, latency)) < 0) break;
+    } while (!shot.syndrome.final);
+    statistics->rounds += round;
+    statistics->total_latency += total;
+    if (status >= 0) *outcome = frame;
+    return status;
 }
 
 /* Both calibration commands are answered like a measurement of their qubit. */
@@ -144,6 +220,7 @@ int32_t barejax_fifo_init(barejax_qpu_t *qpu, volatile uint32_t *registers, bare
         .get_calibration = fifo_get,
         .set_calibration = fifo_set,
         .read_syndrome = fifo_read_syndrome,
+        .run_loop = fifo_run_loop,
     };
     if (GET(ID) != BAREJAX_FIFO_MAGIC) return BAREJAX_ERR_QPU_IO;
     uint32_t qubits = GET(QUBITS);

@@ -8,20 +8,17 @@ static int32_t apply(const barejax_loop_t *loop, uint32_t correction) {
     return 0;
 }
 
-int32_t barejax_loop_run(const barejax_loop_t *loop, barejax_loop_statistics_t *statistics, uint32_t *outcome) {
+static int32_t run_rounds(const barejax_loop_t *loop, barejax_loop_statistics_t *statistics, uint32_t *outcome) {
     const barejax_qpu_t *qpu = loop->qpu;
     barejax_syndrome_t syndrome = {.bits = loop->bits, .words = loop->words};
     uint32_t applicable = 0, frame = 0, overruns = 0;
-    if (!qpu->read_syndrome || !qpu->now) return BAREJAX_ERR_QPU_UNSUPPORTED;
+    int32_t status;
     for (uint32_t i = 0; i < loop->gate_count; i++) applicable |= loop->gates[i].mask;
-    int32_t status = qpu->begin(qpu, loop->qubits);
-    if (status < 0) return status;
 
     for (uint32_t round = 0; !syndrome.final; round++) {
         uint32_t correction = 0;
         if ((status = qpu->read_syndrome(qpu, &syndrome, qpu->timeout)) < 0) return status;
-        if (syndrome.round != round)
-            return (int32_t)(syndrome.round - round) < 0 ? BAREJAX_ERR_QPU_STALE : BAREJAX_ERR_QPU_OVERFLOW;
+        if (syndrome.round != round) return barejax_loop_wrong_round(syndrome.round, round);
         if ((status = loop->step(loop->context, &syndrome, &correction)) < 0) return status;
 
         /* After the readout there are no qubits left to correct. */
@@ -32,14 +29,20 @@ int32_t barejax_loop_run(const barejax_loop_t *loop, barejax_loop_statistics_t *
         barejax_ticks_t latency = qpu->now(qpu) - syndrome.time;
         statistics->rounds++;
         statistics->total_latency += latency;
-        if (latency > statistics->worst_latency) statistics->worst_latency = latency;
-        if (loop->deadline && latency > loop->deadline) {
-            statistics->overruns++;
-            if (overruns++ == loop->max_overruns) return BAREJAX_ERR_QPU_LATE;
-        }
+        if ((status = barejax_loop_judge(loop, statistics, latency, &overruns)) < 0) return status;
     }
     *outcome = frame;
-    return qpu->end ? qpu->end(qpu) : 0;
+    return 0;
+}
+
+int32_t barejax_loop_run(const barejax_loop_t *loop, barejax_loop_statistics_t *statistics, uint32_t *outcome) {
+    const barejax_qpu_t *qpu = loop->qpu;
+    if (!qpu->read_syndrome || !qpu->now) return BAREJAX_ERR_QPU_UNSUPPORTED;
+    int32_t status = qpu->begin(qpu, loop->qubits);
+    if (status < 0) return status;
+    int is_simple = qpu->run_loop && loop->words == 1 && !loop->gate_count;
+    status = is_simple ? qpu->run_loop(qpu, loop, statistics, outcome) : run_rounds(loop, statistics, outcome);
+    return status < 0 ? status : qpu->end ? qpu->end(qpu) : 0;
 }
 
 barejax_ticks_t barejax_loop_mean_latency(const barejax_loop_statistics_t *statistics) {

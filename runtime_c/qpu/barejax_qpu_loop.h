@@ -48,6 +48,20 @@ int32_t barejax_loop_run(const barejax_loop_t *loop, barejax_loop_statistics_t *
 
 barejax_ticks_t barejax_loop_mean_latency(const barejax_loop_statistics_t *statistics);
 
+/* For drivers: the code for a round that came in place of the one that is `due`. */
+static inline int32_t barejax_loop_wrong_round(uint32_t round, uint32_t due) {
+    return (int32_t)(round - due) < 0 ? BAREJAX_ERR_QPU_STALE : BAREJAX_ERR_QPU_OVERFLOW;
+}
+
+/* For drivers: keep the worst latency, and hold the round to the deadline. `overruns` are those of this shot. */
+static inline int32_t barejax_loop_judge(const barejax_loop_t *loop, barejax_loop_statistics_t *statistics,
+                                         barejax_ticks_t latency, uint32_t *overruns) {
+    if (latency > statistics->worst_latency) statistics->worst_latency = latency;
+    if (!loop->deadline || latency <= loop->deadline) return 0;
+    statistics->overruns++;
+    return (*overruns)++ == loop->max_overruns ? BAREJAX_ERR_QPU_LATE : 0;
+}
+
 #ifdef __cplusplus
 }
 #endif

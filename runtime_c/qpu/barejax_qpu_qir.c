@@ -17,8 +17,12 @@ void QIS(cnot__body)(void *, void *), QIS(cz__body)(void *, void *);
 void QIS(reset__body)(void *), QIS(mz__body)(void *qubit, void *result);
 bool BAREJAX_QIR_READ_RESULT(void *result);
 
+/* The profiles have each shot begin with this call. It is weak, so that a runtime from before them still links. */
+__attribute__((weak)) void __quantum__rt__initialize(void *);
+
 static int32_t qir_begin(const barejax_qpu_t *qpu, uint32_t qubits) {
     if (qubits > qpu->qubits) return BAREJAX_ERR_QPU_WIRE;
+    if (__quantum__rt__initialize) __quantum__rt__initialize(0);
     for (uint32_t qubit = 0; qubit < qubits; qubit++) QIS(reset__body)(ADDRESS(qubit));
     return 0;
 }

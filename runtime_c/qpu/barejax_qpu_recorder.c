@@ -8,7 +8,7 @@ static const struct { uint8_t kind; const char *name, *definition; } GATES[] = {
     {BAREJAX_GATE_T, "t", 0},       {BAREJAX_GATE_TDG, "tdg", 0},   {BAREJAX_GATE_SX, "sx", 0},
     {BAREJAX_GATE_CNOT, "cx", 0},   {BAREJAX_GATE_CZ, "cz", 0},     {BAREJAX_GATE_SWAP, "swap", 0},
     {BAREJAX_GATE_RX, "rx", 0},     {BAREJAX_GATE_RY, "ry", 0},     {BAREJAX_GATE_RZ, "rz", 0},
-    {BAREJAX_GATE_PHASE, "p", 0},
+    {BAREJAX_GATE_PHASE, "p", 0},   {BAREJAX_GATE_DELAY, "delay", 0},
     {BAREJAX_GATE_RXX, "rxx", "gate rxx(theta) a, b { cx a, b; rx(theta) a; cx a, b; }\n"},
     {BAREJAX_GATE_RZZ, "rzz", "gate rzz(theta) a, b { cx a, b; rz(theta) b; cx a, b; }\n"},
 };
@@ -69,9 +69,10 @@ static int32_t recorder_gate(const barejax_qpu_t *qpu, const barejax_gate_t *gat
     recorder->defined |= 1u << i;
     put_text(recorder, GATES[i].name, 0);
     if (gate->kind & BAREJAX_GATE_HAS_ANGLE) {
-        put(recorder, '(');
+        int is_delay = gate->kind == BAREJAX_GATE_DELAY;
+        put(recorder, is_delay ? '[' : '(');
         put_float(recorder, gate->angle);
-        put(recorder, ')');
+        put_text(recorder, is_delay ? "us]" : ")", 0);
     }
     put_text(recorder, " q[%]", gate->first);
     put_text(recorder, gate->kind & BAREJAX_GATE_HAS_SECOND ? ", q[%];\n" : ";\n", gate->second);
@@ -128,6 +129,12 @@ static int32_t recorder_probabilities(const barejax_qpu_t *qpu, const uint32_t *
     return INNER(qpu)->probabilities(INNER(qpu), qubits, count, values);
 }
 
+static int32_t recorder_amplitudes(const barejax_qpu_t *qpu, float *values) {
+    return INNER(qpu)->amplitudes(INNER(qpu), values);
+}
+
+static int32_t recorder_random(const barejax_qpu_t *qpu) { return INNER(qpu)->random(INNER(qpu)); }
+
 int32_t barejax_recorder_init(barejax_recorder_t *recorder, const barejax_qpu_t *inner, barejax_write_t write, void *context) {
     *recorder = (barejax_recorder_t){
         /* There is no `replay`, so that every shot's gates are seen. */
@@ -147,6 +154,8 @@ int32_t barejax_recorder_init(barejax_recorder_t *recorder, const barejax_qpu_t 
             .expectation = inner->expectation ? recorder_expectation : 0,
             .probabilities = inner->probabilities ? recorder_probabilities : 0,
             .collapse = inner->collapse ? recorder_collapse : 0,
+            .amplitudes = inner->amplitudes ? recorder_amplitudes : 0,
+            .random = inner->random ? recorder_random : 0,
         },
         .inner = inner,
         .write = write,

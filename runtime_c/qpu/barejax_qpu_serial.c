@@ -3,10 +3,11 @@
 
 #define REQUEST_MAGIC 0xb1 /* the low four bits are the protocol's version */
 #define REPLY_MAGIC 0xc1
-#define PROBABILITIES_AT_ONCE 30 /* keeps a reply under 128 bytes */
+#define FLOATS_AT_ONCE 30 /* keeps a reply under 128 bytes */
 
 /* Below these, the opcode is a gate's kind. From READ on, each request has a reply. */
-enum { BEGIN = 0x40, MEASURE, SELECT, COLLAPSE, READ = 0x50, END, REPLAY, GET, SET, EXPECTATION, PROBABILITIES, SYNDROMES };
+enum { BEGIN = 0x40, MEASURE, SELECT, COLLAPSE };
+enum { READ = 0x50, END, REPLAY, GET, SET, EXPECTATION, PROBABILITIES, SYNDROMES, AMPLITUDES, RANDOM };
 
 typedef union { float value; uint32_t bits; } word_t;
 
@@ -90,6 +91,7 @@ static int32_t ask_floats(const barejax_qpu_t *qpu, uint32_t opcode, uint32_t a,
 static int32_t serial_begin(const barejax_qpu_t *qpu, uint32_t qubits) {
     barejax_serial_t *serial = qpu->context;
     serial->consumed = serial->received;
+    serial->active = (uint16_t)qubits;
     return qubits > qpu->qubits ? BAREJAX_ERR_QPU_WIRE : post(qpu, BEGIN, qubits, 0);
 }
 
@@ -123,15 +125,31 @@ static int32_t serial_expectation(const barejax_qpu_t *qpu, uint32_t x, uint32_t
     return ask_floats(qpu, EXPECTATION, x, z, value, 1);
 }
 
-static int32_t serial_probabilities(const barejax_qpu_t *qpu, const uint32_t *qubits, uint32_t count, float *values) {
-    if (count > 31) return BAREJAX_ERR_QPU_WIRE;
-    for (uint32_t k = 0; k < count; k++) post(qpu, SELECT, qubits[k], k);
-    for (uint32_t done = 0, size = 1u << count; done < size; done += PROBABILITIES_AT_ONCE) {
-        uint32_t part = size - done < PROBABILITIES_AT_ONCE ? size - done : PROBABILITIES_AT_ONCE;
-        int32_t status = ask_floats(qpu, PROBABILITIES, done, part, values + done, part);
+static int32_t ask_in_parts(const barejax_qpu_t *qpu, uint32_t opcode, float *values, uint32_t size) {
+    for (uint32_t done = 0; done < size; done += FLOATS_AT_ONCE) {
+        uint32_t part = size - done < FLOATS_AT_ONCE ? size - done : FLOATS_AT_ONCE;
+        int32_t status = ask_floats(qpu, opcode, done, part, values + done, part);
         if (status) return status;
     }
     return 0;
+}
+
+static int32_t serial_probabilities(const barejax_qpu_t *qpu, const uint32_t *qubits, uint32_t count, float *values) {
+    if (count > 31) return BAREJAX_ERR_QPU_WIRE;
+    for (uint32_t k = 0; k < count; k++) post(qpu, SELECT, qubits[k], k);
+    return ask_in_parts(qpu, PROBABILITIES, values, 1u << count);
+}
+
+static int32_t serial_amplitudes(const barejax_qpu_t *qpu, float *values) {
+    uint32_t count = ((barejax_serial_t *)qpu->context)->active;
+    return count > 30 ? BAREJAX_ERR_QPU_WIRE : ask_in_parts(qpu, AMPLITUDES, values, 2u << count);
+}
+
+static int32_t serial_random(const barejax_qpu_t *qpu) {
+    barejax_serial_t *serial = qpu->context;
+    int32_t status = ask(qpu, RANDOM, 0, 0, qpu->timeout);
+    if (status < 0) return status;
+    return serial->received == 4 ? (int32_t)(word_at(serial->reply) & INT32_MAX) : BAREJAX_ERR_QPU_IO;
 }
 
 static int32_t serial_collapse(const barejax_qpu_t *qpu, uint32_t qubit, uint32_t outcome) {
@@ -179,6 +197,8 @@ int32_t barejax_serial_init(barejax_serial_t *serial, const barejax_link_t *link
             .expectation = serial_expectation,
             .probabilities = serial_probabilities,
             .collapse = serial_collapse,
+            .amplitudes = serial_amplitudes,
+            .random = serial_random,
         },
         .link = *link,
     };

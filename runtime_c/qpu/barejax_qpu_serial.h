@@ -24,6 +24,7 @@ typedef struct barejax_serial {
     barejax_link_t link;
     uint8_t requests[20 * BAREJAX_SERIAL_REQUEST_BYTES], reply[255];
     uint8_t queued, received, consumed, sequence;
+    uint16_t active; /* the qubits of this shot */
 } barejax_serial_t;
 
 /* `timeout` is in the ticks of the link's clock. Nothing is sent yet. */

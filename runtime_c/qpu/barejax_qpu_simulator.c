@@ -1,4 +1,4 @@
-/* Amplitudes have 30 bits of fraction, and qubit q is bit q of their index. Global phase is not kept. */
+/* Amplitudes have 30 bits of fraction, and qubit q is bit q of their index. */
 #include "barejax_qpu_simulator.h"
 
 #define ONE (1 << 30)
@@ -70,6 +70,12 @@ static void rotate(barejax_simulator_t *sim, uint32_t x, uint32_t z, uint32_t an
     }
 }
 
+/* The same times exp(i angle / 2), which is Y, S, T, SX or the phase gate. */
+static void rotate_with_phase(barejax_simulator_t *sim, uint32_t x, uint32_t z, uint32_t angle) {
+    rotate(sim, x, z, angle);
+    sim->phase += angle;
+}
+
 /* Exchange each basis state i for which (i & mask) == value with i ^ flip. */
 static void exchange(barejax_simulator_t *sim, uint32_t mask, uint32_t value, uint32_t flip) {
     complex_t *state = state_of(sim);
@@ -121,21 +127,35 @@ static barejax_simulator_t *settled(const barejax_qpu_t *qpu) {
     return sim;
 }
 
+/* The sum of four uniform numbers stands in for a normal one. */
+static void drift(barejax_simulator_t *sim) {
+    if (!((word_t){sim->drift}.bits | (word_t){sim->wander}.bits)) return;
+    for (uint32_t qubit = 0; qubit < sim->qpu.qubits; qubit++) {
+        uint64_t bits = next_random(sim);
+        int32_t sum = -2 * 0xffff;
+        for (int i = 0; i < 4; i++, bits >>= 16) sum += (int32_t)(bits & 0xffff);
+        sim->frequency[qubit] += sim->drift + sim->wander * ((float)sum * (1.7320508f / 0x10000));
+    }
+}
+
 static int32_t simulator_begin(const barejax_qpu_t *qpu, uint32_t qubits) {
     barejax_simulator_t *sim = qpu->context;
     if (qubits > qpu->qubits) return BAREJAX_ERR_QPU_WIRE;
     for (uint32_t i = 0; i < BAREJAX_SIMULATOR_WORDS(qubits); i++) sim->state[i] = 0;
     sim->state[0] = ONE;
     sim->active = qubits;
-    sim->measured = sim->unread = 0;
+    sim->measured = sim->unread = sim->phase = 0;
     sim->can_replay = 1;
+    drift(sim);
     return 0;
 }
 
 static int32_t simulator_replay(const barejax_qpu_t *qpu) {
     barejax_simulator_t *sim = qpu->context;
-    if (sim->can_replay) sim->measured = sim->unread = 0;
-    return sim->can_replay;
+    if (!sim->can_replay) return 0;
+    sim->measured = sim->unread = 0;
+    drift(sim);
+    return 1;
 }
 
 static int32_t simulator_gate(const barejax_qpu_t *qpu, const barejax_gate_t *gate) {
@@ -145,26 +165,32 @@ static int32_t simulator_gate(const barejax_qpu_t *qpu, const barejax_gate_t *ga
     uint32_t a = 1u << gate->first, b = gate->kind & BAREJAX_GATE_HAS_SECOND ? 1u << gate->second : 0;
     float radians = gate->angle;
     if (gate->kind == BAREJAX_GATE_RX || gate->kind == BAREJAX_GATE_RY)
-        radians *= sim->drive_gain * sim->amplitude[gate->first];
+        radians *= sim->drive_gain * sim->calibration[BAREJAX_CALIBRATION_AMPLITUDE][gate->first];
+    if (gate->kind == BAREJAX_GATE_DELAY) {
+        if (radians < 0) return BAREJAX_ERR_QPU_UNSUPPORTED;
+        radians *= 6.2831853f * (sim->frequency[gate->first] - sim->calibration[BAREJAX_CALIBRATION_FREQUENCY][gate->first]);
+        sim->can_replay = 0;
+    }
     sim->ticks++;
     switch (gate->kind) {
     case BAREJAX_GATE_X: exchange(sim, a, 0, a); break;
-    case BAREJAX_GATE_Y: rotate(sim, a, a, HALF_TURN); break;
+    case BAREJAX_GATE_Y: rotate_with_phase(sim, a, a, HALF_TURN); break;
     case BAREJAX_GATE_Z: negate(sim, a); break;
     case BAREJAX_GATE_H: negate(sim, a); rotate(sim, a, a, HALF_TURN / 2); break;
-    case BAREJAX_GATE_S: rotate(sim, 0, a, HALF_TURN / 2); break;
-    case BAREJAX_GATE_SDG: rotate(sim, 0, a, -(HALF_TURN / 2)); break;
-    case BAREJAX_GATE_T: rotate(sim, 0, a, HALF_TURN / 4); break;
-    case BAREJAX_GATE_TDG: rotate(sim, 0, a, -(HALF_TURN / 4)); break;
-    case BAREJAX_GATE_SX: rotate(sim, a, 0, HALF_TURN / 2); break;
+    case BAREJAX_GATE_S: rotate_with_phase(sim, 0, a, HALF_TURN / 2); break;
+    case BAREJAX_GATE_SDG: rotate_with_phase(sim, 0, a, -(HALF_TURN / 2)); break;
+    case BAREJAX_GATE_T: rotate_with_phase(sim, 0, a, HALF_TURN / 4); break;
+    case BAREJAX_GATE_TDG: rotate_with_phase(sim, 0, a, -(HALF_TURN / 4)); break;
+    case BAREJAX_GATE_SX: rotate_with_phase(sim, a, 0, HALF_TURN / 2); break;
     case BAREJAX_GATE_CNOT: exchange(sim, a | b, a, b); break;
     case BAREJAX_GATE_CZ: negate(sim, a | b); break;
     case BAREJAX_GATE_SWAP: exchange(sim, a | b, a, a | b); break;
     case BAREJAX_GATE_RX:
     case BAREJAX_GATE_RXX: rotate(sim, a | b, 0, fixed_angle(radians)); break;
     case BAREJAX_GATE_RY: rotate(sim, a, a, fixed_angle(radians)); break;
+    case BAREJAX_GATE_PHASE: rotate_with_phase(sim, 0, a, fixed_angle(radians)); break;
     case BAREJAX_GATE_RZ:
-    case BAREJAX_GATE_PHASE:
+    case BAREJAX_GATE_DELAY:
     case BAREJAX_GATE_RZZ: rotate(sim, 0, a | b, fixed_angle(radians)); break;
     default: return BAREJAX_ERR_QPU_UNSUPPORTED;
     }
@@ -207,12 +233,12 @@ static barejax_ticks_t simulator_now(const barejax_qpu_t *qpu) { return ((bareja
 
 static int32_t check_calibration(const barejax_qpu_t *qpu, uint32_t key, uint32_t qubit) {
     if (qubit >= qpu->qubits) return BAREJAX_ERR_QPU_WIRE;
-    return key == BAREJAX_CALIBRATION_AMPLITUDE ? 0 : BAREJAX_ERR_QPU_UNSUPPORTED;
+    return key <= BAREJAX_CALIBRATION_FREQUENCY ? 0 : BAREJAX_ERR_QPU_UNSUPPORTED;
 }
 
 static int32_t simulator_get(const barejax_qpu_t *qpu, uint32_t key, uint32_t qubit, float *value) {
     int32_t status = check_calibration(qpu, key, qubit);
-    if (!status) *value = ((barejax_simulator_t *)qpu->context)->amplitude[qubit];
+    if (!status) *value = ((barejax_simulator_t *)qpu->context)->calibration[key][qubit];
     return status;
 }
 
@@ -221,7 +247,7 @@ static int32_t simulator_set(const barejax_qpu_t *qpu, uint32_t key, uint32_t qu
     int32_t status = check_calibration(qpu, key, qubit);
     if (status) return status;
     if (((word_t){*value}.bits >> 23 & 0xff) == 0xff) return BAREJAX_ERR_QPU_UNSUPPORTED;
-    sim->amplitude[qubit] = *value;
+    sim->calibration[key][qubit] = *value;
     sim->can_replay = 0;
     return 0;
 }
@@ -266,6 +292,21 @@ static int32_t simulator_collapse(const barejax_qpu_t *qpu, uint32_t qubit, uint
     return project(sim, 1u << qubit, (uint32_t)(outcome != 0) << qubit);
 }
 
+static int32_t simulator_amplitudes(const barejax_qpu_t *qpu, float *values) {
+    barejax_simulator_t *sim = settled(qpu);
+    complex_t phase = half_angle(sim->phase);
+    for (uint32_t i = 0, size = 1u << sim->active; i < size; i++) {
+        uint32_t reversed = 0;
+        for (uint32_t qubit = 0; qubit < sim->active; qubit++) reversed = reversed << 1 | (i >> qubit & 1);
+        complex_t a = mixed(phase, state_of(sim)[reversed], turned(state_of(sim)[reversed], 1));
+        values[2 * i] = (float)a.re * 0x1p-30f;
+        values[2 * i + 1] = (float)a.im * 0x1p-30f;
+    }
+    return 0;
+}
+
+static int32_t simulator_random(const barejax_qpu_t *qpu) { return (int32_t)(next_random(qpu->context) >> 33); }
+
 int32_t barejax_simulator_init(barejax_simulator_t *sim, int32_t *state, uint32_t qubits, uint32_t seed) {
     if (qubits > BAREJAX_SIMULATOR_MAX_QUBITS) return BAREJAX_ERR_QPU_WIRE;
     *sim = (barejax_simulator_t){
@@ -283,11 +324,13 @@ int32_t barejax_simulator_init(barejax_simulator_t *sim, int32_t *state, uint32_
             .expectation = simulator_expectation,
             .probabilities = simulator_probabilities,
             .collapse = simulator_collapse,
+            .amplitudes = simulator_amplitudes,
+            .random = simulator_random,
         },
         .drive_gain = 1.0f,
         .state = state,
         .random = seed,
     };
-    for (uint32_t qubit = 0; qubit < qubits; qubit++) sim->amplitude[qubit] = 1.0f;
+    for (uint32_t qubit = 0; qubit < qubits; qubit++) sim->calibration[BAREJAX_CALIBRATION_AMPLITUDE][qubit] = 1.0f;
     return simulator_begin(&sim->qpu, qubits);
 }

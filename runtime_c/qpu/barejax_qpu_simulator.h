@@ -15,14 +15,19 @@ typedef struct barejax_simulator {
     barejax_qpu_t qpu;
     float drive_gain; /* 1 at first. Change it to give RX and RY an error for a calibration to find */
 
+    /* In MHz, and 0 at first. During a delay a qubit turns about Z at its frequency less the calibrated one. Each
+     * shot adds `drift` to every frequency, and a random step with the standard deviation `wander`. */
+    float frequency[BAREJAX_SIMULATOR_MAX_QUBITS], drift, wander;
+
     /* Private. */
-    float amplitude[BAREJAX_SIMULATOR_MAX_QUBITS];
+    float calibration[2][BAREJAX_SIMULATOR_MAX_QUBITS]; /* by key */
     int32_t *state;
     uint64_t random;
     barejax_ticks_t ticks;
     uint32_t active;   /* the qubits of this shot */
     uint32_t drawn;    /* a basis state, drawn at the first measurement after a gate */
     uint32_t measured; /* the qubits that are to collapse to `drawn` before the next gate */
+    uint32_t phase;    /* global, of PennyLane's gates over the rotations that stand for them */
     uint32_t results, unread;
     uint8_t can_replay;
 } barejax_simulator_t;

@@ -1,9 +1,5 @@
 """Circuits and checks that the quantum tests share."""
 
-import runpy
-from functools import cache
-from pathlib import Path
-
 import jax
 import numpy as np
 import pennylane as qml
@@ -11,19 +7,11 @@ from scipy import stats
 
 import barejax
 
-CORES = ("cortex-m4f", "rv32imac")
-EXAMPLES = Path(__file__).parents[2] / "examples" / "quantum"
-
 GATES = (
     *(qml.X, qml.Y, qml.Z, qml.H, qml.S, qml.T, qml.SX, qml.RX, qml.RY, qml.RZ, qml.PhaseShift, qml.Rot, qml.U3),
     *(qml.CNOT, qml.CY, qml.CZ, qml.CH, qml.SWAP, qml.ISWAP, qml.CRX, qml.CRY, qml.CRot, qml.ControlledPhaseShift),
     *(qml.IsingXX, qml.IsingXY, qml.IsingZZ, qml.SingleExcitation, qml.Toffoli, qml.CSWAP, qml.DoubleExcitation),
 )
-
-
-@cache
-def example(name):
-    return runpy.run_path(str(EXAMPLES / f"{name}.py"))
 
 
 def qnode(function, wires, shots=None, **options):

@@ -65,6 +65,15 @@ int main(void) {
         if (i == 0 && (seen.rounds != 3 || seen.overruns != 1 || seen.worst_latency != 60)) return 102;
         if (i == 0 && barejax_loop_mean_latency(&seen) != 30) return 103;
     }
+    /* Without gates, the driver runs the rounds itself. */
+    loop.gate_count = 0;
+    for (uint32_t i = 0; i < sizeof CASES / sizeof *CASES; i++) {
+        barejax_loop_statistics_t seen = {0};
+        next = CASES[i].script, clock = 1000;
+        if (barejax_loop_run(&loop, &seen, &outcome) != CASES[i].status) return 51 + (int)i;
+        if (i == 0 && (outcome != (3 ^ 4 ^ 5) || barejax_loop_mean_latency(&seen) != 30)) return 105;
+        if (i == 0 && (seen.rounds != 3 || seen.overruns != 1 || seen.worst_latency != 60)) return 106;
+    }
     identity = 0x42510002;
     return barejax_fifo_init(&qpu, 0, 1000) == BAREJAX_ERR_QPU_IO ? 0 : 104;
 }

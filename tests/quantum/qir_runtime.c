@@ -5,11 +5,13 @@
 #include "barejax_qpu_simulator.h"
 
 static barejax_simulator_t simulator;
-static bool results[4];
+static bool results[4], is_initialised; /* until then, gates do nothing */
+
+void __quantum__rt__initialize(void *unused) { is_initialised = !unused; }
 
 static void apply(uint32_t kind, void *first, void *second, double angle) {
     barejax_gate_t gate = {kind, (uint16_t)(uintptr_t)first, (uint16_t)(uintptr_t)second, (float)angle};
-    simulator.qpu.gate(&simulator.qpu, &gate);
+    if (is_initialised) simulator.qpu.gate(&simulator.qpu, &gate);
 }
 
 static bool measure(void *qubit) {

@@ -7,7 +7,8 @@ import barejax
 from barejax import CompileError, RunError
 from barejax.errors import Status
 from barejax.quantum import Fifo, PennyLaneQpu, StimQpu, get_calibration
-from tests.quantum.circuits import CORES, lazy_qjit, qnode, run
+from tests.quantum.circuits import lazy_qjit, qnode, run
+from tests.quantum.examples import CORES
 
 
 class Mystery(qml.operation.Operation):
@@ -22,7 +23,9 @@ def then_z(action):
     ("function", "options", "words"),
     [
         (then_z(lambda: Mystery(0)), {}, r"Mystery is not supported(.|\n)*at test_bad_input.py"),
-        (then_z(lambda: qml.BitFlip(0.1, 0)), {}, "BitFlip is not supported"),
+        (then_z(lambda: qml.AmplitudeDamping(0.1, 0)), {}, "AmplitudeDamping is not supported.* Pauli"),
+        (then_z(lambda: qml.BitFlip(1.5, 0)), {}, "probability from 0 to 1"),
+        (lambda: [qml.BitFlip(0.1, 0), qml.state()][1], {}, "return qml.density_matrix"),
         (then_z(lambda: qml.CNOT([0, 1])), {"gates": ["RX", "RZ"]}, "CNOT is not supported.* RX, RZ"),
         (then_z(lambda: qml.H(2)), {}, "wire 2 is out of range.* 0 to 1"),
         (then_z(lambda: qml.measure(-1)), {}, "wire -1 is out of range"),
@@ -32,7 +35,7 @@ def then_z(action):
         (then_z(lambda: qml.ctrl(lambda: qml.X(0), 0)()), {}, "cannot be controlled"),
         (then_z(lambda: jax.lax.fori_loop(0, 2, lambda *_: qml.X(0) and None, None)), {}, "JAX's own control flow"),
         (lambda: qml.expval(qml.Z("a")), {}, "wire 'a' is out of range"),
-        (qml.state, {}, "measurement State is not supported"),
+        (qml.state, {"qpu": "stim"}, "no shots, and Stim"),
         (lambda: qml.vn_entropy([0]), {}, "VnEntropy is not supported"),
         (qml.sample, {}, "needs shots"),
         (qml.probs, {"qpu": "hardware"}, "no shots, and hardware"),
@@ -105,5 +108,5 @@ def test_calibration_keys():
     with pytest.raises(CompileError, match="unknown calibration key 'colour'"):
         run(lambda: get_calibration("colour", 0))
     with pytest.raises(RunError) as caught:
-        run(lambda: get_calibration("frequency", 0))
+        run(lambda: get_calibration("readout", 0))
     assert caught.value.status == Status.QPU_UNSUPPORTED

@@ -11,16 +11,8 @@ from scipy.stats import unitary_group
 import barejax
 from barejax.catalyst.qnodes.extra_rules import EXTRA_RULES
 from barejax.quantum import Recorder
-from tests.quantum.circuits import (
-    CORES,
-    RandomCircuit,
-    assert_close,
-    assert_distributed,
-    lazy_qjit,
-    qnode,
-    reference,
-    run,
-)
+from tests.quantum.circuits import RandomCircuit, assert_close, assert_distributed, lazy_qjit, qnode, reference, run
+from tests.quantum.examples import CORES
 
 SHOTS = 500
 

@@ -16,7 +16,7 @@ from barejax.errors import Status
 from barejax.quantum import WindowDecoder, run_loop
 from barejax.quantum.drivers.base import with_runtime_files
 from barejax.registry import find_target
-from tests.quantum.circuits import CORES, example
+from tests.quantum.examples import CORES, example
 
 FULL_SIZES = [(3, 100_000), (100, 10_000)]
 

@@ -15,18 +15,10 @@ from barejax.errors import Status
 from barejax.quantum import Hardware, PennyLaneQpu, Recorder, StimQpu, get_calibration, set_calibration
 from barejax.quantum.drivers.base import Driver, Host
 from barejax.quantum.drivers.pennylane_player import operator_for
-from barejax.quantum.qnodes.gates import NATIVE_GATES
+from barejax.quantum.qnodes.gates import GATES_BY_KIND, NATIVE_GATES
 from barejax.registry.resources import data_folder
-from tests.quantum.circuits import (
-    CORES,
-    RandomCircuit,
-    assert_close,
-    assert_distributed,
-    lazy_qjit,
-    qnode,
-    reference,
-    run,
-)
+from tests.quantum.circuits import RandomCircuit, assert_close, assert_distributed, lazy_qjit, qnode, reference, run
+from tests.quantum.examples import CORES
 
 HERE, RUNTIME = Path(__file__).parent, data_folder("runtime_c") / "qpu"
 
@@ -58,7 +50,7 @@ def test_python_and_the_header_agree():
     header = (RUNTIME / "barejax_qpu.h").read_text()
     assert tuple(re.findall(r"\(\*(\w+)\)\(const barejax_qpu_t", header)) == TABLE
     kinds = [int(value, 16) for value in re.findall(r"BAREJAX_GATE_\w+ = (0x\w+)", header)]
-    assert kinds == [gate.kind for gate in NATIVE_GATES.values()]
+    assert kinds == sorted(GATES_BY_KIND)
     codes = {name: int(value) for name, value in re.findall(r"#define BAREJAX_ERR_(\w+) \((-\d+)\)", header)}
     assert codes == {status.name: status.value for status in Status if status.name.startswith("QPU")}
 

@@ -18,7 +18,8 @@ from barejax.deploy.run import run_to_end
 from barejax.quantum import Fifo, Recorder, Simulator, StimQpu
 from barejax.quantum.drivers.base import Driver, with_runtime_files
 from barejax.registry import find_target
-from tests.quantum.circuits import CORES, assert_close, example, lazy_qjit, qnode, run
+from tests.quantum.circuits import assert_close, lazy_qjit, qnode, run
+from tests.quantum.examples import CORES, example
 
 
 @pytest.mark.parametrize("target", CORES)
@@ -143,13 +144,12 @@ int main(void) {
 
 
 def test_the_period_of_the_loop_over_a_fifo(tmp_path):
-    """All the instructions from one read of a syndrome to the next, in QEMU's trace."""
+    """All the instructions from one call of the step to the next, in QEMU's trace."""
     library, log = example("surface_code")["compile_decoder"]("cortex-m4f").library, tmp_path / "trace.log"
     elf = link_firmware({**with_runtime_files({"main.c": PERIOD_MAIN}), **library.files}, library.target)
     assert run_to_end(elf, library.target, ["-singlestep", "-d", "exec,nochain", "-D", str(log)])[0] == 0
     functions = re.findall(r"^Trace.*\] (\w*)", log.read_text(), re.MULTILINE)
-    starts = [
-        i for i, pair in enumerate(zip(functions, functions[1:])) if pair == ("barejax_loop_run", "fifo_read_syndrome")
-    ]
-    print(max(np.diff(starts)), "instructions")
-    assert len(starts) == 10 and max(np.diff(starts)) <= 200
+    starts = [i for i, pair in enumerate(zip(functions, functions[1:])) if pair == ("fifo_run_loop", "step")]
+    *periods, before_readout = np.diff(starts)
+    print(max(periods), "instructions, and", before_readout, "up to the readout")
+    assert len(starts) == 10 and max(periods) <= 85

@@ -7,7 +7,8 @@ import pennylane as qml
 import pytest
 
 from barejax import CompileError
-from tests.quantum.circuits import CORES, RandomCircuit, assert_close, qnode, reference, run
+from tests.quantum.circuits import RandomCircuit, assert_close, qnode, reference, run
+from tests.quantum.examples import CORES
 
 
 def differences(function, x, step=1e-5):

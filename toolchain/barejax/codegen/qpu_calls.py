@@ -10,7 +10,7 @@ from barejax.support.names import QPU_CALL_PREFIX
 # struct barejax_qpu after `timeout`, `context` and `qubits`. No target pads these fields differently.
 TABLE = (
     *("begin", "gate", "measure", "read", "end", "replay", "now", "get_calibration", "set_calibration"),
-    *("read_syndrome", "expectation", "probabilities", "collapse"),
+    *("read_syndrome", "expectation", "probabilities", "collapse", "amplitudes", "random", "run_loop"),
 )
 _FIRST_SLOT = 3
 _STRUCT = "{ i64, ptr, i32" + ", ptr" * len(TABLE) + " }"
@@ -84,6 +84,8 @@ def dispatchers_ir() -> str:
         _optional("expectation", "i32 %x, i32 %z, ptr %value"),
         _optional("probabilities", "ptr %qubits, i32 %count, ptr %values"),
         _optional("collapse", "i32 %qubit, i32 %outcome"),
+        _optional("amplitudes", "ptr %values"),
+        _optional("random", ""),
         "declare void @llvm.lifetime.start.p0(ptr)\ndeclare void @llvm.lifetime.end.p0(ptr)",
     )
     return "\n\n".join(functions) + "\n"

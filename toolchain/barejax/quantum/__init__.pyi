@@ -8,5 +8,7 @@ from .drivers.firmware import Recorder as Recorder
 from .drivers.firmware import Simulator as Simulator
 from .drivers.pennylane_player import PennyLaneQpu as PennyLaneQpu
 from .drivers.stim_player import StimQpu as StimQpu
-from .loop import LoopReport as LoopReport
+from .latencies import Backlog as Backlog
+from .latencies import LoopReport as LoopReport
 from .loop import run_loop as run_loop
+from .operators import delay as delay

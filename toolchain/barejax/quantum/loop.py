@@ -5,9 +5,10 @@ from __future__ import annotations
 import secrets
 from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
+import jax
 import numpy as np
 
 from barejax.deploy.firmware.runtime import emulated_board
@@ -15,34 +16,18 @@ from barejax.deploy.run import Runner
 from barejax.deploy.run.emulator import instructions
 from barejax.errors import CompileError
 from barejax.options import check_seed, is_whole
+from barejax.quantum.decoding.graph import FLAGGED, GraphState
 from barejax.quantum.decoding.rounds import import_stim
 from barejax.quantum.drivers.base import Driver, with_runtime_files
 from barejax.quantum.drivers.serial import MOST_PAYLOAD_BYTES
 from barejax.quantum.drivers.stim_player import MemoryQpu
+from barejax.quantum.latencies import LoopReport
 from barejax.support.artifacts import Library
 from barejax.support.signature import Leaf, Signature
 
-_SHOTS_A_CALL = 512
+_MOST_SHOTS, _MOST_ROUNDS = 512, 8192  # in one call, unless a single shot is longer
 _LOOP_STACK_BYTES = 512
 _WORD, _COUNT = np.dtype(np.uint32), np.dtype(np.uint64)
-
-
-@dataclass(frozen=True)
-class LoopReport:
-    """Latencies are in instructions, from a round's arrival to the end of its correction. The host gives None."""
-
-    outcomes: np.ndarray  # by shot: the corrected logical qubits, one a bit
-    measurements: np.ndarray  # by shot: all that Stim measured
-    rounds: int  # the final readouts included
-    overruns: int
-    mean_latency: float | None
-    worst_latency: int | None
-
-    def __str__(self) -> str:
-        text = f"{len(self.outcomes):,} shots, {self.rounds:,} rounds, {self.overruns:,} overruns"
-        if self.mean_latency is None:
-            return text
-        return f"{text}, latency {self.mean_latency:.0f} instructions on average and {self.worst_latency} at worst"
 
 
 def run_loop(
@@ -74,20 +59,30 @@ def run_loop(
     qpu = MemoryQpu(circuit, seed or 0, runs_ahead=not corrections, has_clock=board is not None)
     widest = max(part.num_measurements for part in qpu.rounds)
     per_tick = instructions(board, 10**9) / 10**9 if board else 1
-    looped = _with_loop(library, circuit.num_qubits, widest, _gates(corrections, circuit.num_qubits))
+    batch = min(max(_MOST_ROUNDS // len(qpu.rounds), 1), _MOST_SHOTS), len(qpu.rounds)
+    looped = _with_loop(library, circuit.num_qubits, widest, _gates(corrections, circuit.num_qubits), batch)
     limits = [round((deadline or 0) / per_tick), 2**32 - 1 if max_overruns is None else max_overruns]
 
     states = [np.zeros(leaf.shape, leaf.dtype) for leaf in library.signature.states]
-    statistics, outcomes = np.zeros(4, _COUNT), []
+    statistics, parts = np.zeros(4, _COUNT), []
     with closing(Runner(looped, Driver(qpu, circuit.num_qubits))) as runner:
-        for done in range(0, shots, _SHOTS_A_CALL):
-            count = min(shots - done, _SHOTS_A_CALL)
-            *_, statistics, batch = runner.call([np.array([count, *limits], _COUNT), *states, statistics]).results
-            outcomes.append(batch[:count])
-    rounds, overruns, total, worst = map(int, statistics)
-    longest = round(worst * per_tick)  # a tick is a fraction of an instruction, so the mean could come out above this
-    latencies = (min(round(total / rounds * per_tick, 1), longest), longest) if board else (None, None)
-    return LoopReport(np.concatenate(outcomes), np.array(qpu.shots), rounds, overruns, *latencies)
+        for done in range(0, shots, batch[0]):
+            count = min(shots - done, batch[0])
+            *_, statistics, outcomes, ticks = runner.call(
+                [np.array([count, *limits], _COUNT), *states, statistics]
+            ).results
+            parts.append((outcomes[:count], ticks[:count]))
+    outcomes, ticks = map(np.concatenate, zip(*parts))
+    flags = outcomes & np.uint32(FLAGGED if _has_graph_state(program) else 0)
+    latencies = np.rint(ticks * per_tick).astype(np.int64) if board else None
+    return LoopReport(
+        outcomes ^ flags, np.array(qpu.shots), int(statistics[0]), int(statistics[1]), flags != 0, latencies
+    )
+
+
+def _has_graph_state(program: Any) -> bool:
+    leaves = jax.tree.leaves(program.captured.examples, is_leaf=lambda node: isinstance(node, GraphState))
+    return any(isinstance(leaf, GraphState) for leaf in leaves)
 
 
 def _gates(corrections: Sequence[Any], qubits: int) -> list[str]:
@@ -120,7 +115,7 @@ def _check_step(signature: Signature, widest: int) -> Leaf:
     return given[0]
 
 
-def _with_loop(library: Library, qubits: int, widest: int, gates: list[str]) -> Library:
+def _with_loop(library: Library, qubits: int, widest: int, gates: list[str], batch: tuple[int, int]) -> Library:
     """A program that runs the loop for a batch of shots. The step's state and workspace are its own, so are guarded."""
     step, name = library.signature, library.signature.name
     bits = _check_step(step, widest)
@@ -147,24 +142,50 @@ static int32_t step(void *context, const barejax_syndrome_t *syndrome, uint32_t 
     return {name}_run({", ".join(arguments)}, correction, buffers->workspace);
 }}
 
+/* Each round's latency is what it added to the total. It is noted before the next round, where it delays none. */
+static struct history {{
+    const barejax_qpu_t *qpu;
+    const barejax_loop_statistics_t *statistics;
+    uint32_t *ticks, is_in_shot;
+    barejax_ticks_t total;
+}} history;
+
+static void note_latency(void) {{
+    *history.ticks++ = (uint32_t)(history.statistics->total_latency - history.total);
+    history.total = history.statistics->total_latency;
+}}
+
+static int32_t note_and_read(const barejax_qpu_t *qpu, barejax_syndrome_t *syndrome, barejax_ticks_t timeout) {{
+    if (history.is_in_shot) note_latency();
+    history.is_in_shot = 1;
+    return history.qpu->read_syndrome(qpu, syndrome, timeout);
+}}
+
 int32_t {name}_loop_run(const uint64_t *limits, {"".join(f"void *{state}, " for state in states.values())}\
-barejax_loop_statistics_t *statistics, uint32_t *outcomes, void *workspace, const barejax_qpu_t *qpu) {{
+barejax_loop_statistics_t *statistics, uint32_t *outcomes, uint32_t *ticks, void *workspace, \
+const barejax_qpu_t *qpu) {{
     static const barejax_correction_t gates[] = {{{"".join(f"{gate}, " for gate in gates)}{{0}}}};
     struct buffers buffers = {{{", ".join([*states.values(), "workspace"])}}};
     uint32_t bits[{bits.size}];
+    barejax_qpu_t noting = *qpu;
+    noting.read_syndrome = note_and_read;
+    history = (struct history){{qpu, statistics, ticks, 0, statistics->total_latency}};
     barejax_loop_t loop = {{
-        qpu, {qubits}, step, &buffers, bits, {bits.size}, gates, {len(gates)}, limits[1], (uint32_t)limits[2]}};
+        &noting, {qubits}, step, &buffers, bits, {bits.size}, gates, {len(gates)}, limits[1], (uint32_t)limits[2]}};
     for (uint32_t shot = 0; shot < limits[0]; shot++) {{
         {f"{name}_init({', '.join(states.values())});" if states else ""}
         int32_t status = barejax_loop_run(&loop, statistics, &outcomes[shot]);
         if (status) return status;
+        note_latency();
+        history.is_in_shot = 0;
     }}
     return 0;
 }}
 """
     renamed = [replace(leaf, name=states[leaf.name]) for leaf in step.states]
     inputs = (Leaf("limits", (3,), _COUNT), *renamed, Leaf("statistics", (4,), _COUNT, is_state=True))
-    signature = Signature(f"{name}_loop", inputs, (Leaf("outcomes", (_SHOTS_A_CALL,), _WORD),), qubits=qubits)
+    outputs = Leaf("outcomes", batch[:1], _WORD), Leaf("ticks", batch, _WORD)
+    signature = Signature(f"{name}_loop", inputs, outputs, qubits=qubits)
     return replace(
         library,
         lowered=replace(library.lowered, signature=signature),

@@ -6,6 +6,7 @@ from typing import Any
 from unittest.mock import patch
 
 from catalyst.api_extensions import quantum_operators
+from catalyst.tracing.contexts import EvaluationContext
 from pennylane.ops.op_math.adjoint import create_adjoint_op
 from pennylane.ops.op_math.controlled import create_controlled_op
 
@@ -13,22 +14,35 @@ from barejax.catalyst.qnodes.recorder import current_recorder
 from barejax.catalyst.qnodes.transforms import NotATape, is_making_tape
 from barejax.errors import CompileError
 from barejax.locations import here
+from barejax.quantum.qnodes.circuit import assign_p, outcome_p
 
 
-def measure(wires: Any, reset: bool, postselect: int | None) -> Any:
+class _Context(EvaluationContext):
+    """Lets Catalyst's `measure` run while barejax traces. Users may have imported that function by name."""
+
+    @classmethod
+    def check_is_tracing(cls, message: str) -> None:
+        if is_making_tape():
+            raise NotATape
+        if current_recorder() is None:
+            raise CompileError("a qubit can be measured only inside a QNode", here())
+
+    @classmethod
+    def check_is_quantum_tracing(cls, message: str) -> None:
+        pass
+
+    @classmethod
+    def get_current_trace(cls) -> None:
+        pass
+
+
+def _measure(
+    in_classical_tracers: list[Any], out_classical_tracers: list[Any], postselect: int | None, **_: Any
+) -> None:
+    """Catalyst resets the qubit itself."""
     recorder = current_recorder()
-    if is_making_tape():
-        raise NotATape
-    if recorder is None:
-        raise CompileError("a qubit can be measured only inside a QNode", here())
-    return recorder.measure(wires, reset, postselect)
-
-
-def _measure_body(wires: Any, reset: bool = False, postselect: int | None = None) -> Any:
-    """Replaces the code of Catalyst's function, which users may have imported by name. It runs in Catalyst's module."""
-    from barejax.catalyst.qnodes import catalyst_api
-
-    return catalyst_api.measure(wires, reset, postselect)
+    assert recorder is not None
+    assign_p.bind(out_classical_tracers[0], recorder.measure(in_classical_tracers[0], False, postselect))
 
 
 def _adjoint(self: Any, *args: Any, **kwargs: Any) -> Any:
@@ -57,13 +71,14 @@ def _ctrl(self: Any, *args: Any, **kwargs: Any) -> Any:
 
 @contextmanager
 def binding_catalyst() -> Iterator[None]:
-    original = quantum_operators.measure.__code__
-    quantum_operators.measure.__code__ = _measure_body.__code__
-    try:
-        with (
-            patch.object(quantum_operators.AdjointCallable, "__call__", _adjoint),
-            patch.object(quantum_operators.CtrlCallable, "__call__", _ctrl),
-        ):
-            yield
-    finally:
-        quantum_operators.measure.__code__ = original
+    with (
+        patch.multiple(
+            quantum_operators,
+            EvaluationContext=_Context,
+            new_inner_tracer=lambda *_: outcome_p.bind(),
+            MidCircuitMeasure=_measure,
+        ),
+        patch.object(quantum_operators.AdjointCallable, "__call__", _adjoint),
+        patch.object(quantum_operators.CtrlCallable, "__call__", _ctrl),
+    ):
+        yield

@@ -1,25 +1,34 @@
 """Decompose an operator to native gates by PennyLane's own rules."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from functools import lru_cache
 from typing import Any
 from unittest.mock import patch
 
 import jax
+import numpy as np
 import pennylane as qml
 from pennylane.compiler.compiler import AvailableCompilers
 from pennylane.decomposition import DecompositionGraph, resource_rep
 from pennylane.decomposition.reconstruct import get_decomp_kwargs
 from pennylane.exceptions import DecompositionError, DecompositionUndefinedError
+from pennylane.ops.op_math.adjoint import create_adjoint_op
+from pennylane.ops.op_math.controlled import create_controlled_op
 
+from barejax.catalyst.qnodes import controls
 from barejax.catalyst.qnodes.extra_rules import EXTRA_RULES
+from barejax.catalyst.qnodes.identity import identity
 from barejax.errors import CompileError
 from barejax.frontends.python.session import refusal
-from barejax.quantum.qnodes.gates import IDLE_GATES
+from barejax.quantum.qnodes.circuit import is_traced
+from barejax.quantum.qnodes.gates import DELAY, IDLE_GATES
 
+_MANY_CONTROLS_COST = 400.0
 _DEEPEST = 60  # rules that go deeper than this go round in a circle
+
+Known = dict[Hashable, list[Any]]  # what has been decomposed so far, by its identity
 
 
 class _Stuck(Exception):
@@ -34,14 +43,14 @@ def plain_pennylane() -> Iterator[None]:
         yield
 
 
-def decompose(operator: Any, gates: frozenset[str]) -> list[Any]:
-    """Native operators with the same effect, up to a global phase."""
-    if operator.name in gates:
+def decompose(operator: Any, gates: frozenset[str], known: Known | None = None) -> list[Any]:
+    """Native operators and global phases with the same effect."""
+    if operator.name in gates or operator.name == DELAY.name:
         return [operator]
     try:
         with plain_pennylane(), qml.decomposition.toggle_graph_ctx(True), warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            return list(_expand(operator, gates, None, 0))
+            return _expand(operator, gates, {} if known is None else known, None, 0)
     except _Stuck as stuck:
         part = "" if stuck.args[0].name in (operator.name, "QubitUnitary") else f" (it needs {stuck.args[0].name})"
         raise CompileError(
@@ -53,18 +62,20 @@ def decompose(operator: Any, gates: frozenset[str]) -> list[Any]:
 
 
 @lru_cache(maxsize=512)
-def _solve(kind: Any, gates: frozenset[str]) -> Any:
+def _solve(kind: Any, gates: frozenset[str], stops_at_controls: bool) -> Any:
     """The cheapest rules for one kind of operator, and for all that it leads to."""
     costs = {name: 4.0 if name in ("CNOT", "CZ", "IsingXX", "IsingZZ") else 1.0 for name in sorted(gates)}
     costs |= {"SWAP": 11.0} if "SWAP" in gates else {}
     costs |= dict.fromkeys(sorted(IDLE_GATES), 0.0)
+    costs |= dict.fromkeys(sorted(controls.NAMES), _MANY_CONTROLS_COST) if stops_at_controls else {}
     return DecompositionGraph([kind], costs, alt_decomps=EXTRA_RULES).solve()
 
 
 def _by_graph(operator: Any, gates: frozenset[str], solution: Any) -> tuple[list[Any], Any] | None:
     try:
-        if solution is None or not solution.is_solved_for(operator):
-            solution = _solve(resource_rep(type(operator), **operator.resource_params), gates)
+        has_work_wires = bool(getattr(operator, "work_wires", None))
+        if solution is None or has_work_wires or not solution.is_solved_for(operator):
+            solution = _solve(resource_rep(type(operator), **operator.resource_params), gates, not has_work_wires)
         rule = solution.decomposition(operator)
         with qml.queuing.AnnotatedQueue() as queue:
             rule(*operator.parameters, wires=operator.wires, **get_decomp_kwargs(operator))
@@ -85,17 +96,47 @@ def _by_matrix(operator: Any) -> list[Any]:
     return [qml.QubitUnitary(matrix, operator.wires)]
 
 
-def _expand(operator: Any, gates: frozenset[str], solution: Any, depth: int) -> Iterator[Any]:
-    if operator.name in gates:
-        yield operator
-        return
+def _expand(operator: Any, gates: frozenset[str], known: Known, solution: Any, depth: int) -> list[Any]:
+    if operator.name in gates or operator.name == "GlobalPhase":
+        return [operator]
     if operator.name in IDLE_GATES:
-        return
+        return []
     if depth > _DEEPEST or isinstance(operator, qml.Snapshot | qml.operation.Channel):
         raise _Stuck(operator)
-    parts, solution = _by_graph(operator, gates, solution) or (_by_definition(operator), None)
-    for part in parts:
-        yield from _expand(part, gates, solution, depth + 1)
+    if (key := identity(operator)) in known:
+        return known[key]
+    if controls.applies(operator):
+        parts: list[Any] | None = controls.controlled_parts(operator)
+    elif (parts := _of_traced(operator, gates, known)) is None:
+        parts, solution = _by_graph(operator, gates, solution) or (_by_definition(operator), None)
+    natives = [native for part in parts or () for native in _expand(part, gates, known, solution, depth + 1)]
+    if key is not None and not any(is_traced(x) for native in natives for x in native.data):
+        known[key] = natives
+    return natives
+
+
+def _of_traced(operator: Any, gates: frozenset[str], known: Known) -> list[Any] | None:
+    """The operators whose rules in PennyLane look at values that may be traced."""
+    if not _needs_values(operator):
+        return None
+    if isinstance(operator, qml.FlipSign):  # turn the marked state into all ones, and back
+        turns = [(np.pi * (bit == 0), wire) for bit, wire in zip(operator.hyperparameters["arr_bin"], operator.wires)]
+        flip = qml.FlipSign([1] * len(turns), operator.wires)
+        return [*(qml.RX(*turn) for turn in turns), flip, *(qml.RX(-angle, wire) for angle, wire in turns)]
+    parts = _expand(operator.base, gates, known, None, 0)
+    if isinstance(operator, qml.ops.Adjoint):
+        return [create_adjoint_op(part, lazy=False) for part in reversed(parts)]
+    control = operator.control_wires, operator.control_values, operator.work_wires, operator.work_wire_type
+    return [create_controlled_op(part, *control) for part in parts]
+
+
+def _needs_values(operator: Any) -> bool:
+    if isinstance(operator, qml.FlipSign):
+        return any(map(is_traced, operator.hyperparameters["arr_bin"]))
+    if not isinstance(operator, qml.ops.Adjoint | qml.ops.Controlled):
+        return False
+    is_matrix = isinstance(operator, qml.ops.Controlled) and any(is_traced(x) and x.ndim == 2 for x in operator.data)
+    return is_matrix or _needs_values(operator.base)
 
 
 def _by_definition(operator: Any) -> list[Any]:

@@ -18,7 +18,7 @@ from barejax.catalyst.qnodes.requests import Finish, Requests, Results, default_
 from barejax.catalyst.qnodes.wires import Register
 from barejax.errors import CompileError
 from barejax.locations import Location, here
-from barejax.quantum.qnodes.circuit import gate_p, hoist, is_traced, measure_p, trace
+from barejax.quantum.qnodes.circuit import chance_p, gates_p, hoist, is_random, is_traced, trace
 from barejax.quantum.qnodes.execution.primitive import run_plan
 from barejax.quantum.qnodes.gates import DEFAULT_GATES
 from barejax.quantum.qnodes.plan import Plan, Readout
@@ -52,10 +52,11 @@ def _call(qnode: Any, *args: Any, **kwargs: Any) -> Any:
 
     def run(function: Callable[[], Any], shots: Any) -> Any:
         counts = [each.shots for each in shots.shot_vector for _ in range(each.copies)] or [None]
-        results = tuple(_run(qnode, function, count, gates) for count in counts)
-        if len(results) == 1:
-            return results[0]
-        return jax.tree.map(lambda *batches: batches, *results) if _follows_catalyst() else results
+        trees, batches = zip(*(_run(qnode, function, count, gates) for count in counts))
+        if len(batches) > 1 and _follows_catalyst():
+            return jax.tree.unflatten(trees[0], zip(*batches))
+        results = tuple(map(jax.tree.unflatten, trees, batches))
+        return results if len(results) > 1 else results[0]
 
     return transforms.run_transformed(qnode, lambda: qnode.func(*args, **kwargs), shots, run)
 
@@ -74,11 +75,12 @@ def _location(qnode: Any) -> Location | None:
     return Location(code.co_filename, code.co_firstlineno) if code else here()
 
 
-def _run(qnode: Any, function: Callable[[], Any], shots: Any, gates: frozenset[str]) -> Any:
+def _run(qnode: Any, function: Callable[[], Any], shots: Any, gates: frozenset[str]) -> tuple[Any, list[Any]]:
+    """The structure of what the function returns, and a result for each of its leaves."""
     location = _location(qnode)
     if shots is not None and not is_traced(shots) and shots >= 2**31:
         raise CompileError(f"{shots:,} shots are too many for a 32-bit count", location)
-    requests = Requests(Recorder(Register(qnode.device.wires), gates), shots)
+    requests = Requests(Recorder(Register(qnode.device.wires), gates), shots, qnode.device.name == "default.mixed")
     returned: list[Any] = []  # the tree, and then for each leaf a Finish or the number of a classical value
     classical: list[Any] = []
 
@@ -117,8 +119,12 @@ def _run(qnode: Any, function: Callable[[], Any], shots: Any, gates: frozenset[s
         for value, constant in zip(classical, known)
     ]
 
-    measures = any(equation.primitive is measure_p for equation in equations(circuit))
-    follows_one = one_branch or any(constant is None for constant in known) or not requests.readouts + [*requests.words]
+    measures = any(map(is_random, equations(circuit)))
+    gives_state = any(readout.kind == "state" for readout in requests.readouts)
+    if gives_state and _is_noisy(circuit):
+        raise CompileError("noise leaves a mixed state, so return qml.density_matrix in place of qml.state", location)
+    follows_one = one_branch or gives_state or any(constant is None for constant in known)
+    follows_one |= not requests.readouts and not requests.words
     method: Literal["shots", "branches", "once"] = "branches" if measures and not follows_one else "once"
     plan = Plan(
         circuit=circuit,
@@ -135,7 +141,7 @@ def _run(qnode: Any, function: Callable[[], Any], shots: Any, gates: frozenset[s
     _note(plan, requests.reads_state, measures)
     results = _normalised(plan, run_plan(plan, 0 if requests.shots is None else shots, arguments), extras)
     tree, *leaves = returned
-    return jax.tree.unflatten(tree, [(finishes[leaf] if isinstance(leaf, int) else leaf)(results) for leaf in leaves])
+    return tree, [(finishes[leaf] if isinstance(leaf, int) else leaf)(results) for leaf in leaves]
 
 
 def _classical(recorder: Recorder, leaf: Any) -> Any:
@@ -154,6 +160,10 @@ def _constant(value: Any, rows: tuple[int, ...]) -> Finish:
     return lambda _: jnp.broadcast_to(value, (*rows, *jnp.shape(value)))
 
 
+def _is_noisy(circuit: Any) -> bool:
+    return any(equation.primitive is chance_p for equation in equations(circuit))
+
+
 def _note(plan: Plan, reads_state: bool, measures: bool) -> None:
     usage = current_usage()
     assert usage
@@ -161,10 +171,12 @@ def _note(plan: Plan, reads_state: bool, measures: bool) -> None:
     usage.sampled |= plan.method == "shots" or plan.method == "once" and measures
     if plan.method == "branches" or plan.method == "once" and reads_state:
         usage.exact, usage.exact_location = True, usage.exact_location or plan.location
-    for equation in equations(plan.circuit):
-        if equation.primitive is gate_p and not equation.params["origin"].withdrawn and not usage.non_clifford:
-            gate, angle = equation.params["gate"], float(getattr(equation.invars[2], "val", 0))
-            usage.non_clifford = None if gate.is_clifford(angle) else (gate.name, equation.params["origin"].location)
+    usage.noisy |= _is_noisy(plan.circuit)
+    applied = [each.params for each in equations(plan.circuit) if each.primitive is gates_p]
+    for block, origin in {each["block"]: each["origin"] for each in applied if not each["origin"].withdrawn}.items():
+        for gate in block.gates:
+            if not usage.non_clifford and not gate.native.is_clifford(gate.angle or 0):
+                usage.non_clifford = gate.native.name, origin.location
 
 
 def _normalised(plan: Plan, outputs: list[Any], extras: list[Any]) -> Results:
@@ -177,8 +189,5 @@ def _normalised(plan: Plan, outputs: list[Any], extras: list[Any]) -> Results:
     def mean(total: Any) -> Any:
         return (total if is_whole else total / kept).astype(real)
 
-    readouts = [
-        mean(total) if readout.kind in ("frequencies", "mean") else total
-        for readout, total in zip(plan.readouts, readouts)
-    ]
+    readouts = [mean(total) if readout.is_linear else total for readout, total in zip(plan.readouts, readouts)]
     return Results(jnp.concatenate([mean(means), np.ones(1, real)]), readouts, extras)

@@ -4,28 +4,29 @@ PennyLane's operators collect in a queue. Before each measurement, and at each e
 is decomposed and traced as gates, which puts them in order among JAX's own control flow.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
 
 import jax.numpy as jnp
-import numpy as np
 import pennylane as qml
 from jax import lax
-from jax._src import core
 from pennylane.ops.op_math.adjoint import create_adjoint_op
 from pennylane.ops.op_math.controlled import create_controlled_op
 
-from barejax.catalyst.qnodes.decomposition import decompose, plain_pennylane
+from barejax.catalyst.qnodes.blocks import Operands, block_of
+from barejax.catalyst.qnodes.decomposition import Known, decompose, plain_pennylane
+from barejax.catalyst.qnodes.identity import identity
+from barejax.catalyst.qnodes.noise import apply_channel
 from barejax.catalyst.qnodes.reversal import reverse
 from barejax.catalyst.qnodes.wires import Register
 from barejax.errors import CompileError
 from barejax.frontends.python.session import Refusal
 from barejax.locations import here
-from barejax.quantum.qnodes.circuit import Origin, gate_p, is_traced, measure_p, trace
-from barejax.quantum.qnodes.gates import NATIVE_GATES
+from barejax.quantum.qnodes.circuit import Block, Origin, gates_p, is_traced, measure_p, trace
+from barejax.support.jax_internals import core
 
 Body = Callable[..., Any]
 
@@ -56,11 +57,13 @@ class _Queue(qml.queuing.AnnotatedQueue):
 class Recorder:
     register: Register
     gates: frozenset[str]
-    inverted: bool = False  # each operator is traced as its adjoint, backwards; `reverse` then turns the whole
+    inverted: bool = False  # each operator is traced as its adjoint; `reverse` then turns their order
     adjoints: int = 0
     controls: list[dict[str, Any]] = field(default_factory=list)
     outcomes: dict[Any, Any] = field(default_factory=dict)  # of PennyLane's own MidMeasure operators
     origins: list[Origin] = field(default_factory=list)
+    known: Known = field(default_factory=dict)
+    blocks: dict[Hashable, tuple[Block, Operands]] = field(default_factory=dict)  # by the operator's identity
 
     def record(self, body: Body, *arguments: Any) -> Any:
         """Call `body`, and trace its gates here."""
@@ -169,14 +172,21 @@ class Recorder:
         elif isinstance(operator, qml.ops.Conditional):
             holds = self.value_of(operator.meas_val) != 0
             lax.cond(holds, lambda: self._apply(operator.base, origin), lambda: None)
+        elif isinstance(operator, qml.operation.Channel):
+            if self.adjoints or self.controls:
+                raise CompileError("noise cannot be inside `adjoint` or `ctrl`")
+            apply_channel(operator, lambda gate: self._apply(gate, origin))
         else:
-            natives = decompose(self._modified(operator), self.gates)
-            for native in reversed(natives) if self.inverted else natives:
-                gate = NATIVE_GATES[native.name]
-                first, second, *_ = *map(self.register.qubit, native.wires), np.int32(0)
-                gate_p.bind(
-                    first, second, _angle(native) if gate.has_angle else np.float32(0), gate=gate, origin=origin
-                )
+            block, operands = self._block(self._modified(operator))
+            wires = map(self.register.qubit, operands.labels)
+            gates_p.bind(*wires, *operands.angles, operands.phase, block=block, origin=origin)
+
+    def _block(self, operator: Any) -> tuple[Block, Operands]:
+        key = identity(operator)
+        made = self.blocks.get(key) or block_of(decompose(operator, self.gates, self.known), self.register)
+        if key is not None and not made[1].angles and not is_traced(made[1].phase):
+            self.blocks[key] = made
+        return made
 
     def _modified(self, operator: Any) -> Any:
         """Under the controls and adjoints that are in force."""
@@ -200,18 +210,6 @@ def _without_operators(result: Any) -> Any:
     """A branch such as `lambda: qml.X(0)` returns its gate only by accident."""
     items = result if isinstance(result, tuple | list) and result else [result]
     return None if all(isinstance(item, qml.operation.Operator) for item in items) else result
-
-
-def _angle(operator: Any) -> Any:
-    angle = operator.parameters[0]
-    if np.ndim(angle):
-        raise CompileError(f"{operator.name} takes one angle, not an array of shape {np.shape(angle)}")
-    if is_traced(angle):
-        return jnp.real(angle).astype(np.float32)
-    angle = float(np.real(angle))
-    if not np.isfinite(angle):
-        raise CompileError(f"the angle of {operator.name} is {angle}")
-    return np.float32(np.fmod(angle, 4 * np.pi))  # before float32 loses the fraction of a turn
 
 
 _recorder: ContextVar[Recorder | None] = ContextVar("recorder", default=None)

@@ -1,5 +1,6 @@
 """Split a QNode's measurements into what the QPU must give, and the arithmetic that follows."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -8,7 +9,15 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pennylane as qml
-from pennylane.measurements import CountsMP, ExpectationMP, ProbabilityMP, SampleMP, VarianceMP
+from pennylane.measurements import (
+    CountsMP,
+    DensityMatrixMP,
+    ExpectationMP,
+    ProbabilityMP,
+    SampleMP,
+    StateMP,
+    VarianceMP,
+)
 
 from barejax.catalyst.qnodes.decomposition import decompose, plain_pennylane
 from barejax.catalyst.qnodes.observables import pauli_terms
@@ -20,6 +29,7 @@ from barejax.quantum.qnodes.plan import Readout, Rotation, Setting, Word
 
 _MOST_HISTOGRAM_BITS = 24
 _NAMES = {ExpectationMP: "expval", VarianceMP: "var", ProbabilityMP: "probs", CountsMP: "counts", SampleMP: "sample"}
+_NAMES |= {StateMP: "state", DensityMatrixMP: "density_matrix"}
 _SINGLE = np.dtype(np.float32)
 
 # By slot: a Pauli's letter, or the gates that diagonalise a whole observable.
@@ -44,6 +54,7 @@ def default_type(kind: type) -> np.dtype:
 class Requests:
     recorder: Recorder
     shots: Any  # None, a number or a traced number
+    is_mixed: bool  # the device's state is a density matrix
     labels: dict[Any, int] = field(default_factory=dict)  # the slot of each wire
     qubits: list[Any] = field(default_factory=list)
     words: dict[Word, int] = field(default_factory=dict)
@@ -60,6 +71,8 @@ class Requests:
             raise CompileError(f"the measurement {what} is not supported; use {', '.join(_NAMES.values())}")
         if self.shots is None and name in ("counts", "sample"):
             raise CompileError(f"qml.{name} needs shots; give the QNode some with qml.set_shots")
+        if name in ("state", "density_matrix"):
+            return self._of_amplitudes(name, list(measurement.wires))
         if measurement.mv is not None:
             return self._of_outcomes(name, measurement.mv)
         self.reads_state = True
@@ -112,6 +125,7 @@ class Requests:
             Rotation(NATIVE_GATES[gate.name], tuple(map(self._slot, gate.wires)), float(np.real((*gate.data, 0)[0])))
             for operator in operators
             for gate in decompose(operator, self.recorder.gates)
+            if gate.name != "GlobalPhase"
         )
 
     def _rotations(self, basis: Basis) -> tuple[Rotation, ...]:
@@ -194,6 +208,24 @@ class Requests:
         readout = Readout(kind, (2 ** len(slots),), dtype, slots, rotations=rotations, undo=undo)  # type: ignore[arg-type]
         index = self.read(readout, basis)
         return lambda results: _from_histogram(name, results.readouts[index], eigenvalues)
+
+    def _of_amplitudes(self, name: str, labels: list[Any]) -> Finish:
+        if self.shots is not None:
+            raise CompileError(f"qml.{name} is exact, so its QNode cannot have shots")
+        if any(map(is_traced, labels)):
+            raise CompileError(f"the wires of qml.{name} must be known at compile time")
+        self.reads_state, register = True, self.recorder.register
+        if name == "state" and not self.is_mixed:
+            readout = Readout("state", (2**register.count, 2), _SINGLE)
+        else:
+            slots = tuple(map(self._slot, labels or register.labels))
+            readout = Readout("density", (2 ** len(slots), 2 ** len(slots), 2), _SINGLE, slots)
+        if max(math.prod(readout.shape[:-1]), 2**register.count) > 2**_MOST_HISTOGRAM_BITS:
+            raise CompileError(f"qml.{name} needs more than 2^{_MOST_HISTOGRAM_BITS} amplitudes; use fewer wires")
+        index = self.read(readout)
+        return lambda results: jax.lax.complex(*jnp.moveaxis(results.readouts[index], -1, 0)).astype(
+            default_type(complex)
+        )
 
     def _value(self, value: Any) -> int:
         self.values.append(value)

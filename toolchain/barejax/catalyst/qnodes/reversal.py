@@ -1,72 +1,74 @@
-"""Trace a circuit's gates again in the opposite order, with its loops running backwards."""
+"""Trace a circuit's blocks of gates again in the opposite order, with its loops running backwards."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 from jax import lax
 
-from barejax.quantum.qnodes.circuit import Environment, gate_p, is_quantum
-from barejax.quantum.qnodes.walker import Place, Walker, split
-
-_CLASSICAL = Walker()
-
-
-def reverse(jaxpr: Any, arguments: Sequence[Any]) -> None:
-    """The circuit has no measurements, so all its classical values can be computed first."""
-    environment = Environment(jaxpr, arguments)
-    for equation in environment.jaxpr.eqns:
-        if not is_quantum(equation):
-            environment.bind(equation)
-        elif equation.outvars:
-            environment.write(equation, _CLASSICAL.step(equation, environment.read(equation.invars), None, Place())[0])
-    for equation in filter(is_quantum, reversed(environment.jaxpr.eqns)):
-        if equation.primitive is gate_p:
-            environment.bind(equation)
-        else:
-            _RULES[equation.primitive.name](equation.params, environment.read(equation.invars))
+from barejax.quantum.qnodes.circuit import Jaxpr, gates_p, is_quantum, opened
+from barejax.quantum.qnodes.walker import CircuitWalker
+from barejax.support.jax_internals import scan_counts
+from barejax.transforms.inliner import Body, Node
 
 
-def _results(jaxpr: Any, arguments: Sequence[Any]) -> list[Any]:
-    return _CLASSICAL.walk(jaxpr, arguments, None)[0]
+def reverse(jaxpr: Jaxpr, arguments: Sequence[Any]) -> None:
+    _Reverser().undo(opened(jaxpr), arguments)
 
 
-def _cond(params: dict[str, Any], values: list[Any]) -> None:
-    lax.switch(values[0], [lambda branch=branch: reverse(branch, values[1:]) for branch in params["branches"]])
+class _Reverser(CircuitWalker):
+    """The circuit has no measurements, so all of a body's classical values can be computed first."""
 
+    def visit(self, node: Node) -> Sequence[Any]:
+        return super().visit(node) if node.outputs or not is_quantum(node.equation) else []
 
-def _backwards(body: Any, trips: Any, initial: list[Any], arguments: Any) -> None:
-    """Each trip's carry is computed again from the start, so nothing is stored. LLVM solves plain counters."""
+    def undo(self, body: Body, arguments: Sequence[Any]) -> None:
+        inner = self._inside()
+        inner.run(body, arguments)
+        rules = {"cond": inner._undo_cond, "scan": inner._undo_scan, "while": inner._undo_while}
+        for node in reversed(body.nodes):
+            if node.equation.primitive is gates_p:
+                node.apply(*map(inner.read, node.inputs))
+            elif is_quantum(node.equation):
+                rules[node.name](node)
 
-    def advance(trip: Any, carry: list[Any]) -> list[Any]:
-        return _results(body, arguments(trip, carry))[: len(carry)]
+    def _inside(self) -> "_Reverser":
+        inner = _Reverser()
+        inner.values = dict(self.values)
+        return inner
 
-    def undo(done: Any, _: None) -> None:
-        trip = trips - 1 - done
-        reverse(body, arguments(trip, lax.fori_loop(np.int32(0), trip, advance, initial)))
+    def _undo_cond(self, node: Node) -> None:
+        lax.switch(self.read(node.inputs[0]), [lambda body=body: self.undo(body, []) for body in node.bodies])
 
-    lax.fori_loop(np.int32(0), trips, undo, None)
+    def _backwards(self, body: Body, trips: Any, initial: list[Any], arguments: Callable[..., list[Any]]) -> None:
+        """Each trip's carry is computed again from the start, so nothing is stored. LLVM solves plain counters."""
 
+        def advance(trip: Any, carry: list[Any]) -> list[Any]:
+            return self._inside().run(body, arguments(trip, carry))[: len(carry)]
 
-def _scan(params: dict[str, Any], values: list[Any]) -> None:
-    constants, initial, sequences = split(values, params["num_consts"], params["num_carry"])
+        def undo_trip(done: Any, _: None) -> None:
+            trip = trips - 1 - done
+            self.undo(body, arguments(trip, lax.fori_loop(np.int32(0), trip, advance, initial)))
 
-    def arguments(trip: Any, carry: list[Any]) -> list[Any]:
-        index = params["length"] - 1 - trip if params["reverse"] else trip
-        return [*constants, *carry, *(lax.dynamic_index_in_dim(rows, index, keepdims=False) for rows in sequences)]
+        lax.fori_loop(np.int32(0), trips, undo_trip, None)
 
-    if params["length"]:
-        _backwards(params["jaxpr"], np.int32(params["length"]), initial, arguments)
+    def _undo_scan(self, node: Node) -> None:
+        (first, count), length = scan_counts(node.params), node.params["length"]
+        values = list(map(self.read, node.inputs[first:]))
 
+        def arguments(trip: Any, carry: list[Any]) -> list[Any]:
+            index = length - 1 - trip if node.params["reverse"] else trip
+            return [*carry, *(lax.dynamic_index_in_dim(rows, index, keepdims=False) for rows in values[count:])]
 
-def _while(params: dict[str, Any], values: list[Any]) -> None:
-    test_constants, constants, initial = split(values, params["cond_nconsts"], params["body_nconsts"])
-    _, trips = lax.while_loop(
-        lambda state: _results(params["cond_jaxpr"], [*test_constants, *state[0]])[0],
-        lambda state: (_results(params["body_jaxpr"], [*constants, *state[0]]), state[1] + 1),
-        (initial, np.int32(0)),
-    )
-    _backwards(params["body_jaxpr"], trips, initial, lambda _, carry: [*constants, *carry])
+        if length:
+            self._backwards(node.bodies[0], np.int32(length), values[:count], arguments)
 
-
-_RULES = {"cond": _cond, "scan": _scan, "while": _while}
+    def _undo_while(self, node: Node) -> None:
+        test, body = node.bodies
+        initial = list(map(self.read, node.inputs[len(node.inputs) - len(body.inputs) :]))
+        _, trips = lax.while_loop(
+            lambda state: self._inside().run(test, state[0])[0],
+            lambda state: (self._inside().run(body, state[0]), state[1] + 1),
+            (initial, np.int32(0)),
+        )
+        self._backwards(body, trips, initial, lambda _, carry: carry)

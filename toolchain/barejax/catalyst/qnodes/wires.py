@@ -3,13 +3,14 @@
 from dataclasses import dataclass
 from typing import Any
 
-import jax.numpy as jnp
 import numpy as np
+from jax import lax
 
 from barejax.errors import CompileError
 from barejax.frontends.python.session import refusal
 from barejax.quantum.qnodes.circuit import is_traced
 from barejax.quantum.qnodes.session import MAX_QUBITS
+from barejax.support.jax_internals import core
 
 
 @dataclass(eq=False, repr=False)
@@ -30,6 +31,7 @@ class Register:
             raise CompileError("a device's number of wires must be known at compile time")
         self._numbers = None if labels is None else {label: number for number, label in enumerate(labels)}
         self._computed: dict[int, Computed] = {}
+        self._narrowed: dict[tuple[int, Any], tuple[Any, Any]] = {}  # by a label and the trace that it was used in
         self.count = 1 if labels is None else len(labels)
 
     @property
@@ -68,6 +70,10 @@ class Register:
             raise refusal("a wire that is computed at run time needs a device with `wires=N`")
         if label.size != 1 or label.dtype.kind not in "iub":
             raise CompileError(f"a wire must be one integer, not {label.aval.str_short()}")
-        if label.dtype.itemsize > 4:  # narrowing must not bring a wrong wire into range
-            label = jnp.where((label >= 0) & (label < self.count), label, self.count)
-        return label.reshape(()).astype(np.int32)
+        key = id(label), core.trace_ctx.trace
+        if key not in self._narrowed:
+            number = label.reshape(()) if label.ndim else label
+            if label.dtype.itemsize > 4:  # narrowing must not bring a wrong wire into range
+                number = lax.min(number.astype(np.uint64), np.uint64(self.count))
+            self._narrowed[key] = label, number.astype(np.int32)
+        return self._narrowed[key][1]

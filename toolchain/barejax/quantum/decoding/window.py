@@ -44,15 +44,23 @@ class WindowDecoder:
         The corrections of a shot, XORed together, are its logical outcome. The state is fresh again after the last.
         """
         width, layer = self.checks, (1 << self.checks) - 1
-        readout = (1 << self.ancillas) + (bits & ((1 << self.data_qubits) - 1))
-        parities = _look_up(self.parities, jnp.where(final, readout, bits & ((1 << self.ancillas) - 1)))
 
-        # The state is two layers, with the last round's checks above them, so this XOR leaves the new layer there.
-        checks = (parities & layer) << 2 * width
-        window = (state ^ checks) & ((1 << _WINDOW * width) - 1)
-        action = _look_up(self.actions, window)
-        state = jnp.where(final, 0, (window >> width ^ action & layer) | checks)
-        return state, (jnp.where(final, action >> 1, action) ^ parities) >> width & 1
+        def look_up(index: jax.Array) -> tuple[jax.Array, ...]:
+            # The state is two layers, with the last round's checks above them, so this XOR leaves the new layer there.
+            parities = _look_up(self.parities, index)
+            checks = (parities & layer) << 2 * width
+            window = (state ^ checks) & ((1 << _WINDOW * width) - 1)
+            return parities, checks, window, _look_up(self.actions, window)
+
+        def go_on() -> tuple[jax.Array, jax.Array]:
+            _, checks, window, action = look_up(bits & ((1 << self.ancillas) - 1))
+            return (window >> width ^ action & layer) | checks, action >> width & 1
+
+        def close() -> tuple[jax.Array, jax.Array]:
+            parities, *_, action = look_up((1 << self.ancillas) + (bits & ((1 << self.data_qubits) - 1)))
+            return jnp.zeros_like(state), (action >> 1 ^ parities) >> width & 1
+
+        return jax.lax.cond(final, close, go_on)
 
     @classmethod
     def from_circuit(cls, circuit: Any) -> WindowDecoder:

@@ -14,6 +14,7 @@ class Qpu:
 
     description = "hardware"
     is_simulator = False  # whether it gives results without shots
+    makes_noise = False  # whether it gives the random numbers that noise channels need
 
     def check(self, usage: Usage, target: Target, board: Board | None) -> None:
         """Raise CompileError if the program cannot run on this QPU."""
@@ -43,9 +44,13 @@ class Host:
 def with_runtime_files(sources: dict[str, str]) -> dict[str, str]:
     """Add the headers of runtime_c/qpu that these files include, and the C that goes with each."""
     folder = data_folder("runtime_c") / "qpu"
-    stems = {"barejax_qpu", *re.findall(r'#\s*include\s*["<](barejax_qpu\w*)\.h[">]', "".join(sources.values()))}
-    paths = [path for stem in sorted(stems) for path in sorted(folder.glob(f"{stem}.[ch]"))]
-    return {path.name: path.read_text() for path in paths} | sources
+    files, pending = {}, ['#include "barejax_qpu.h"', *sources.values()]
+    while pending:
+        for stem in re.findall(r'#\s*include\s*["<](barejax_qpu\w*)\.h[">]', pending.pop()):
+            found = {path.name: path.read_text() for path in folder.glob(f"{stem}.[ch]") if path.name not in files}
+            files |= found
+            pending += found.values()
+    return dict(sorted(files.items())) | sources
 
 
 @dataclass

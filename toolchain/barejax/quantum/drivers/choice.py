@@ -40,5 +40,7 @@ def choose_driver(qpu: Any, seed: Any, usage: Usage, target: Target, board: Boar
     if usage.exact and not chosen.is_simulator:
         message = f"this QNode has no shots, and {chosen.description} gives no exact results; use qml.set_shots"
         raise CompileError(message, usage.exact_location)
+    if usage.noisy and not chosen.makes_noise:
+        raise CompileError(f"a QNode has noise channels, which need a simulator, not {chosen.description}")
     chosen.check(usage, target, board)
     return Driver(chosen, usage.qubits, seed)

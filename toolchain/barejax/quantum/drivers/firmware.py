@@ -1,6 +1,5 @@
 """The QPUs whose drivers do their work in the firmware."""
 
-import math
 import numbers
 import re
 from collections.abc import Mapping
@@ -11,7 +10,7 @@ from barejax.deploy.firmware.runtime import emulated_board
 from barejax.errors import CompileError, RunError, Status
 from barejax.quantum.drivers.base import Host, Qpu
 from barejax.quantum.drivers.choice import find_qpu
-from barejax.quantum.qnodes.gates import NATIVE_GATES
+from barejax.quantum.qnodes.gates import GATES_BY_NAME
 from barejax.quantum.qnodes.session import Usage
 from barejax.registry import Board, Target
 
@@ -23,16 +22,24 @@ _FIFO_QUBITS = 4095
 
 @dataclass(frozen=True)
 class Simulator(Qpu):
-    """The state-vector simulator in the firmware. RX and RY turn `drive_gain` times as far as they are asked to."""
+    """The state-vector simulator in the firmware. RX and RY turn `drive_gain` times as far as they are asked to.
+
+    Each qubit's frequency starts at `frequency`, in MHz. Every shot adds `drift` to it, and a random step whose
+    standard deviation is `wander`.
+    """
 
     drive_gain: float = 1.0
+    frequency: float = 0.0
+    drift: float = 0.0
+    wander: float = 0.0
 
     description = "the simulator"
-    is_simulator = True
+    is_simulator = makes_noise = True
 
     def check(self, usage: Usage, target: Target, board: Board | None) -> None:
-        if not isinstance(self.drive_gain, numbers.Real) or not math.isfinite(self.drive_gain):
-            raise CompileError(f"drive_gain must be a finite number, not {self.drive_gain!r}")
+        for name, value in vars(self).items():
+            if not isinstance(value, numbers.Real) or not abs(float(value)) < 1e38:
+                raise CompileError(f"{name} must be a finite number, not {value!r}")
         machine = board or (None if target.is_host or not target.test_board else emulated_board(target))
         ram = machine and machine.ram_bytes or _HOST_RAM_BYTES + _RESERVED_BYTES
         most = (max(ram - _RESERVED_BYTES, 1) // _AMPLITUDE_BYTES).bit_length() - 1
@@ -53,6 +60,9 @@ const barejax_qpu_t *{function}(uint32_t seed) {{
     static barejax_simulator_t simulator;
     barejax_simulator_init(&simulator, state, {qubits}, seed);
     simulator.drive_gain = {float(self.drive_gain)!r}f;
+    simulator.drift = {float(self.drift)!r}f;
+    simulator.wander = {float(self.wander)!r}f;
+    for (uint32_t qubit = 0; qubit < {qubits}; qubit++) simulator.frequency[qubit] = {float(self.frequency)!r}f;
     return &simulator.qpu;
 }}
 """
@@ -69,12 +79,12 @@ class Recorder(Qpu):
         if isinstance(self.inner, Recorder):
             raise CompileError("a recorder cannot record another recorder")
         self.description, self.is_simulator = self.inner.description, self.inner.is_simulator
-        self.qasm = ""
+        self.makes_noise, self.qasm = self.inner.makes_noise, ""
 
     @property
     def gates(self) -> list[str]:
         """PennyLane's name for each gate in `qasm`."""
-        names = {gate.qasm: gate.name for gate in NATIVE_GATES.values()}
+        names = {gate.qasm: gate.name for gate in GATES_BY_NAME.values()}
         return [names[word] for word in re.findall(r"^\w+", self.qasm, re.MULTILINE) if word in names]
 
     def check(self, usage: Usage, target: Target, board: Board | None) -> None:

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pennylane as qml
 
 from barejax.errors import CompileError
 from barejax.quantum.drivers.base import Host
 from barejax.quantum.drivers.serial import Player, SerialQpu
+from barejax.quantum.operators import import_pennylane
 from barejax.quantum.qnodes.gates import NativeGate
 from barejax.quantum.qnodes.session import Usage
 from barejax.registry import Board, Target
@@ -26,6 +26,7 @@ class PennyLaneQpu(SerialQpu):
     is_simulator = True
 
     def check(self, usage: Usage, target: Target, board: Board | None) -> None:
+        qml = _pennylane()
         if (usage.qubits or 0) > _MOST_QUBITS:
             raise CompileError(f"{self.device} is given at most {_MOST_QUBITS} qubits, not {usage.qubits}")
         try:
@@ -39,13 +40,19 @@ class PennyLaneQpu(SerialQpu):
         return _StatePlayer(self.device, seed)
 
 
+def _pennylane() -> Any:
+    return import_pennylane('qpu="pennylane"')
+
+
 def _evolve(device: Any, state: np.ndarray, operators: list[Any]) -> np.ndarray:
+    qml = _pennylane()
     with qml.QueuingManager.stop_recording():
         tape = qml.tape.QuantumScript([qml.StatePrep(state, device.wires, normalize=True), *operators], [qml.state()])
         return np.asarray(qml.execute([tape], device, diff_method=None)[0])
 
 
 def operator_for(gate: NativeGate, qubits: list[int], angle: float) -> Any:
+    qml = _pennylane()
     kind = getattr(qml, gate.name.removeprefix("Adjoint(").removesuffix(")"))
     operator = kind(angle, qubits) if gate.has_angle else kind(qubits)
     return qml.ops.Adjoint(operator) if gate.name.startswith("Adjoint") else operator
@@ -55,8 +62,8 @@ class _StatePlayer(Player):
     """The device applies the gates. Outcomes are drawn here, because a device's run cannot be paused."""
 
     def __init__(self, device: str, seed: int) -> None:
-        super().__init__()
-        self._name, self._random = device, np.random.default_rng(seed)
+        super().__init__(seed)
+        self._name = device
         self._devices: dict[int, Any] = {}
         self._waiting: list[Any] = []
         self._state = np.ones(1, complex)
@@ -73,14 +80,14 @@ class _StatePlayer(Player):
         return self._prepared is not None
 
     def gate(self, gate: NativeGate, qubits: list[int], angle: float) -> None:
-        with qml.QueuingManager.stop_recording():
+        with _pennylane().QueuingManager.stop_recording():
             self._waiting.append(operator_for(gate, qubits, angle))
         self._prepared = None
 
     def measure(self, qubit: int) -> int:
         if not self._has_measured:
             self._prepared, self._has_measured = self._current().ravel(), True
-        outcome = int(self._random.random() < self.probabilities([qubit])[1])
+        outcome = int(self.random.random() < self.probabilities([qubit])[1])
         self._project(qubit, outcome)
         return outcome
 
@@ -92,7 +99,11 @@ class _StatePlayer(Player):
         chances = np.moveaxis(np.abs(self._current()) ** 2, qubits, range(len(qubits)))
         return chances.reshape(2 ** len(qubits), -1).sum(axis=1)
 
+    def amplitudes(self) -> np.ndarray:
+        return self._current().astype(complex).ravel()
+
     def expectation(self, x: int, z: int) -> float:
+        qml = _pennylane()
         state = turned = self._current()
         for qubit in range(self.qubits):
             pauli = (None, qml.X, qml.Z, qml.Y)[(x >> qubit & 1) + 2 * (z >> qubit & 1)]
@@ -103,7 +114,7 @@ class _StatePlayer(Player):
     def _current(self) -> np.ndarray:
         if self._waiting:
             if self.qubits not in self._devices:
-                self._devices[self.qubits] = qml.device(self._name, wires=self.qubits)
+                self._devices[self.qubits] = _pennylane().device(self._name, wires=self.qubits)
             self._state, self._waiting = _evolve(self._devices[self.qubits], self._state, self._waiting), []
         return self._state.reshape((2,) * self.qubits)
 

@@ -7,12 +7,12 @@ import numpy as np
 
 from barejax.errors import RunError, Status
 from barejax.quantum.drivers.base import Host, Qpu
-from barejax.quantum.qnodes.gates import GATES_BY_KIND, NativeGate
+from barejax.quantum.qnodes.gates import DELAY, GATES_BY_KIND, NativeGate
 
 _REQUEST = struct.Struct("<BBBIIB")  # magic, sequence, opcode, a, b, CRC
 _REQUEST_MAGIC, _REPLY_MAGIC = 0xB1, 0xC1
 BEGIN, MEASURE, SELECT, COLLAPSE = range(0x40, 0x44)
-READ, END, REPLAY, GET, SET, EXPECTATION, PROBABILITIES, SYNDROMES = range(0x50, 0x58)
+READ, END, REPLAY, GET, SET, EXPECTATION, PROBABILITIES, SYNDROMES, AMPLITUDES, RANDOM = range(0x50, 0x5A)
 MOST_PAYLOAD_BYTES = 120  # a reply then fits the serial link of the smallest board
 
 
@@ -42,15 +42,16 @@ class Player(Host):
     A method refuses by raising RunError with a status, which the firmware gets in its next reply.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, seed: int = 0) -> None:
         self.qubits = 0
+        self.random = np.random.default_rng(seed)
         self._received = b""
         self._sequence: int | None = None
         self._pending: RunError | None = None
         self._reported: RunError | None = None
         self._results: dict[int, int] = {}
         self._selected: list[int] = []
-        self._probabilities = np.zeros(0)
+        self._floats = np.zeros(0)  # a long answer, which is sent in parts
         self._amplitudes: dict[int, float] = {}
         self._handlers: dict[int, Callable[[int, int], int | bytes | None]] = {
             BEGIN: self._begin,
@@ -63,7 +64,9 @@ class Player(Host):
             GET: lambda address, _: struct.pack("<f", self._amplitudes.get(self._calibrated(address), 1.0)),
             SET: self._set,
             EXPECTATION: lambda x, z: struct.pack("<f", self.expectation(x, z)),
-            PROBABILITIES: self._send_probabilities,
+            PROBABILITIES: lambda *part: self._send_floats(lambda: self.probabilities(self._selected), *part),
+            AMPLITUDES: lambda *part: self._send_floats(lambda: self.amplitudes().view(float), *part),
+            RANDOM: lambda *_: struct.pack("<I", self.random.integers(2**31)),
             SYNDROMES: lambda *_: self.syndromes(),
         }
 
@@ -86,6 +89,9 @@ class Player(Host):
         raise _unsupported("exact results")
 
     def probabilities(self, qubits: list[int]) -> np.ndarray:
+        raise _unsupported("exact results")
+
+    def amplitudes(self) -> np.ndarray:
         raise _unsupported("exact results")
 
     def syndromes(self) -> bytes:
@@ -146,6 +152,8 @@ class Player(Host):
 
     def _gate(self, gate: NativeGate, wires: int, angle: float) -> None:
         qubits = [self._qubit(qubit) for qubit in (wires & 0xFFFF, wires >> 16)[: gate.qubits]]
+        if gate is DELAY:  # these qubits are always on resonance
+            return
         self.gate(gate, qubits, angle * self._amplitudes.get(qubits[0], 1) if gate.name in ("RX", "RY") else angle)
 
     def _measure(self, qubit: int, _: int) -> None:
@@ -161,10 +169,10 @@ class Player(Host):
     def _select(self, qubit: int, position: int) -> None:
         self._selected[position:] = [self._qubit(qubit)]
 
-    def _send_probabilities(self, start: int, count: int) -> bytes:
+    def _send_floats(self, compute: Callable[[], np.ndarray], start: int, count: int) -> bytes:
         if start == 0:
-            self._probabilities = self.probabilities(self._selected)
-        return self._probabilities[start : start + count].astype("<f4").tobytes()
+            self._floats = compute()
+        return self._floats[start : start + count].astype("<f4").tobytes()
 
     def _calibrated(self, address: int) -> int:
         if address >> 16:
@@ -183,6 +191,8 @@ def _unsupported(what: str) -> RunError:
 
 class SerialQpu(Qpu):
     """A QPU that the host plays, over the link that also carries the program's call."""
+
+    makes_noise = True
 
     # An answer comes with the exchange or never, so counting polls is clock enough.
     clock = "static barejax_ticks_t polls;\n    return ++polls;"

@@ -52,7 +52,7 @@ class StimQpu(SerialQpu):
 
 class _CliffordPlayer(Player):
     def __init__(self, noise: float, seed: int) -> None:
-        super().__init__()
+        super().__init__(seed)
         self._noise, self._stim = noise, import_stim()
         self._simulator = self._stim.TableauSimulator(seed=seed)
 

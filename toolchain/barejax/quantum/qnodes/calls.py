@@ -69,5 +69,13 @@ def probabilities(qubits: jax.Array) -> jax.Array:
     return _call("probabilities", _int(qubits), _int(len(qubits)), result=values)
 
 
+def amplitudes(qubits: int) -> jax.Array:
+    return _call("amplitudes", result=jax.ShapeDtypeStruct((2**qubits, 2), np.float32))
+
+
+def random() -> jax.Array:
+    return _call("random", result=_INT)
+
+
 def collapse(qubit: Any, outcome: Any) -> None:
     _call("collapse", _int(qubit), _int(outcome))

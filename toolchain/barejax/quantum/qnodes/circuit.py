@@ -1,16 +1,18 @@
 """One shot of a QNode as a jaxpr: JAX's own control flow around native gates and measurements."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-from jax._src import core, effects, source_info_util
+from jax.extend import source_info_util
 
 from barejax.errors import CompileError
 from barejax.locations import Location
-from barejax.transforms import jaxprs
+from barejax.quantum.qnodes.gates import NativeGate
+from barejax.support.jax_internals import bind, convert_constvars_jaxpr, core, effects
+from barejax.transforms.inliner import Body, inline
 
 # A jaxpr's variables and literals. Not all of them can be hashed.
 Atom = Any
@@ -39,12 +41,52 @@ class Origin:
     error: CompileError | None = None
 
 
-gate_p = core.Primitive("gate")  # (first, second, angle; gate, origin)
-gate_p.multiple_results = True
-gate_p.def_effectful_abstract_eval(lambda *_, **__: ([], {CIRCUIT_EFFECT}))
+class Gate(NamedTuple):
+    native: NativeGate
+    first: Any  # in a block, ~n stands for its n-th computed wire
+    second: Any
+    angle: Any  # in a block, None stands for its next traced angle
 
-measure_p = core.Primitive("measure")  # (qubit; postselect, origin) -> bool
-measure_p.def_effectful_abstract_eval(lambda *_, **__: (core.ShapedArray((), np.dtype(bool)), {CIRCUIT_EFFECT}))
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """The native gates of one operator. Operators that are the same share one."""
+
+    gates: tuple[Gate, ...]
+    computed_wires: int
+
+    def resolved(self, wires: Sequence[Any], angles: Sequence[Any]) -> Iterator[Gate]:
+        remaining = iter(angles)
+        for native, *qubits, angle in self.gates:
+            first, second = (wires[~qubit] if qubit < 0 else qubit for qubit in qubits)
+            yield Gate(native, first, second, next(remaining) if angle is None else angle)
+
+    def __repr__(self) -> str:
+        return f"<{len(self.gates)} gates>"
+
+
+def _primitive(name: str, gives_bool: bool) -> core.Primitive:
+    primitive = core.Primitive(name)
+    primitive.multiple_results = not gives_bool
+    result = core.ShapedArray((), np.dtype(bool)) if gives_bool else []
+    primitive.def_effectful_abstract_eval(lambda *_, **__: (result, {CIRCUIT_EFFECT}))
+    return primitive
+
+
+gates_p = _primitive("gates", False)  # (*computed wires, *traced angles, global phase; block, origin)
+measure_p = _primitive("measure", True)  # (qubit; postselect)
+chance_p = _primitive("chance", True)  # (probability)
+# Catalyst makes a measurement's result before it says which qubit is measured.
+outcome_p = _primitive("outcome", True)  # ()
+assign_p = _primitive("assign", False)  # (the result of outcome_p, the value that it has from here on)
+
+
+def angles_of(gates: Equation) -> list[Atom]:
+    return list(gates.invars[gates.params["block"].computed_wires : -1])
+
+
+def is_random(equation: Equation) -> bool:
+    return equation.primitive in (measure_p, chance_p, outcome_p)
 
 
 def is_traced(value: Any) -> bool:
@@ -55,21 +97,22 @@ def is_quantum(equation: Equation) -> bool:
     return CIRCUIT_EFFECT in equation.effects
 
 
+def opened(circuit: Jaxpr) -> Body:
+    """For a walker. Classical calls stay closed, and so keep their own derivatives."""
+    return inline(circuit, opens=is_quantum)
+
+
 def trace(function: Callable[[], Any]) -> tuple[Jaxpr, list[Any]]:
     """The jaxpr of a closure that returns a flat list. Its inputs are the values that it closed over."""
-    from jax._src.interpreters.partial_eval import convert_constvars_jaxpr
-
     closed = jax.make_jaxpr(lambda: function())()  # a new function, which no cache knows
     return convert_constvars_jaxpr(closed.jaxpr), list(closed.consts)
 
 
-class Environment:
-    """The values of a jaxpr's variables. Literals stay NumPy values, so static wires and angles stay static."""
+class _Environment:
+    """The values of a jaxpr's variables."""
 
-    def __init__(self, jaxpr: Jaxpr | core.ClosedJaxpr, arguments: Sequence[Any]) -> None:
-        self.jaxpr: Jaxpr = jaxpr.jaxpr if isinstance(jaxpr, core.ClosedJaxpr) else jaxpr
-        variables = [*self.jaxpr.constvars, *self.jaxpr.invars]
-        self.values = dict(zip(variables, [*getattr(jaxpr, "consts", ()), *arguments], strict=True))
+    def __init__(self, jaxpr: Jaxpr, arguments: Sequence[Any]) -> None:
+        self.values = dict(zip(jaxpr.invars, arguments, strict=True))
 
     def has(self, atom: Atom) -> bool:
         return isinstance(atom, core.Literal) or atom in self.values
@@ -77,13 +120,11 @@ class Environment:
     def read(self, atoms: Sequence[Atom]) -> list[Any]:
         return [atom.val if isinstance(atom, core.Literal) else self.values[atom] for atom in atoms]
 
-    def write(self, equation: Equation, values: Sequence[Any]) -> None:
-        self.values.update(zip(equation.outvars, values, strict=True))
-
     def bind(self, equation: Equation) -> None:
         """Evaluate the equation as it stands."""
         with source_info_util.user_context(equation.source_info.traceback), equation.ctx.manager:
-            self.write(equation, jaxprs.bind(equation.primitive, equation.params, self.read(equation.invars)))
+            results = bind(equation.primitive, equation.params, self.read(equation.invars))
+        self.values.update(zip(equation.outvars, results, strict=True))
 
 
 def hoist(jaxpr: Jaxpr, arguments: Sequence[Any], needed: int) -> tuple[Jaxpr, list[Any], list[Any]]:
@@ -92,7 +133,7 @@ def hoist(jaxpr: Jaxpr, arguments: Sequence[Any], needed: int) -> tuple[Jaxpr, l
     Returns the rest as a jaxpr, its arguments, and the value of each output that is known (otherwise None).
     The rest has the first `needed` outputs, followed by the others that are not known.
     """
-    known = Environment(jaxpr, arguments)
+    known = _Environment(jaxpr, arguments)
     rest = []
     for equation in jaxpr.eqns:
         if not is_quantum(equation) and all(map(known.has, equation.invars)):

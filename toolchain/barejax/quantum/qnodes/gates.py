@@ -7,12 +7,12 @@ from typing import Any
 
 from barejax.errors import CompileError
 
-_HAS_SECOND, _HAS_ANGLE = 0x10, 0x20
+HAS_SECOND, _HAS_ANGLE = 0x10, 0x20
 
 
 @dataclass(frozen=True)
 class NativeGate:
-    """Each gate with an angle obeys the two-term parameter-shift rule."""
+    """Each gate with an angle, bar the delay, obeys the two-term parameter-shift rule."""
 
     name: str  # PennyLane's
     qasm: str
@@ -20,14 +20,14 @@ class NativeGate:
 
     @property
     def qubits(self) -> int:
-        return 2 if self.kind & _HAS_SECOND else 1
+        return 2 if self.kind & HAS_SECOND else 1
 
     @property
     def has_angle(self) -> bool:
         return bool(self.kind & _HAS_ANGLE)
 
     def is_clifford(self, angle: float) -> bool:
-        return self.qasm not in ("t", "tdg") and abs(math.remainder(angle, math.pi / 2)) < 1e-5
+        return self is DELAY or self.qasm not in ("t", "tdg") and abs(math.remainder(angle, math.pi / 2)) < 1e-5
 
 
 NATIVE_GATES = {
@@ -53,7 +53,9 @@ NATIVE_GATES = {
         NativeGate("IsingZZ", "rzz", 0x31),
     )
 }
-GATES_BY_KIND = {gate.kind: gate for gate in NATIVE_GATES.values()}
+DELAY = NativeGate("Delay", "delay", 0x24)  # its angle is a time. It is in every native set
+GATES_BY_NAME = NATIVE_GATES | {DELAY.name: DELAY}
+GATES_BY_KIND = {gate.kind: gate for gate in GATES_BY_NAME.values()}
 DEFAULT_GATES = frozenset(NATIVE_GATES) - {"SX", "PhaseShift", "IsingXX", "IsingZZ"}
 
 # These change no result, so they are never sent.

@@ -1,13 +1,15 @@
 """What a QNode asks of the QPU, with nothing of PennyLane left in it."""
 
+import functools
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 
 from barejax.locations import Location
-from barejax.quantum.qnodes.circuit import Jaxpr
+from barejax.quantum.qnodes.circuit import Jaxpr, opened
 from barejax.quantum.qnodes.gates import NativeGate
+from barejax.transforms.inliner import Body
 
 # A slot is an index into Plan.wires: one of the qubits that are measured at the end of a shot.
 Word = tuple[tuple[int, str], ...]  # a product of Paulis, as sorted (slot, "X" | "Y" | "Z")
@@ -31,7 +33,9 @@ class Readout:
     What it sees of a shot is either the bits of `slots`, or the circuit's output number `value`.
     """
 
-    kind: Literal["frequencies", "counts", "samples", "mean"]
+    kind: Literal[
+        "frequencies", "counts", "samples", "mean", "state", "density"
+    ]  # the last two have (real, imaginary) last
     shape: tuple[int, ...]
     dtype: np.dtype
     slots: tuple[int, ...] = ()
@@ -39,6 +43,11 @@ class Readout:
     eigenvalues: np.ndarray | None = None  # samples are these, indexed by the bits, and not the bits themselves
     rotations: tuple[Rotation, ...] = ()  # into its basis and back, for a simulator that is asked without shots
     undo: tuple[Rotation, ...] = ()
+
+    @property
+    def is_linear(self) -> bool:
+        """In the density matrix, so that it can be averaged over branches, and parameter shift applies."""
+        return self.kind in ("frequencies", "mean", "density")
 
 
 @dataclass(frozen=True)
@@ -73,3 +82,11 @@ class Plan:
     @property
     def computed_wires(self) -> int:
         return self.wires.count(None)
+
+    @property
+    def keeps_phase(self) -> bool:
+        return any(readout.kind == "state" for readout in self.readouts)
+
+    @functools.cached_property
+    def body(self) -> Body:
+        return opened(self.circuit)

@@ -23,6 +23,7 @@ class Usage:
     exact: bool = False  # some result needs a simulator, because its QNode has no shots
     sampled: bool = False  # some result is random
     exact_location: Location | None = None
+    noisy: bool = False  # some QNode has a noise channel
     non_clifford: tuple[str, Location | None] | None = None  # the first gate that is known not to be a Clifford
 
     def needs(self, qubits: int) -> None:

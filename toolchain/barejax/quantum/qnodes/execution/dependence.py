@@ -4,10 +4,9 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 import jax.numpy as jnp
-from jax._src import core
 
-from barejax.quantum.qnodes.circuit import Atom, Equation, Jaxpr, is_quantum, measure_p
-from barejax.quantum.qnodes.walker import split
+from barejax.quantum.qnodes.circuit import Atom, Equation, Jaxpr, is_quantum, is_random
+from barejax.support.jax_internals import core, scan_counts
 from barejax.transforms.jaxprs import equations
 
 
@@ -36,7 +35,7 @@ class Marks:
 
 
 def random_variables(circuit: Jaxpr) -> Marks:
-    outcomes = (equation.outvars[0] for equation in equations(circuit) if equation.primitive is measure_p)
+    outcomes = (equation.outvars[0] for equation in equations(circuit) if is_random(equation))
     return Marks(outcomes).spread(circuit, floats_only=False)
 
 
@@ -64,16 +63,17 @@ def _flows(jaxpr: Jaxpr) -> Iterator[tuple[list[Atom], Atom]]:
                 links += [(inputs[1:], branch.jaxpr.invars), (branch.jaxpr.outvars, outputs)]
         elif name == "scan":
             body = params["jaxpr"].jaxpr
-            carry = split(body.invars, params["num_consts"], params["num_carry"])[1]
+            first, count = scan_counts(params)
+            carry = body.invars[first : first + count]
             links += [(inputs, body.invars), (body.outvars, carry), (body.outvars, outputs), (carry, outputs)]
         else:
             test, body = params["cond_jaxpr"].jaxpr, params["body_jaxpr"].jaxpr
-            test_constants, rest = split(inputs, params["cond_nconsts"])
+            test_constants, rest = inputs[: params["cond_nconsts"]], inputs[params["cond_nconsts"] :]
             carry = body.invars[params["body_nconsts"] :]
             links += [
                 (rest, body.invars),
                 (body.outvars, carry),
-                (test_constants + carry, test.invars),
+                ([*test_constants, *carry], test.invars),
                 (carry, outputs),
             ]
         for sources, targets in links:

@@ -4,51 +4,31 @@ import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
 
 from barejax.errors import Status
 from barejax.quantum.qnodes import calls
-from barejax.quantum.qnodes.circuit import is_traced, measure_p
+from barejax.quantum.qnodes.circuit import chance_p, is_traced, measure_p
+from barejax.quantum.qnodes.execution.indexing import lookup, loop, stack
+from barejax.quantum.qnodes.execution.tables import send_table
+from barejax.quantum.qnodes.gates import HAS_SECOND, NATIVE_GATES
 from barejax.quantum.qnodes.plan import Plan, Rotation
-from barejax.quantum.qnodes.walker import Gate, Walker
+from barejax.quantum.qnodes.walker import Applied, CircuitWalker
 from barejax.transforms.jaxprs import equations
 
-Shift = Callable[[Gate], Any]  # gives the angle that a gate is to have
+Shift = Callable[[Applied], list[Any]]  # gives the traced angles that a block is to have
 
 _TABLE_FROM = 6  # gates in a row. From here a loop over a table is smaller than the calls
 
 
-def loop(start: Any, stop: Any, body: Callable[[Any, Any], Any], carry: Any) -> Any:
-    """A loop with an int32 counter, whatever JAX's default is."""
-    if not is_traced(start) and not is_traced(stop) and stop - start <= 1:
-        return body(int(start), carry) if stop > start else carry
-    return lax.fori_loop(_int32(start), _int32(stop), body, carry)
-
-
-def _int32(value: Any) -> Any:
-    return value.astype(np.int32) if is_traced(value) else np.int32(value)
-
-
-def lookup(table: Any, index: Any, dtype: Any = np.int32) -> Any:
-    """One row, which is a NumPy value if it can be known now."""
-    if is_traced(table) or is_traced(index):
-        return lax.dynamic_index_in_dim(jnp.asarray(table, dtype), index, keepdims=False, allow_negative_indices=False)
-    return np.asarray(table, dtype)[index]
-
-
-def set_row(array: jax.Array, index: Any, row: Any) -> jax.Array:
-    return lax.dynamic_update_index_in_dim(array, row, index, 0, allow_negative_indices=False)
-
-
 def measurements(plan: Plan) -> list[Any]:
-    return [equation for equation in equations(plan.circuit) if equation.primitive is measure_p]
+    """Noise counts, since it too makes one shot differ from the next."""
+    return [equation for equation in equations(plan.circuit) if equation.primitive in (measure_p, chance_p)]
 
 
 def postselects(plan: Plan) -> bool:
-    return any(equation.params["postselect"] is not None for equation in measurements(plan))
+    return any(equation.params.get("postselect") is not None for equation in measurements(plan))
 
 
 def slot_qubits(plan: Plan, outputs: Sequence[Any]) -> Any:
@@ -83,58 +63,64 @@ def rotate(rotations: Sequence[Rotation], qubits: Any, start: Any = 0, stop: Any
         loop(start, len(rotations) if stop is None else stop, send, None)
 
 
-class Emitter(Walker):
+class Emitter(CircuitWalker):
     """The state is whether postselection has kept the shot so far."""
 
-    def __init__(self, qubits: int, shift: Shift | None) -> None:
-        self.qubits = qubits
-        self.angle_of: Shift = shift or (lambda gate: gate.angle)
+    def __init__(self, plan: Plan, shift: Shift | None) -> None:
+        super().__init__()
+        self.plan = plan
+        self.angles_of: Shift = shift or (lambda applied: applied.angles)
 
-    def gates(self, run: list[Gate], state: Any) -> Any:
-        for computed, group in itertools.groupby(run, lambda gate: is_traced(gate.first) or is_traced(gate.second)):
-            gates = list(group)
-            if computed or len(gates) < _TABLE_FROM:
-                for gate in gates:
-                    self._send(gate)
-            else:
-                self._send_table(gates)
-        return state
+    def gates(self, run: list[Applied]) -> None:
+        if wires := list({id(wire): wire for applied in run for wire in applied.wires}.values()):
+            self.check(wires[0] if len(wires) == 1 else stack(wires, np.int32))
+        uses = [(applied.block, applied.wires, self.angles_of(applied)) for applied in run if applied.block.gates]
+        if sum(len(block.gates) for block, _, _ in uses) >= _TABLE_FROM:
+            send_table(uses, _send_checked if any(applied.wires for applied in run) else _send)
+        else:
+            for block, own, angles in uses:
+                for native, first, second, angle in block.resolved(own, angles):
+                    (_send_checked if own and native.qubits == 2 else _send)(native.kind, first, second, angle)
+        if self.plan.keeps_phase:
+            _turn_phase([applied.phase for applied in run])
 
-    def measure(self, qubit: Any, postselect: int | None, state: Any) -> tuple[Any, Any]:
+    def measure(self, qubit: Any, postselect: int | None) -> Any:
         self.check(qubit)
         calls.measure(qubit)
         outcome = calls.read(qubit) != 0
         if postselect is None:
-            return outcome, state
+            return outcome
         # A rejected shot goes on as if it had been kept, so that it takes no path that the program rules out.
-        return np.bool_(postselect), state & (outcome == bool(postselect))
+        self.state &= outcome == bool(postselect)
+        return np.bool_(postselect)
+
+    def chance(self, probability: Any) -> Any:
+        check_probability(probability)
+        return calls.random().astype(np.uint32) < (probability * np.float32(2**31)).astype(np.uint32)
 
     def check(self, qubit: Any) -> None:
         if is_traced(qubit):
-            calls.require(qubit.astype(np.uint32) < self.qubits, Status.QPU_WIRE)
+            calls.require(jnp.all(qubit.astype(np.uint32) < self.plan.qubits), Status.QPU_WIRE)
 
-    def _send(self, gate: Gate) -> None:
-        self.check(gate.first)
-        self.check(gate.second)
-        if gate.native.qubits == 2 and (is_traced(gate.first) or is_traced(gate.second)):
-            calls.require(gate.first != gate.second, Status.QPU_WIRE)
-        calls.gate(gate.native.kind, gate.second << 16 | gate.first, self.angle_of(gate))
 
-    def _send_table(self, gates: list[Gate]) -> None:
-        angles = [self.angle_of(gate) for gate in gates]
-        traced = list({id(angle): angle for angle in angles if is_traced(angle)}.values())
-        position = {id(angle): index + 1 for index, angle in enumerate(traced)}
-        sources = [position.get(id(angle), 0) for angle in angles]
-        constants = [0 if is_traced(angle) else angle for angle in angles]
-        computed = jnp.stack([np.float32(0), *traced]) if traced else None
-        wires = [gate.second << 16 | gate.first for gate in gates]
-        kinds = [gate.native.kind for gate in gates]
+def check_probability(probability: Any) -> None:
+    if is_traced(probability):
+        calls.require((probability >= 0) & (probability <= 1), Status.QPU_UNSUPPORTED)
 
-        def send(index: jax.Array, _: None) -> None:
-            angle = lookup(constants, index, np.float32) if any(constants) else np.float32(0)
-            if traced:
-                source = lookup(sources, index, np.min_scalar_type(len(traced))).astype(np.int32)
-                angle = jnp.where(source == 0, angle, lookup(computed, source, np.float32))
-            calls.gate(lookup(kinds, index, np.uint8), lookup(wires, index), angle)
 
-        loop(0, len(gates), send, None)
+def _send(kind: Any, first: Any, second: Any, angle: Any) -> None:
+    calls.gate(kind, second << 16 | first, angle)
+
+
+def _send_checked(kind: Any, first: Any, second: Any, angle: Any) -> None:
+    calls.require((first != second) | (kind & HAS_SECOND == 0), Status.QPU_WIRE)
+    _send(kind, first, second, angle)
+
+
+def _turn_phase(phases: list[Any]) -> None:
+    """Multiply the state by exp(-i phase). RZ and the phase gate differ by nothing else."""
+    total = np.float32(np.fmod(sum(float(phase) for phase in phases if not is_traced(phase)), 2 * np.pi))
+    total = sum(filter(is_traced, phases), total)
+    if is_traced(total) or total:
+        _send(NATIVE_GATES["RZ"].kind, 0, 0, 2 * total)
+        _send(NATIVE_GATES["PhaseShift"].kind, 0, 0, -2 * total)

@@ -4,7 +4,7 @@ A circuit that measures is run once for each sequence of outcomes, depth first, 
 sequence's probability. Only the sequence itself is stored, never a second state.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -18,16 +18,15 @@ from barejax.quantum.qnodes.circuit import is_quantum, is_traced
 from barejax.quantum.qnodes.execution.emitter import (
     Emitter,
     Shift,
-    lookup,
-    loop,
+    check_probability,
     measurements,
     postselects,
     rotate,
-    set_row,
     slot_qubits,
 )
+from barejax.quantum.qnodes.execution.indexing import lookup, loop, set_row
 from barejax.quantum.qnodes.execution.shots import MOST_REJECTIONS, add_precisely
-from barejax.quantum.qnodes.plan import Plan
+from barejax.quantum.qnodes.plan import Plan, Readout
 from barejax.transforms.jaxprs import equations
 
 # A branch that is less likely than this is left to chance. That is what ends the tree of a repeat-until-success loop.
@@ -46,31 +45,45 @@ class _Progress(NamedTuple):
 class _BranchFollower(Emitter):
     """Takes the branch at the n-th fork that bit n of `path` names."""
 
-    def __init__(self, qubits: int, shift: Shift | None, path: jax.Array) -> None:
-        super().__init__(qubits, shift)
+    def __init__(self, plan: Plan, shift: Shift | None, path: jax.Array) -> None:
+        super().__init__(plan, shift)
         self.path = path
 
-    def measure(self, qubit: Any, postselect: int | None, state: _Progress) -> tuple[Any, _Progress]:
+    def measure(self, qubit: Any, postselect: int | None) -> Any:
         self.check(qubit)
         chances = calls.probabilities(jnp.reshape(jnp.asarray(qubit, np.int32), 1))
         if postselect is not None:
             possible = chances[postselect] > _IMPOSSIBLE
             calls.collapse(qubit, jnp.where(possible, postselect, 1 - postselect))
-            return np.bool_(postselect), state._replace(kept=state.kept * jnp.where(possible, chances[postselect], 0))
+            self.state = self.state._replace(kept=self.state.kept * jnp.where(possible, chances[postselect], 0))
+            return np.bool_(postselect)
+
+        def sample() -> Any:
+            calls.measure(qubit)
+            return calls.read(qubit) != 0
+
+        return self._fork(chances[0], chances[1], lambda bit: calls.collapse(qubit, bit), sample)
+
+    def chance(self, probability: Any) -> Any:
+        check_probability(probability)
+        return self._fork(1 - probability, probability, lambda _: None, lambda: Emitter.chance(self, probability))
+
+    def _fork(self, zero: Any, one: Any, take: Callable[[Any], None], sample: Callable[[], Any]) -> Any:
+        """`zero` and `one` are the outcomes' probabilities."""
+        state = self.state
 
         def fork() -> tuple[Any, _Progress]:
             calls.require(state.forks < 32 * len(self.path), Status.QPU_OVERFLOW)
             bit = lookup(self.path, state.forks >> 5) >> (state.forks & 31) & 1
-            calls.collapse(qubit, bit)
+            take(bit)
             last_zero = jnp.where(bit == 0, state.forks, state.last_zero)
-            weight = state.weight * jnp.where(bit == 0, chances[0], chances[1])
-            return bit != 0, _Progress(state.forks + 1, last_zero, weight, state.kept)
+            return bit != 0, _Progress(
+                state.forks + 1, last_zero, state.weight * jnp.where(bit == 0, zero, one), state.kept
+            )
 
-        def sample() -> tuple[Any, _Progress]:
-            calls.measure(qubit)
-            return calls.read(qubit) != 0, state
-
-        return lax.cond(jnp.minimum(chances[0], chances[1]) * state.weight > _NEGLIGIBLE, fork, sample)
+        matters = jnp.minimum(zero, one) * state.weight > _NEGLIGIBLE
+        outcome, self.state = lax.cond(matters, fork, lambda: (sample(), state))
+        return outcome
 
 
 def run_once(plan: Plan, arguments: Sequence[Any], shift: Shift | None = None) -> list[Any]:
@@ -78,7 +91,7 @@ def run_once(plan: Plan, arguments: Sequence[Any], shift: Shift | None = None) -
 
     def attempt(valid: Any) -> tuple[list[Any], Any]:
         calls.begin(plan.qubits)
-        return Emitter(plan.qubits, shift).walk(plan.circuit, arguments, valid)
+        return Emitter(plan, shift).walk(plan.body, arguments, valid)
 
     def retry(carry: tuple[Any, ...]) -> tuple[Any, ...]:
         calls.require(carry[2] < MOST_REJECTIONS, Status.QPU_TIMEOUT)
@@ -100,7 +113,7 @@ def run_branches(plan: Plan, arguments: Sequence[Any], shift: Shift | None = Non
         _, path, totals = carry
         calls.begin(plan.qubits)
         start = _Progress(np.int32(0), np.int32(-1), np.float32(1), np.float32(1))
-        outputs, end = _BranchFollower(plan.qubits, shift, path).walk(plan.circuit, arguments, start)
+        outputs, end = _BranchFollower(plan, shift, path).walk(plan.body, arguments, start)
         results = _inspect(plan, outputs)
         totals = [add_precisely(total, result * (end.weight * end.kept)) for total, result in zip(totals, results)]
 
@@ -119,8 +132,12 @@ def _inspect(plan: Plan, outputs: Sequence[Any]) -> list[Any]:
     """The results for the state that the simulator is in. This ends the shot."""
     qubits, values = slot_qubits(plan, outputs), outputs[plan.computed_wires :]
     results = [np.float32(1), _expectations(plan, qubits)]
+    reads_amplitudes = any(readout.kind in ("state", "density") for readout in plan.readouts)
+    amplitudes = calls.amplitudes(plan.qubits) if reads_amplitudes else None
     for readout in plan.readouts:
-        if readout.value is None:
+        if readout.kind in ("state", "density"):
+            results.append(amplitudes if readout.kind == "state" else _density(plan, readout, amplitudes))
+        elif readout.value is None:
             rotate(readout.rotations, qubits)
             results.append(calls.probabilities(qubits[np.array(readout.slots)]))
             rotate(readout.undo, qubits)
@@ -130,6 +147,14 @@ def _inspect(plan: Plan, outputs: Sequence[Any]) -> list[Any]:
             results.append(jnp.asarray(values[readout.value], readout.dtype))
     calls.end()
     return results
+
+
+def _density(plan: Plan, readout: Readout, amplitudes: Any) -> Any:
+    kept: list[Any] = [plan.wires[slot] for slot in readout.slots]
+    state = lax.complex(amplitudes[:, 0], amplitudes[:, 1]).reshape((2,) * plan.qubits)
+    rows = jnp.moveaxis(state, kept, range(len(kept))).reshape(readout.shape[0], -1)
+    matrix = rows @ rows.conj().T
+    return jnp.stack([matrix.real, matrix.imag], -1)
 
 
 def _expectations(plan: Plan, qubits: Any) -> Any:

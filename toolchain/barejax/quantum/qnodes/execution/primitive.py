@@ -43,7 +43,7 @@ def run_plan(plan: Plan, shots: Any, arguments: Sequence[Any]) -> list[Any]:
 
 
 def _linear(plan: Plan) -> list[bool]:
-    return [True, True, *(readout.kind in ("frequencies", "mean") for readout in plan.readouts)]
+    return [True, True, *(readout.is_linear for readout in plan.readouts)]
 
 
 def _result_types(plan: Plan) -> list[core.ShapedArray]:

@@ -11,15 +11,20 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jax._src import core
 
 from barejax.errors import CompileError
-from barejax.quantum.qnodes.circuit import Environment, Equation, Jaxpr, gate_p, is_quantum
+from barejax.quantum.qnodes.circuit import Equation, Jaxpr, angles_of, chance_p, gates_p, is_quantum, is_random
 from barejax.quantum.qnodes.execution.dependence import Marks, decider, random_variables, trainable_variables
-from barejax.quantum.qnodes.execution.emitter import Shift, loop, measurements
+from barejax.quantum.qnodes.execution.emitter import Shift, measurements
+from barejax.quantum.qnodes.execution.indexing import loop
+from barejax.quantum.qnodes.gates import DELAY
 from barejax.quantum.qnodes.plan import Plan
-from barejax.quantum.qnodes.walker import Gate, Place, Values, Walker, zeros_for
+from barejax.quantum.qnodes.walker import Applied, CircuitWalker
+from barejax.support.jax_internals import jaxprs_in_params
+from barejax.transforms.inliner import Node
 from barejax.transforms.jaxprs import equations
+
+Sites = dict[tuple[Node, int], int]  # a number for each trainable angle of each block
 
 
 class _Found(NamedTuple):
@@ -29,34 +34,34 @@ class _Found(NamedTuple):
     angle: Any
 
 
-class _Finder(Walker):
+class _Finder(CircuitWalker):
     """Runs no gates, so it skips what depends on a measurement, and visits all the branches that one decides."""
 
-    def __init__(self, wanted: Any, random: Marks, trainable: Marks, sites: dict[tuple[int, ...], int]) -> None:
+    def __init__(self, wanted: Any, random: Marks, trainable: Marks, sites: Sites) -> None:
+        super().__init__()
         self.wanted, self.random, self.trainable, self.sites = wanted, random, trainable, sites
 
-    def gates(self, run: list[Gate], state: _Found) -> _Found:
-        for gate in run:
-            if gate.angle_atom in self.trainable:
-                site = np.int32(self.sites.setdefault(gate.place.path, len(self.sites)))
-                here = (site, (*gate.place.trips, *state.trips[len(gate.place.trips) :]), gate.angle)
-                hit = state.count == self.wanted
-                chosen = jax.tree.map(lambda new, old, hit=hit: lax.select(hit, new, old), here, tuple(state[1:]))
-                state = _Found(state.count + 1, *chosen)
-        return state
+    def gates(self, run: list[Applied]) -> None:
+        for applied in run:
+            for index, (atom, angle) in enumerate(zip(angles_of(applied.node.equation), applied.angles)):
+                if atom in self.trainable:
+                    site, state = np.int32(self.sites.setdefault((applied.node, index), len(self.sites))), self.state
+                    here = (site, (*applied.trips, *state.trips[len(applied.trips) :]), angle)
+                    hit = state.count == self.wanted
+                    chosen = jax.tree.map(lambda new, old, hit=hit: lax.select(hit, new, old), here, tuple(state[1:]))
+                    self.state = _Found(state.count + 1, *chosen)
 
-    def classical(self, equation: Equation, environment: Environment) -> None:
-        if any(atom in self.random for atom in equation.invars):
-            environment.write(equation, zeros_for(equation))
+    def visit(self, node: Node) -> Sequence[Any]:
+        equation = node.equation
+        if is_quantum(equation):
+            is_skipped = is_random(equation) or decider(equation) in self.random
         else:
-            environment.bind(equation)
-
-    def step(self, equation: Equation, values: Values, state: Any, place: Place) -> tuple[Values, Any]:
-        if equation.primitive.name != "measure" and decider(equation) not in self.random:
-            return super().step(equation, values, state, place)
-        for index, branch in enumerate(equation.params.get("branches", ())):
-            state = self.walk(branch, values[1:], state, place.inside(index))[1]
-        return zeros_for(equation), state
+            is_skipped = any(atom in self.random for atom in equation.invars)
+        if not is_skipped:
+            return super().visit(node)
+        for branch in node.bodies if node.name == "cond" else ():
+            self.run(branch, [])
+        return [jnp.zeros(value.shape, value.dtype) for value in node.outputs]
 
 
 def check_differentiable(plan: Plan, wrt: Sequence[bool]) -> None:
@@ -66,17 +71,23 @@ def check_differentiable(plan: Plan, wrt: Sequence[bool]) -> None:
         return CompileError(f"parameter shift cannot differentiate {problem}", location)
 
     def trainable_gates(jaxpr: Jaxpr) -> list[Equation]:
-        gates = (each for each in equations(jaxpr) if each.primitive is gate_p and not each.params["origin"].withdrawn)
-        return [gate for gate in gates if gate.invars[2] in trainable]
+        gates = (each for each in equations(jaxpr) if each.primitive is gates_p and not each.params["origin"].withdrawn)
+        return [gate for gate in gates if any(atom in trainable for atom in angles_of(gate))]
 
     for gate in trainable_gates(plan.circuit):
-        if gate.invars[2] in random:
+        if any(each.native is DELAY for each in gate.params["block"].gates):
+            raise refuse("the length of a delay", gate.params["origin"].location)
+        if any(atom in random and atom in trainable for atom in angles_of(gate)):
             problem = "an angle that is computed from a measurement; choose between gates with `cond` instead"
             raise refuse(problem, gate.params["origin"].location)
     for equation in filter(is_quantum, equations(plan.circuit)):
+        if equation.primitive is chance_p and equation.invars[0] in trainable:
+            raise refuse("the probability of noise")
         if equation.primitive.name == "while" and decider(equation) in random:
             for gate in trainable_gates(equation.params["body_jaxpr"].jaxpr):
                 raise refuse("a gate in a loop that a measurement ends", gate.params["origin"].location)
+    if plan.keeps_phase:
+        raise refuse("a state; return expval, var, probs or density_matrix")
     if plan.method == "once" and measurements(plan):
         raise refuse("a QNode that follows one branch of its measurements; return only expval, var or probs")
     if any(readout.kind == "samples" and readout.dtype.kind in "fc" for readout in plan.readouts):
@@ -89,7 +100,7 @@ def _loop_depth(jaxpr: Jaxpr) -> int:
     depths = [
         (equation.primitive.name != "cond") + _loop_depth(inner)
         for equation in filter(is_quantum, jaxpr.eqns)
-        for inner in core.jaxprs_in_params(equation.params)
+        for inner in jaxprs_in_params(equation.params)
     ]
     return max(depths, default=0)
 
@@ -99,7 +110,7 @@ def jacobians(
 ) -> list[Any]:
     """For each result of `run`, its derivatives along a last axis, by the elements of the arguments in `wrt`."""
     random, trainable = random_variables(plan.circuit), trainable_variables(plan.circuit, wrt)
-    sites: dict[tuple[int, ...], int] = {}
+    sites: Sites = {}
     chosen = [index for index, wanted in enumerate(wrt) if wanted]
     point = [jnp.asarray(arguments[index]) for index in chosen]
     edges = np.cumsum([0, *(value.size for value in point)]).tolist()
@@ -107,7 +118,7 @@ def jacobians(
     def find(wanted: Any, point: list[Any]) -> _Found:
         values = [dict(zip(chosen, point)).get(index, value) for index, value in enumerate(arguments)]
         start = _Found(np.int32(0), np.int32(-1), (np.int32(0),) * _loop_depth(plan.circuit), np.float32(0))
-        return _Finder(wanted, random, trainable, sites).walk(plan.circuit, values, start)[1]
+        return _Finder(wanted, random, trainable, sites).walk(plan.body, values, start)[1]
 
     def add_gate(number: Any, totals: list[Any]) -> list[Any]:
         # One direction at a time, in forward mode: that passes through `while`, and needs no tape.
@@ -125,15 +136,16 @@ def jacobians(
         def add_side(side: Any, totals: list[Any]) -> list[Any]:
             sign = (1 - 2 * side).astype(np.float32)
 
-            def angle_of(gate: Gate) -> Any:
-                if gate.place.path not in sites:
-                    return gate.angle
-                hit = site == sites[gate.place.path]
-                for trip, wanted in zip(gate.place.trips, trips):
+            def shifted(applied: Applied, index: int, angle: Any) -> Any:
+                if (applied.node, index) not in sites:
+                    return angle
+                hit = site == sites[applied.node, index]
+                for trip, wanted in zip(applied.trips, trips):
                     hit &= trip == wanted
-                return jnp.where(hit, gate.angle + sign * np.float32(np.pi / 2), gate.angle)
+                return jnp.where(hit, angle + sign * np.float32(np.pi / 2), angle)
 
-            return [total + result[..., None] * (slope * (sign / 2)) for total, result in zip(totals, run(angle_of))]
+            results = run(lambda applied: [shifted(applied, *each) for each in enumerate(applied.angles)])
+            return [total + result[..., None] * (slope * (sign / 2)) for total, result in zip(totals, results)]
 
         return loop(0, jnp.where(jnp.any(slope != 0), 2, 0), add_side, totals)
 

@@ -13,14 +13,12 @@ from barejax.quantum.qnodes import calls
 from barejax.quantum.qnodes.execution.emitter import (
     Emitter,
     Shift,
-    lookup,
-    loop,
     measurements,
     postselects,
     rotate,
-    set_row,
     slot_qubits,
 )
+from barejax.quantum.qnodes.execution.indexing import lookup, loop, set_row
 from barejax.quantum.qnodes.plan import INVALID_SAMPLE, Plan, Readout
 
 MOST_REJECTIONS = 100_000  # in a row. Then a postselection that must succeed counts as a time-out
@@ -71,8 +69,7 @@ def estimate(plan: Plan, shots: Any, arguments: Sequence[Any], shift: Shift | No
     for index, (readout, total) in enumerate(zip(plan.readouts, totals)):
         if readout.kind == "mean":
             total = total[0]
-        is_linear = readout.kind in ("frequencies", "mean")
-        results.append(mean(total, _setting_of(plan, index)) if is_linear else total.astype(readout.dtype))
+        results.append(mean(total, _setting_of(plan, index)) if readout.is_linear else total.astype(readout.dtype))
     return results
 
 
@@ -106,7 +103,7 @@ def _shot(plan: Plan, setting: Any, tried: Any, arguments: Sequence[Any], shift:
     def prepare() -> tuple[Any, Any, list[Any]]:
         calls.begin(plan.qubits)
         start = np.True_ if postselects(plan) else None
-        outputs, valid = Emitter(plan.qubits, shift).walk(plan.circuit, arguments, start)
+        outputs, valid = Emitter(plan, shift).walk(plan.body, arguments, start)
         qubits = slot_qubits(plan, outputs)
         rotations, first, last = _span(plan, "rotations", setting)
         rotate(rotations, qubits, first, last)
