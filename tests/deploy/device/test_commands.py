@@ -1,8 +1,10 @@
 import json
+import runpy
 
 import numpy as np
 import pytest
 
+from barejax import compile
 from barejax.cli import main
 from barejax.deploy.run import serial_port
 from barejax.packaging.upload import virtual_board
@@ -97,3 +99,42 @@ def test_a_missing_uploader_is_named(barejax, tmp_path):
 def test_portable_c_is_a_library_alone(barejax, tmp_path):
     assert barejax("package mixed.py:step --target c --name mixed")["package"]["library"] == "build/mixed"
     assert {"library.json", "src"} <= {path.name for path in (tmp_path / "build/mixed").iterdir()}
+
+
+ACCUMULATOR = """
+import jax.numpy as jnp
+
+class Accumulator:
+    def __init__(self):
+        self.total, self.gain, self.calls = jnp.zeros((2, 2)), 2.0, 0
+
+    def add(self, x: float):
+        self.total, self.calls = self.total + self.gain * x, self.calls + 1
+        return self.total[0, 0]
+
+    def clear(self):
+        self.total = jnp.zeros((2, 2))
+
+accumulator = Accumulator()
+"""
+
+
+def test_an_object_is_flashed_tested_and_called(barejax, tmp_path, pio):
+    (tmp_path / "sums.py").write_text(ACCUMULATOR)
+    (tmp_path / "log.csv").write_text("t,x\n0,1\n1,2.5\n")
+    words = "sums.py:accumulator --method add --method clear --replay add --parameter gain --board netduinoplus2"
+    assert barejax(f"flash {words} --input log.csv --emulate -o project")["check"]["passed"]
+    (image := tmp_path / "served.hex").write_bytes((tmp_path / "project/.pio/build/qemu/firmware.hex").read_bytes())
+    subject, methods = runpy.run_path("sums.py")["accumulator"], {"add": (np.float32(0),), "clear": ()}
+    program = compile(subject, methods=methods, parameters=["gain"], board="netduinoplus2")
+    with virtual_board(image, find_board("netduinoplus2")) as port, program.connect(port) as board:
+        board.gain = 3
+        assert (board.add(1.0), board.add(2.0), board.new().add(1.0), board.clear(), board.add(1.0)) == (
+            3,
+            9,
+            2,
+            None,
+            3,
+        )
+        assert board.calls == 3 and board.cycles is not None
+    assert "3 succeeded" in pio(tmp_path / "project", "test")

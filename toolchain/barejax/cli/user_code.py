@@ -50,7 +50,7 @@ def load_function(text: str, or_object: bool = False) -> tuple[Callable[..., Any
         raise CompileError(f"there is no file {path}")
     module = _load_module(file)
     try:
-        function = functools.reduce(getattr, name.split("."), module)
+        function: Any = functools.reduce(getattr, name.split("."), module)
     except AttributeError:
         own = [
             key

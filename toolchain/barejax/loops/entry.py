@@ -57,7 +57,7 @@ def define_run(builder: Builder, signature: Signature, versions: Sequence[Versio
     inputs = [_parameter(leaf, "state" if leaf.is_state else "input") for leaf in signature.inputs]
     outputs = [_parameter(leaf, "output") for leaf in signature.outputs]
     qpu = None if signature.qubits is None else ir.Buffer(dtypes.I8, 1, "handle", "qpu")
-    parameters = [*sizes.values(), *inputs, *outputs, *([qpu] if qpu else [])]
+    parameters: list[Scalar | ir.Buffer] = [*sizes.values(), *inputs, *outputs, *([qpu] if qpu else [])]
     function = _function(builder, signature.symbol, signature, parameters)
     with builder.inside(function.body, isolated=True):
         status = builder.variable(builder.constant(Status.SIZE if sizes else Status.OK, dtypes.I32))

@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -43,22 +44,30 @@ def fail_if(condition: Any, message: str, location: Location | None = None) -> N
     fail_p.bind(jnp.any(condition), message=message, location=location or locations.here())
 
 
-def _raise_if(condition: Any, *, message: str, location: Location | None) -> list[Any]:
+def _raise_if(message: str, location: Location | None, condition: Any) -> None:
     if condition:
         raise RunError(message + (f"\n  at {location}" if location else ""))
+
+
+def _at_once(condition: Any, *, message: str, location: Location | None) -> list[Any]:
+    _raise_if(message, location, condition)
     return []
 
 
-def _in_python(condition: Any, **parameters: Any) -> list[Any]:
-    jax.debug.callback(functools.partial(_raise_if, **parameters), condition)
+def _by_callback(condition: Any, *, message: str, location: Location | None) -> list[Any]:
+    jax.debug.callback(functools.partial(_raise_if, message, location), condition)
     return []
 
 
-fail_p.def_impl(_raise_if)
+def _on_any(operands: Sequence[Any], _: Any, **parameters: Any) -> Any:
+    """Under vmap and under differentiation."""
+    return fail_p.bind(jnp.any(operands[0]), **parameters), []
+
+
+fail_p.def_impl(_at_once)
 fail_p.def_effectful_abstract_eval(lambda *_, **__: ([], {_MAY_FAIL}))
-mlir.register_lowering(fail_p, mlir.lower_fun(_in_python, multiple_results=True))
-ad.primitive_jvps[fail_p] = lambda primals, _, **parameters: (fail_p.bind(*primals, **parameters), [])
-batching.primitive_batchers[fail_p] = lambda rows, _, **parameters: (fail_p.bind(jnp.any(rows[0]), **parameters), [])
+mlir.register_lowering(fail_p, mlir.lower_fun(_by_callback, multiple_results=True))
+ad.primitive_jvps[fail_p] = batching.primitive_batchers[fail_p] = _on_any
 
 
 def _lowered(function: Any, context: Any, operands: Sequence[ir.Value]) -> Any:
@@ -95,9 +104,17 @@ def _callback(context: Any, *operands: ir.Value, callback: Any, **_: Any) -> Any
     return _lowered(checks, context, operands)
 
 
+def _mend_equinox() -> None:
+    """JAX 0.7.1 needs weak references to this class, which lineax uses. No Equinox that has them installs beside it."""
+    module: Any = sys.modules.get("equinox.internal._primitive")
+    if hasattr(module, "Flatten") and not hasattr(module.Flatten, "__weakref__"):
+        module.Flatten = type("Flatten", (module.Flatten,), {"__slots__": ("__weakref__",)})
+
+
 @contextmanager
 def as_status_codes() -> Iterator[list[Failure]]:
     """Make StableHLO within this. It yields the checks that have been lowered, each with its code."""
+    _mend_equinox()
     failures: list[Failure] = []
     codes: dict[tuple[str, Location | None], int] = {}
 
@@ -112,6 +129,10 @@ def as_status_codes() -> Iterator[list[Failure]]:
         call.attributes["mhlo.backend_config"] = ir.DictAttr.get(settings)
         return []
 
-    rules = {fail_p: lower, jax_internals.check_p: _checkify, jax_internals.pure_callback_p: _callback}
+    rules: dict[Primitive, Any] = {
+        fail_p: lower,
+        jax_internals.check_p: _checkify,
+        jax_internals.pure_callback_p: _callback,
+    }
     with jax_internals.lowering_by(rules):
         yield failures

@@ -118,7 +118,9 @@ def _find_header(lines: Sequence[Line], score: Callable[[Sequence[str]], int]) -
             if header and not cells.is_ignored(line.lstrip("#%/ ")):
                 merit = score(header) * (1 + fits), fits and len(header) > 1, -rank, is_row, -number
                 candidates.append((merit, number, separator, header))
-    merit, number, separator, header = max(candidates, default=((0,), 0, ",", []))
+    if not candidates:
+        return 0, ",", []
+    merit, number, separator, header = max(candidates)
     if merit[0]:
         return number, separator, header
     words = [(n, s, h) for (_, fits, _, is_row, _), n, s, h in candidates if s == separator and fits and not is_row]

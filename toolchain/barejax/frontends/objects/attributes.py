@@ -7,6 +7,7 @@ import copy
 import dataclasses
 import enum
 import inspect
+import io
 import sys
 import types
 from collections import deque
@@ -18,6 +19,7 @@ import jax
 import numpy as np
 
 from barejax.frontends.objects.numbers import is_number, kind_of, shape_of
+from barejax.frontends.objects.variables import assign, is_variable, move_to_this_trace, unwrapped
 
 Path = tuple[Hashable, ...]
 Contents = dict[Path, Any]
@@ -40,7 +42,7 @@ class Row:
     """A list, tuple or deque of numbers, or of arrays of one shape. It is stored as one array."""
 
     items: tuple[Any, ...]
-    kind: type = list
+    kind: Any = list
     maxlen: int | None = None
 
     def holding(self, items: list[Any]) -> Any:
@@ -59,11 +61,6 @@ def text(path: Path) -> str:
     return "self" + "".join(f".{key}" if isinstance(key, str) and key.isidentifier() else f"[{key!r}]" for key in path)
 
 
-def _is_variable(value: Any) -> bool:
-    nnx = sys.modules.get("flax.nnx")
-    return nnx is not None and isinstance(value, nnx.Variable)
-
-
 def _attributes(value: Any) -> dict[Hashable, Any]:
     """With the numbers that its class has as defaults, since `self.count += 1` may start from one."""
     found: dict[Hashable, Any] = dict(getattr(value, "__dict__", {}))
@@ -80,20 +77,20 @@ def _children(value: Any) -> dict[Hashable, Any] | None:
         return dict(value)
     if isinstance(value, list | tuple | deque):
         return dict(zip(getattr(value, "_fields", range(len(value))), value))
-    if isinstance(value, type | enum.Enum) or is_number(value):
+    if isinstance(value, type | enum.Enum | io.IOBase) or is_number(value):
         return None
     is_plain = type(value).__module__.partition(".")[0] not in _OPAQUE_PACKAGES or dataclasses.is_dataclass(value)
     return _attributes(value) if is_plain or isinstance(value, types.SimpleNamespace) else None
 
 
 def _is_row(value: Any) -> bool:
-    if type(value) not in (list, tuple, deque) or any(_is_variable(x) or not is_number(x) for x in value):
+    if type(value) not in (list, tuple, deque) or any(is_variable(x) or not is_number(x) for x in value):
         return False
     return len(set(map(shape_of, value))) <= 1
 
 
 def _walk(value: Any, path: Path, split: Collection[Path], seen: dict[int, Path]) -> Iterator[tuple[Path, Any]]:
-    inner = value.value if _is_variable(value) else value
+    inner = unwrapped(value)
     children = _children(inner)
     is_shareable = inner is not value or children is not None and not isinstance(value, tuple)
     if is_shareable and seen.setdefault(id(value), path) != path:
@@ -120,14 +117,14 @@ def mixed_rows(root: Any) -> frozenset[Path]:
 
 def at(root: Any, path: Path) -> Any:
     for key in path:
-        root = (_children(root.value if _is_variable(root) else root) or {}).get(key, ABSENT)
+        root = (_children(unwrapped(root)) or {}).get(key, ABSENT)
     return root
 
 
 def put(root: Any, path: Path, value: Any) -> Any:
     """Returns the root, which is a new one if it is a tuple. A list is refilled, as others may refer to it."""
-    if _is_variable(root):
-        root.value = put(root.value, path, value)
+    if is_variable(root):
+        assign(root, put(unwrapped(root), path, value))
         return root
     if not path:
         if type(root) is type(value) and type(root) in (list, deque):
@@ -156,25 +153,29 @@ def put(root: Any, path: Path, value: Any) -> Any:
 def _objects(value: Any, found: dict[int, Any]) -> dict[int, Any]:
     if id(value) not in found:
         found[id(value)] = value
-        for child in (_children(value) or {}).values() if not _is_variable(value) else ():
+        for child in (_children(value) or {}).values() if not is_variable(value) else ():
             _objects(child, found)
     return found
 
 
 def duplicate(root: Any) -> Any:
     """A deep copy. A closure over the object follows the copy; what cannot be copied, such as a port, is shared."""
-    objects, memo, cells = _objects(root, {}), {}, []
+    objects = _objects(root, {})
+    memo: dict[int, Any] = {}
+    cells: list[types.CellType] = []
     for key, value in objects.items():
         if isinstance(value, types.FunctionType) and value.__closure__:
             own = [_followed(cell, objects) for cell in value.__closure__]
             if new := [cell for cell, old in zip(own, value.__closure__) if cell is not old]:
                 memo[key] = types.FunctionType(value.__code__, value.__globals__, None, value.__defaults__, tuple(own))
                 memo[key].__kwdefaults__, cells = value.__kwdefaults__, cells + new
-        elif isinstance(value, jax.Array | types.ModuleType) or not _can_be_copied(value):
+        elif isinstance(value, jax.Array | types.ModuleType | io.IOBase) or not _can_be_copied(value):
             memo[key] = value
-    result = copy.deepcopy(root, memo)
+    with jax.core.eval_context():  # or Flax's copies of its arrays would be traced
+        result = copy.deepcopy(root, memo)
     for cell in cells:
         cell.cell_contents = copy.deepcopy(cell.cell_contents, memo)
+    move_to_this_trace(_objects(result, {}).values())
     return result
 
 
@@ -186,7 +187,7 @@ def _followed(cell: types.CellType, objects: dict[int, Any]) -> types.CellType:
 
 
 def _can_be_copied(value: Any) -> bool:
-    if isinstance(value, np.ndarray) or callable(value) or _is_variable(value) or _children(value) is not None:
+    if isinstance(value, np.ndarray) or callable(value) or is_variable(value) or _children(value) is not None:
         return True
     try:
         copy.deepcopy(value)

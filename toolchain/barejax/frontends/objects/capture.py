@@ -95,9 +95,8 @@ def _own_options(options: Options, examples: Sequence[Any]) -> Options:
         size for x in jax.tree.leaves(examples) for size in getattr(x, "shape", ()) if export.is_symbolic_dim(size)
     ]
     used = {name for size in sizes for name in affine.names_in(str(size))}
-    variants, bounds = (
-        {k: v for k, v in (given or {}).items() if k in used} for given in (options.variants, options.bounds)
-    )
+    variants = {name: sizes for name, sizes in (options.variants or {}).items() if name in used}
+    bounds = {name: bound for name, bound in (options.bounds or {}).items() if name in used}
     return replace(options, state=(0,), methods=None, parameters=(), variants=variants, bounds=bounds)
 
 
@@ -182,7 +181,7 @@ def capture_object(subject: Any, examples: Sequence[Any], options: Options) -> C
     if unused := {d.name for d in options.dimensions} - {d.name for x in each for d in x.signature.dimensions}:
         raise CompileError(f"no method's examples have the dimension {min(unused)}")
     entries = tuple(captured.signature for captured in each)
-    whole = {field.name: getattr(each[0], field.name) for field in fields(Captured)} | {
+    whole: dict[str, Any] = {field.name: getattr(each[0], field.name) for field in fields(Captured)} | {
         "signature": Signature(name, entries[0].states, (), options.dimensions, methods=entries),
         "versions": tuple(replace(x, entry=number) for number, one in enumerate(each) for x in one.versions),
     }

@@ -14,7 +14,7 @@ from barejax.frontends.objects import attributes
 from barejax.frontends.objects.attributes import ABSENT, Contents, Path, Row, text
 from barejax.frontends.objects.fields import Field, describe
 from barejax.frontends.objects.model import Model, Phase, Run
-from barejax.frontends.objects.numbers import array_of, is_number, may_share
+from barejax.frontends.objects.numbers import array_of, is_number, may_share, shape_of
 
 MOST_PHASES = 65
 
@@ -84,7 +84,7 @@ def _sharing(contents: Contents, paths: Sequence[Path]) -> Iterator[tuple[Path, 
         (path, x)
         for path, value in contents.items()
         for x in (value.items if isinstance(value, Row) else [value])
-        if is_number(x) and getattr(x, "ndim", 0)
+        if is_number(x) and shape_of(x)
     ]
     for i, (path, array) in enumerate(arrays):
         if path in paths:

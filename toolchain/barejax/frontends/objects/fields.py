@@ -150,8 +150,10 @@ class Field:
         assert form is not None
         array = np.zeros(leaf.shape, leaf.dtype)
         if self.type and form != UNSET:
-            for index, item in enumerate(value.items) if self.row else [((), value)]:
-                array[index] = self.type.from_python(item)
+            items = value.items if self.row else [value]
+            places = array if self.row else array[None]
+            for index, item in enumerate(items):
+                places[index] = self.type.from_python(item)
         return [array, *[self.flag(form)] * self.varies]
 
     def traced_arrays(self, value: Any, before: Sequence[Any], entered: Any) -> list[Any]:

@@ -1,0 +1,30 @@
+"""Flax NNX keeps each array in a Variable, which may change only in the trace that made it."""
+
+import sys
+from collections.abc import Iterable
+from typing import Any
+
+
+def is_variable(value: Any) -> bool:
+    nnx = sys.modules.get("flax.nnx")
+    return nnx is not None and isinstance(value, nnx.Variable)
+
+
+def _slot() -> str:
+    """Its name differs between releases. Going through it leaves out the variable's hooks."""
+    return next(name for name in sys.modules["flax.nnx"].Variable.__slots__ if name.endswith("raw_value"))
+
+
+def unwrapped(value: Any) -> Any:
+    return getattr(value, _slot()) if is_variable(value) else value
+
+
+def assign(variable: Any, value: Any) -> None:
+    object.__setattr__(variable, _slot(), value)
+
+
+def move_to_this_trace(objects: Iterable[Any]) -> None:
+    for value in objects if "flax.nnx" in sys.modules else ():
+        holder = value if is_variable(value) else getattr(value, "__dict__", {}).get("_pytree__state")
+        if holder is not None:
+            object.__setattr__(holder, "_trace_state", type(holder._trace_state)())
