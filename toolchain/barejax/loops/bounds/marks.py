@@ -11,6 +11,9 @@ from barejax.loops.bounds.slicing import Loop
 from barejax.loops.bounds.totals import summed_repeats
 from barejax.loops.bounds.trips import Trips
 from barejax.loops.builder import Builder
+from barejax.loops.operators import Operator
+from barejax.loops.scalar import Scalar
+from barejax.support import dtypes
 from barejax.support.timing import LOOP_MARKS, NO_SOURCE, RAM_MARKS, LoopBound, Marked
 
 _RAM = ("workspace", "input", "output", "state")
@@ -34,9 +37,20 @@ class _Scope:
 class _Marker:
     def __init__(self, storage: Mapping[ir.Buffer, ir.Buffer], marks_loads: bool) -> None:
         self._storage, self._marks_loads = storage, marks_loads
+        self._has_guard: set[ir.For] = set()
         self.marks: dict[tuple[Hashable, LoopBound], int] = {}
 
+    def _guarded(self, statement: ir.Statement, around: Sequence[tuple[Loop, int]]) -> Sequence[ir.Statement]:
+        """A loop that may be empty gets a test that can be marked: LLVM may make that the outer loop's only exit."""
+        if not isinstance(statement, ir.For) or statement.count.low > 0 or not around or statement in self._has_guard:
+            return (statement,)
+        self._has_guard.add(statement)
+        count, test = statement.count, Scalar(statement.count.builder, dtypes.BOOL)
+        compare = ir.Op(test, Operator("arith.cmpi", predicate="sgt"), (count, count.like(0)), statement.location)
+        return compare, ir.If(test, [statement], [], statement.location)
+
     def block(self, block: ir.Block, scope: _Scope, around: Sequence[tuple[Loop, int]], trips: Trips) -> None:
+        block[:] = [guarded for statement in block for guarded in self._guarded(statement, around)]
         for statement in block:
             if isinstance(statement, ir.Op):
                 continue
