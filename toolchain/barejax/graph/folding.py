@@ -79,6 +79,13 @@ def _rule(node: Node) -> Callable[..., Any] | None:
     return _ANY_TYPE.get(node.op)
 
 
+def apply(node: Node, operands: Sequence[np.ndarray]) -> np.ndarray | None:
+    """An elementwise operation on arrays, if NumPy has it."""
+    rule = _rule(node)
+    with np.errstate(all="ignore"):
+        return np.asarray(rule(*operands)).astype(node.result.dtype) if rule else None
+
+
 def can_fold(node: Node) -> bool:
     if not all(affine.is_static(value.shape) for value in node.results + node.operands):
         return False
@@ -92,7 +99,7 @@ def is_costly(node: Node) -> bool:
     return node.op in _REAL_FUNCTIONS
 
 
-def _grid(shape: tuple[int, ...]) -> dict[affine.Symbol, np.ndarray]:
+def grid(shape: tuple[int, ...]) -> dict[affine.Symbol, np.ndarray]:
     return dict(zip(axis_symbols(shape), np.ix_(*map(np.arange, shape))))
 
 
@@ -107,10 +114,9 @@ def _evaluate(node: Node, operands: Sequence[np.ndarray], limit: int) -> np.ndar
         worthwhile = node.result.size == sum(compact(x).size for x in operands) or np.prod(shape) <= limit
         return np.concatenate(operands, node["dimension"]) if worthwhile else None
     if node.is_elementwise:
-        rule, parts = _rule(node), [compact(x) for x in operands]
-        with np.errstate(all="ignore"):
-            return np.asarray(rule(*parts)).astype(node.result.dtype) if rule and fits(parts) else None
-    index = [affine.evaluate(part, _grid(shape)) for part in node["index"]]
+        parts = [compact(x) for x in operands]
+        return apply(node, parts) if fits(parts) else None
+    index = [affine.evaluate(part, grid(shape)) for part in node["index"]]
     if node.op == "index":
         return index[0].astype(node.result.dtype) if fits(index) else None
     for dimension, offset in zip(node.attributes.get("dimensions", ()), operands[1:]):

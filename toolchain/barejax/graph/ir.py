@@ -15,6 +15,7 @@
 | sort | xs... | dimension | a stable sort by the region |
 | while | initials... | | regions: condition, body |
 | case | number | | the results of that region, or of the last |
+| formula | sources... | formula | its own scalar expression, over elements of the sources |
 | uninitialized | | tag | anything: every element is written before it is read |
 | call | arguments... | see `rules.calls` | what a C function writes |
 """
@@ -34,7 +35,7 @@ from barejax.support.affine import Index, Shape, Symbol
 
 STRUCTURAL = frozenset(
     ["index", "view", "gather", "pad", "concatenate", "contract", "scatter", "reduce", "cumulate", "sort"]
-    + ["while", "case", "call", "uninitialized"]
+    + ["while", "case", "call", "uninitialized", "formula"]
 )
 
 

@@ -27,7 +27,7 @@ class Rewriter(GraphBuilder):
     def rebuilt(self, region: Region) -> Region:
         def body(*_: Value) -> list[Value]:
             for node in region.nodes:
-                self._values.update(zip(node.results, self._copy(node), strict=True))
+                self._values.update(zip(node.results, self.copy(node), strict=True))
             return [self.new(value) for value in region.results]
 
         result = self.region_of(region.arguments, body)
@@ -48,7 +48,7 @@ class Rewriter(GraphBuilder):
                 return (replacement,) if isinstance(replacement, Value) else tuple(replacement)
         return super().append(node)
 
-    def _copy(self, node: Node) -> Sequence[Value]:
+    def copy(self, node: Node) -> Sequence[Value]:
         operands, regions = tuple(map(self.new, node.operands)), tuple(map(self.rebuilt, node.regions))
         self.location, self.original = node.location, node
         if operands == node.operands and regions == node.regions:

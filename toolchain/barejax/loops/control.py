@@ -33,7 +33,7 @@ def _set_all(slots: Sequence[_Slot], tensors: Sequence[Tensor], aliased: bool = 
     def evaluated(slot: _Slot, tensor: Tensor) -> Tensor:
         if not slot.place:
             return Registers.of(tensor)
-        is_safe = isinstance(tensor, Stored) and tensor.buffer not in own
+        is_safe = isinstance(tensor, Registers) or isinstance(tensor, Stored) and tensor.buffer not in own
         return nests.copy_of(tensor) if aliased and not is_safe else tensor
 
     for slot, tensor in [(slot, evaluated(slot, tensor)) for slot, tensor in zip(slots, tensors, strict=True)]:
@@ -89,6 +89,12 @@ def _is_overwritten(node: Node, i: int, counter: _Counter) -> bool:
     return bool(whole_rows and every_row and offset is body.arguments[counter.position])
 
 
+def _work(node: Node) -> float:
+    if node.op == "formula":
+        return float("inf") if node["formula"].calls_library else node["formula"].cost
+    return affine.high((node.operands[-1] if node.op == "scatter" else node.result).size)
+
+
 def _unrolling(builder: Builder, body: Region, count: Scalar) -> int:
     """A long loop over a short body of scalars is worth a few copies of it."""
     if count.constant is None or count.constant < 32 or builder.target.fpu == "none":
@@ -96,8 +102,7 @@ def _unrolling(builder: Builder, body: Region, count: Scalar) -> int:
     if any(node.regions or node.op in mathlib.FUNCTIONS for node in body.nodes):
         return 1
     nodes = [node for node in body.nodes if node.op not in ("view", "concatenate", "convert", "index")]
-    work = sum(affine.high((node.operands[-1] if node.op == "scatter" else node.result).size) for node in nodes)
-    return builder.tuning.unroll if work <= 48 and not any(node.op == "contract" for node in nodes) else 1
+    return builder.tuning.unroll if sum(map(_work, nodes)) <= 48 and not any(node.op == "contract" for node in nodes) else 1
 
 
 def loop(context: Context, node: Node, straight: bool) -> Sequence[Tensor]:

@@ -2,14 +2,15 @@
 
 from collections.abc import Callable, Sequence
 
+from barejax.graph.formulas.terms import Term
 from barejax.graph.ir import Node, Region, Step, Value
 from barejax.graph.passes import run_passes
 from barejax.graph.settings import Settings
-from barejax.loops import calls, control, elements, mathlib, nests, reductions, scatter, sorting
+from barejax.loops import calls, control, elements, formulas, mathlib, nests, reductions, scatter, sorting
 from barejax.loops.builder import Builder, Variable
 from barejax.loops.context import Context
 from barejax.loops.ir import Buffer
-from barejax.loops.kernels import Contraction, generate_kernel
+from barejax.loops.kernels import Contraction, generate_kernel, structured
 from barejax.loops.scalar import Scalar
 from barejax.loops.tensors import Computed, Constant, Position, Registers, Tensor
 from barejax.support import affine
@@ -40,6 +41,7 @@ class Emitter:
         self.builder, self.status, self.qpu = builder, status, qpu
         self._kept: dict[Value, Tensor] = {}
         self._fused: dict[Value, Tensor] = {}  # valid for one step: a root of it is computed now and kept later
+        self._terms: dict[Term, Scalar] = {}  # of the region's formulas
 
     def region(self, region: Region, arguments: Sequence[Tensor]) -> list[Tensor]:
         if region.steps is None:
@@ -49,14 +51,14 @@ class Emitter:
             for value in node.results:
                 self._kept.pop(value, None)
         self._kept.update(zip(region.arguments, arguments, strict=True))
-        saved = self._fused, self.builder.location
+        saved, self._terms = (self._fused, self._terms, self.builder.location), {}
         for step in region.steps:
             self._fused, self.builder.location = {}, (step.contraction or step.roots[0]).location
             results = [value for root in step.roots for value in root.results]
             self._kept.update(zip(results, self._step(step), strict=True))
         self._fused = {}
         tensors = [self.tensor(value) for value in region.results]
-        self._fused, self.builder.location = saved
+        self._fused, self._terms, self.builder.location = saved
         return tensors
 
     def scalars(self, region: Region, arguments: Sequence[Scalar]) -> list[Scalar]:
@@ -86,6 +88,8 @@ class Emitter:
         root = step.roots[0]
         if step.contraction:
             return self._contraction(step, step.contraction)
+        if root.op == "formula":
+            return [formulas.generate(self.builder, root, self.operands(root), self._terms)]
         if root.op in _OWN_LOOPS:
             return _OWN_LOOPS[root.op](self, root, step.straight)
         tensors = [self.tensor(node.result) for node in step.roots]
@@ -116,7 +120,10 @@ class Emitter:
             nests.store(pairs, [position])
 
         vectors = all(x.has_vector_form for x in tensors) and nests.lanes_for(builder, *(x.dtype for x in tensors)) > 1
-        generate_kernel(contraction, finish, vectors)
+        if "unrolled" in node.attributes:
+            structured.generate(contraction, node["unrolled"], finish)
+        else:
+            generate_kernel(contraction, finish, vectors)
         return places
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from barejax.loops import ir
 from barejax.loops.builder import Builder, Lane
-from barejax.loops.tensors import Position, Stored, Tensor
+from barejax.loops.tensors import Position, Registers, Stored, Tensor
 from barejax.support import affine, dtypes
 from barejax.support.affine import Index, Shape
 
@@ -110,6 +110,8 @@ def is_straight(tensor: Tensor) -> bool:
     tuning = tensor.builder.tuning
     if not isinstance(size := tensor.size, int) or size == 0:
         return False
+    if isinstance(tensor, Registers):
+        return True
     return size <= tuning.tiny or size <= tuning.small and 2 * tensor.in_registers > size and tensor.cost < 20
 
 

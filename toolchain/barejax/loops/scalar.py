@@ -28,7 +28,7 @@ Range: TypeAlias = tuple[int, int]
 class Scalar:
     """A number or, with `lanes` above one, a vector. A constant vector has `constant` in each lane."""
 
-    __slots__ = ("builder", "constant", "dtype", "high", "lanes", "low")
+    __slots__ = ("builder", "constant", "dtype", "high", "lanes", "low", "negation_of")
     __array_ufunc__ = None  # so that `np.float32(2) * x` reaches __rmul__
 
     def __init__(
@@ -36,6 +36,7 @@ class Scalar:
     ) -> None:
         self.builder, self.dtype, self.lanes, self.constant = builder, dtype, lanes, constant
         self.low, self.high = 0, 0
+        self.negation_of: Scalar | None = None
         if dtype.kind in "iub":
             self.low, self.high = dtypes.limits(dtype)
             if constant is not None:
@@ -105,7 +106,13 @@ class Scalar:
     def __neg__(self) -> Scalar:
         if self.dtype.kind != "f":
             return 0 - self
-        return self.like(-self.constant) if self.constant is not None else self._apply("arith.negf")
+        if self.constant is not None:
+            return self.like(-self.constant)
+        if self.negation_of is not None:
+            return self.negation_of
+        result = self._apply("arith.negf")
+        result.negation_of = self
+        return result
 
     def __abs__(self) -> Scalar:
         if self.dtype.kind != "f":
@@ -272,6 +279,12 @@ def _float_binary(name: str, a: Scalar, b: Scalar) -> Scalar:
             return b if name == "mul" else a
     elif a.constant is not None and a.constant == 0 and name == "sub" and not builder.strict:
         return -b
+    if name == "mul" and (a.negation_of is not None or b.negation_of is not None):
+        return -(-a * b) if a.negation_of is not None else -(a * -b)
+    if name in ("add", "sub") and b.negation_of is not None:
+        return a - b.negation_of if name == "add" else a + b.negation_of
+    if name == "add" and a.negation_of is not None:
+        return b - a.negation_of
     fuse = builder.target.fused_multiply_add and not builder.strict and name != "div"
     return builder.op(Operator(_arith(f"{name}f"), contract=fuse), builder.same_lanes(a, b), a.dtype)
 

@@ -36,12 +36,13 @@ def lu(matrix: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
             swap_rows(frame, a, k, best.value)
         singular = largest.value == 0
         info.value = choose(singular & (info.value == 0), k + 1, info.value)
-        pivot = choose(singular, 1, a[k, k])
+        pivot = a[k, k]
+        inverse = choose(singular, 0, 1 / pivot)
 
         @frame.loop(k + 1, rows)
         def _(i: Scalar) -> None:
-            # A true division keeps the factor of a repeated row at exactly 1, so that its determinant is 0.
-            a[i, k] = factor = a[i, k] / pivot
+            # The factor of a repeated row is exactly 1, so that its determinant is 0.
+            a[i, k] = factor = choose((a[i, k] == pivot) & ~singular, 1, a[i, k] * inverse)
 
             @frame.loop(k + 1, columns)
             def _(j: Scalar) -> None:

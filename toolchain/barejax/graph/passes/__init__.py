@@ -10,6 +10,7 @@ from barejax.graph.passes.rejoin import rejoin
 from barejax.graph.passes.schedule import schedule
 from barejax.graph.passes.simplify import simplify
 from barejax.graph.passes.widen_folds import widen_folds
+from barejax.graph.passes.unroll import unroll
 from barejax.graph.settings import Settings
 from barejax.graph.verifier import InvalidGraph, verify
 
@@ -21,6 +22,7 @@ PASSES: tuple[Pass, ...] = (
     simplify,
     narrow_products,
     simplify,
+    unroll,
     schedule,
     fuse,
 )

@@ -89,6 +89,8 @@ class _Planner:
 
     def _is_straight(self, node: Node, uses: set[Use]) -> bool:
         limits, size = self.limits, max(map(_size, node.results), default=0)
+        if node.op == "formula" or "unrolled" in node.attributes:
+            return node.op == "formula"
         if node.op == "contract":
             largest = max(size, *map(_size, node.operands))
             short = _terms(node) <= 2 * limits.tiny * size
@@ -180,6 +182,8 @@ class _Planner:
         """Whether the node may read an element of this input more than once."""
         if node.op == "view":
             return repeats(node["index"], node.result.shape, node.operands[0])
+        if node.op == "formula" or "unrolled" in node.attributes:
+            return True
         if node.op == "contract":
             index, space = node[("lhs", "rhs")[operand]], (*node.result.shape, *node["reduced"])
             return node.result.dtype.kind != "f" or repeats(index, space, node.operands[operand])

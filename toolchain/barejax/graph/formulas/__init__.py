@@ -1,0 +1,1 @@
+"""Small tensors element by element: each element is a constant, an element of another tensor, or a scalar formula."""

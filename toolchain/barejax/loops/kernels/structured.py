@@ -1,0 +1,42 @@
+"""A sparse matrix times a dense one: a loop over the dense direction, in which the sparse one is unrolled."""
+
+import functools
+
+import numpy as np
+
+from barejax.loops import nests
+from barejax.loops.kernels.contraction import Axes, Contraction, Finish
+from barejax.loops.kernels.multipliers import accumulator_registers
+from barejax.loops.scalar import Scalar
+
+_WORKING_REGISTERS = 8
+_MOST_TERMS = 200  # in one trip
+
+
+def generate(problem: Contraction, side: int, finish: Finish) -> None:
+    """`side` is the sparse operand, whose zeros and ones are constants by now."""
+    builder, depth = problem.builder, problem.depth
+    sparse, dense = (problem.rhs, problem.lhs) if side else (problem.lhs, problem.rhs)
+    outputs = [symbol for symbol in problem.symbols[: len(problem.shape)] if symbol.high]
+    fixed, looped = (Axes(tuple(x for x in outputs if (x in sparse.symbols) == wanted)) for wanted in (True, False))
+    rows = []
+    for row in range(fixed.size):
+        points = [fixed.point(row) | depth.point(k) for k in range(depth.size)]
+        rows.append([(point, factor) for point in points if (factor := sparse.at(point)).constant != 0])
+
+    # Factors that do not fit the registers are loaded in each trip, so a trip then takes several columns.
+    held = {x for terms in rows for _, x in terms if x.constant is None or np.abs(x.constant) != 1}
+    widest = min(_MOST_TERMS // sum(map(len, rows)), 3) if builder.tuning.kernels else 1
+    fits = len(held) + _WORKING_REGISTERS <= accumulator_registers(problem) or builder.target.fpu == "none"
+    width = 1 if fits else next((n for n in range(widest, 1, -1) if looped.size % n == 0), max(min(widest, 2), 1))
+    zero = builder.constant(0, problem.dtype)
+    with builder.group():
+        for tile in nests.tiles(builder, looped.size, width):
+            sums = []
+            for row, terms in enumerate(rows):
+                for column in map(looped.point, tile):
+                    products = [problem.product(factor, dense.at(point | column)) for point, factor in terms]
+                    total = functools.reduce(Scalar.__add__, products, zero)
+                    sums.append((problem.position(fixed.point(row) | column), total))
+            for position, total in sums:  # after all the loads, so that the result can replace the operand
+                finish(position, total)
