@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
-from barejax.deploy.reporting.cycles import TAKEN_BRANCH, block_cycles
+from barejax.deploy.library.timing.cycles import MODELS, block_cycles
 
 
 @dataclass(frozen=True)
@@ -192,7 +192,7 @@ def cortex_m4_cycles(elf: Path, function: str) -> int:
                 if returns_to is None and start == entry:
                     returns_to = falls_to
                 if returns_to is not None:
-                    total += cost + TAKEN_BRANCH * (start != falls_to)
+                    total += cost + MODELS["cortex-m4"].typical.refill * (start != falls_to)
                 falls_to = end
     raise RuntimeError(f"{function} did not return")
 

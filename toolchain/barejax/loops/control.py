@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from barejax.graph.ir import Node, Region, Value, axes
-from barejax.loops import mathlib, nests
+from barejax.loops import calls, mathlib, nests
 from barejax.loops.builder import Builder
 from barejax.loops.context import Context
 from barejax.loops.scalar import Scalar
@@ -122,9 +122,11 @@ def loop(context: Context, node: Node, straight: bool) -> Sequence[Tensor]:
         result = context.region(condition, [slot.get() for slot in slots])[0].at(())
         return result & context.status.get().eq(0) if context.status else result
 
-    can_fail = any(inner.op == "call" for inner in body.walk())
+    can_fail = any(map(calls.is_external, body.walk()))  # after a failed check, a counted loop may run to its end
     if counter and counter.limit.high - counter.first.low < 1 << 31 and not can_fail:
         first, limit = counter.first, counter.limit
+        if context.status and limit.constant is None:  # the check may have been of this very count
+            limit = builder.select(context.status.get().eq(0), limit, first)
         wide = dtypes.I32 if first.dtype.itemsize < 4 else first.dtype  # a narrow counter cannot hold its own trips
         span = limit.maximum(first).astype(wide) - first.astype(wide)
         trips = builder.within(span, 0, max(limit.high - first.low, 0))
