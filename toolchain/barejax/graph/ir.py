@@ -9,6 +9,8 @@
 | pad | x, filler | low, interior | |
 | concatenate | pieces... | dimension | |
 | contract | lhs, rhs | reduced, lhs, rhs, filler | lhs * rhs, summed over extra axes; filler is lhs outside itself |
+| layer | x | layer | an int8 convolution with its requantisation: see `layer.py` |
+| rows | xs... | chain | the regions in turn, a row at a time: see `chain.py` |
 | scatter | xs..., valid, offsets..., updates... | index, dimensions | xs, with updates combined in where valid |
 | reduce | xs..., initials... | count | the region folded, in order, over the last `count` axes |
 | cumulate | xs..., initials... | dimension, reverse | the region's running fold |
@@ -35,7 +37,7 @@ from barejax.support.affine import Index, Shape, Symbol
 
 STRUCTURAL = frozenset(
     ["index", "view", "gather", "pad", "concatenate", "contract", "scatter", "reduce", "cumulate", "sort"]
-    + ["while", "case", "call", "uninitialized", "formula"]
+    + ["while", "case", "call", "uninitialized", "formula", "layer", "rows"]
 )
 
 

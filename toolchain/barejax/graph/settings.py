@@ -20,3 +20,5 @@ class Settings:
     for_speed: bool = True  # flash may be spent on it
     strict: bool = False  # nothing may change how a float is rounded
     library: Collection[str] = ()  # the operations that are calls to the math library
+    winograd: bool = False  # int8 layers may take larger weights for fewer multiplications
+    workspace_bytes: int | None = None  # chains of layers run a row at a time until about this much is enough

@@ -102,7 +102,11 @@ def _unrolling(builder: Builder, body: Region, count: Scalar) -> int:
     if any(node.regions or node.op in mathlib.FUNCTIONS for node in body.nodes):
         return 1
     nodes = [node for node in body.nodes if node.op not in ("view", "concatenate", "convert", "index")]
-    return builder.tuning.unroll if sum(map(_work, nodes)) <= 48 and not any(node.op == "contract" for node in nodes) else 1
+    return (
+        builder.tuning.unroll
+        if sum(map(_work, nodes)) <= 48 and not any(node.op == "contract" for node in nodes)
+        else 1
+    )
 
 
 def loop(context: Context, node: Node, straight: bool) -> Sequence[Tensor]:

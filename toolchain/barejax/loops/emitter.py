@@ -4,13 +4,12 @@ from collections.abc import Callable, Sequence
 
 from barejax.graph.formulas.terms import Term
 from barejax.graph.ir import Node, Region, Step, Value
-from barejax.graph.passes import run_passes
 from barejax.graph.settings import Settings
 from barejax.loops import calls, control, elements, formulas, mathlib, nests, reductions, scatter, sorting
 from barejax.loops.builder import Builder, Variable
 from barejax.loops.context import Context
 from barejax.loops.ir import Buffer
-from barejax.loops.kernels import Contraction, generate_kernel, structured
+from barejax.loops.kernels import Contraction, generate_kernel, int8, structured
 from barejax.loops.scalar import Scalar
 from barejax.loops.tensors import Computed, Constant, Position, Registers, Tensor
 from barejax.support import affine
@@ -23,6 +22,7 @@ _OWN_LOOPS: dict[str, Callable[[Context, Node, bool], Sequence[Tensor]]] = {
     "while": control.loop,
     "case": control.case,
     "call": calls.call,
+    "layer": int8.layer,
     "uninitialized": lambda context, node, _: [
         nests.allocate(Tensor(context.builder, node.result.dtype, node.result.shape))
     ],
@@ -33,7 +33,8 @@ def settings_of(builder: Builder) -> Settings:
     """For the passes over a graph that this builder will lower."""
     tuning = builder.tuning
     limits = tuning.tiny, tuning.small, tuning.straight_terms, tuning.kernels, tuning.unroll > 1
-    return Settings(builder.target, *limits, builder.strict, mathlib.FUNCTIONS)
+    budgets = tuning.winograd, tuning.workspace_bytes
+    return Settings(builder.target, *limits, builder.strict, mathlib.FUNCTIONS, *budgets)
 
 
 class Emitter:
@@ -44,9 +45,7 @@ class Emitter:
         self._terms: dict[Term, Scalar] = {}  # of the region's formulas
 
     def region(self, region: Region, arguments: Sequence[Tensor]) -> list[Tensor]:
-        if region.steps is None:
-            region = run_passes(region, settings_of(self.builder))
-        assert region.steps is not None
+        assert region.steps is not None, "the graph has not been through the passes"
         for node in region.nodes:  # a region may be emitted more than once
             for value in node.results:
                 self._kept.pop(value, None)

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from barejax.graph import folding
-from barejax.graph.formulas.evaluation import LARGEST, Evaluator, Terms, Unsuitable, each, factors, is_small, positions
+from barejax.graph.formulas.evaluation import LARGEST, Evaluator, Terms, Unsuitable, each, factors, is_small
 from barejax.graph.formulas.terms import LIBRARY_COST, Algebra
 from barejax.graph.ir import Node, Region, Value, axis_symbols
 from barejax.graph.settings import Settings
@@ -79,7 +79,11 @@ class Analysis:
         if owner is None:
             return each(lambda i: element(value, i), places)
         constant = self.algebra.constant  # the zeros of a matrix from outside a loop are zeros inside it too
-        return each(lambda i, x: element(value, i) if x.number is None else constant(x.number, x.dtype), places, owner.known[value])
+        return each(
+            lambda i, x: element(value, i) if x.number is None else constant(x.number, x.dtype),
+            places,
+            owner.known[value],
+        )
 
     def _accept(self, node: Node) -> bool:
         """Makes the node's results known, if that is worth it."""

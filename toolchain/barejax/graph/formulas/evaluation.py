@@ -114,7 +114,9 @@ class Evaluator:
 
     def _contract(self, node: Node, operands: Sequence[Terms], _: Lookup) -> Terms:
         algebra, dtype = self.algebra, node.result.dtype
-        wide = [each(lambda x: x if x.dtype == dtype else algebra.apply("convert", x, dtype=dtype), x) for x in operands]
+        wide = [
+            each(lambda x: x if x.dtype == dtype else algebra.apply("convert", x, dtype=dtype), x) for x in operands
+        ]
         sums = []
         for row, column in zip(*factors(node, wide)):
             total = algebra.constant(0, dtype)

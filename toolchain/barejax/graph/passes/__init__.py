@@ -4,13 +4,17 @@ from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
 from barejax.graph.ir import Region
+from barejax.graph.passes.dead_channels import dead_channels
+from barejax.graph.passes.fold_padding import fold_padding
 from barejax.graph.passes.fuse import fuse
+from barejax.graph.passes.int8_layers import int8_layers
+from barejax.graph.passes.layer_forms import layer_forms
 from barejax.graph.passes.narrow_products import narrow_products
 from barejax.graph.passes.rejoin import rejoin
 from barejax.graph.passes.schedule import schedule
 from barejax.graph.passes.simplify import simplify
-from barejax.graph.passes.widen_folds import widen_folds
 from barejax.graph.passes.unroll import unroll
+from barejax.graph.passes.widen_folds import widen_folds
 from barejax.graph.settings import Settings
 from barejax.graph.verifier import InvalidGraph, verify
 
@@ -22,6 +26,10 @@ PASSES: tuple[Pass, ...] = (
     simplify,
     narrow_products,
     simplify,
+    fold_padding,
+    int8_layers,
+    dead_channels,
+    layer_forms,
     unroll,
     schedule,
     fuse,
