@@ -28,8 +28,9 @@ def eigh(matrix: jax.Array, lower: bool) -> tuple[jax.Array, jax.Array, jax.Arra
     d, e = frame.variable(flip(diagonal)), frame.variable(flip(beside))
     vectors = frame.variable(flip(form_q(reflectors, taus, order, shift=1)))
     budget, start = frame.index(choose(finite, SWEEPS_PER_VALUE * order, 0)), frame.index(0)
+    most_steps = (SWEEPS_PER_VALUE + 1) * order  # each makes a sweep or finishes a value
 
-    @frame.repeat_while(lambda: (start.value < order) & (budget.value > 0))
+    @frame.repeat_while(lambda: (start.value < order) & (budget.value > 0), most=order)
     def _() -> None:
         first = start.value
         last = _block_end(frame, d, e, first, order - 1, 1)
@@ -39,7 +40,7 @@ def eigh(matrix: jax.Array, lower: bool) -> tuple[jax.Array, jax.Array, jax.Arra
         step, far = choose(upward, jnp.int32(-1), 1), choose(upward, first, last)
         near = frame.index(choose(upward, last, first))
 
-        @frame.repeat_while(lambda: ((far - near.value) * step > 0) & (budget.value > 0))
+        @frame.repeat_while(lambda: ((far - near.value) * step > 0) & (budget.value > 0), most=most_steps)
         def _() -> None:
             end = _block_end(frame, d, e, near.value, far, step)
             size = (end - near.value) * step + 1
@@ -61,7 +62,7 @@ def _block_end(frame: Frame, d: Variable, e: Variable, start: Scalar, limit: Sca
         floor = roundoff(d.dtype) ** 2 * abs(d[i]) * abs(d[i + step]) + jnp.finfo(d.dtype).tiny
         return (i != limit) & (e[link(i, step)] ** 2 > floor)
 
-    @frame.repeat_while(coupled)
+    @frame.repeat_while(coupled, most=len(d.value))
     def _() -> None:
         end.value += step
 
@@ -92,7 +93,7 @@ def _sweep(frame: Frame, d: Variable, e: Variable, vectors: Variable, near: Scal
     lead = frame.variable(d[far] - d[near] + coupling / (ratio + signed_hypot(ratio, jnp.ones_like(ratio))))
     cosine, sine, moved = (frame.variable(value, d.dtype) for value in (1, 1, 0))
 
-    @frame.loop(0, (far - near) * step)
+    @frame.loop(0, (far - near) * step, limit=len(d.value) - 1)
     def _(count: Scalar) -> None:
         behind = far - count * step
         i = behind - step

@@ -120,8 +120,14 @@ class Frame:
     def index(self, value: Scalar) -> Variable:
         return self.variable(value, np.int32)
 
-    def loop(self, start: Scalar, stop: Scalar, *, reverse: bool = False) -> Callable[[Callable[[Scalar], None]], None]:
-        """Run the body for each index from `start` up to, but not including, `stop`."""
+    def loop(
+        self, start: Scalar, stop: Scalar, *, reverse: bool = False, limit: int | None = None
+    ) -> Callable[[Callable[[Scalar], None]], None]:
+        """Run the body for each index from `start` up to, but not including, `stop`.
+
+        `limit` is never below `stop`. It is spelt out where the ranges of integers do not show it, for the time bound.
+        """
+        stop = stop if limit is None or isinstance(stop, int) else jnp.minimum(stop, limit)
 
         def run(body: Callable[[Scalar], None]) -> None:
             known = isinstance(start, int) and isinstance(stop, int)
@@ -140,12 +146,20 @@ class Frame:
 
         return run
 
-    def repeat_while(self, condition: Callable[[], jax.Array]) -> Callable[[Callable[[], None]], None]:
-        def holds(state: Any) -> jax.Array:
-            self._restore(state)
-            return condition()
+    def repeat_while(
+        self, condition: Callable[[], jax.Array], most: int | None = None
+    ) -> Callable[[Callable[[], None]], None]:
+        """The condition always fails within `most` trips. They are counted all the same, which bounds the time."""
 
-        return lambda body: self._restore(lax.while_loop(holds, lambda state: self._run(state, body), self._state()))
+        def holds(carry: tuple[jax.Array, Any]) -> jax.Array:
+            self._restore(carry[1])
+            return condition() if most is None else condition() & (carry[0] < most)
+
+        def run(body: Callable[[], None]) -> None:
+            start = np.int32(0), self._state()
+            self._restore(lax.while_loop(holds, lambda carry: (carry[0] + 1, self._run(carry[1], body)), start)[1])
+
+        return run
 
     def when(self, condition: Scalar) -> Callable[[Callable[[], None]], None]:
         def run(body: Callable[[], None]) -> None:

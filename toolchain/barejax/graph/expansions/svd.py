@@ -92,13 +92,14 @@ class _Bidiagonal:
         floor = jnp.maximum(self.tolerance * smallest, 6 * self.order**2 * jnp.finfo(d.dtype).tiny)
         budget, bottom = frame.index(choose(finite, SWEEPS_PER_VALUE * self.order, 0)), frame.index(self.order - 1)
         old_top, old_bottom, direction = frame.index(-1), frame.index(-1), frame.index(1)
+        most_steps = (SWEEPS_PER_VALUE + 1) * self.order  # each makes a sweep or finishes a value
 
-        @frame.repeat_while(lambda: (bottom.value > 0) & (budget.value > 0))
+        @frame.repeat_while(lambda: (bottom.value > 0) & (budget.value > 0), most=most_steps)
         def _() -> None:
             last = bottom.value
             top, largest = frame.index(last), frame.variable(abs(d[last]))
 
-            @frame.repeat_while(lambda: (top.value > 0) & (abs(e[top.value - 1]) > floor))
+            @frame.repeat_while(lambda: (top.value > 0) & (abs(e[top.value - 1]) > floor), most=self.order)
             def _() -> None:
                 top.value -= 1
                 largest.value = lax.max(largest.value, lax.max(abs(d[top.value]), abs(e[top.value])))
@@ -138,7 +139,7 @@ class _Bidiagonal:
         tail = link(end - step, step)
         negligible = frame.index(choose(abs(e[tail]) <= self.tolerance * abs(d[end]), tail, jnp.int32(-1)))
 
-        @frame.loop(0, (end - start) * step)
+        @frame.loop(0, (end - start) * step, limit=self.order - 1)
         def _(count: Scalar) -> None:
             i = start + count * step
             entry, before = abs(e[link(i, step)]), estimate.value
@@ -161,7 +162,7 @@ class _Bidiagonal:
         frame, d, e = self.frame, self.d, self.e
         right_cosine, left_cosine, left_sine = (frame.variable(value, d.dtype) for value in (1, 1, 0))
 
-        @frame.loop(0, (end - start) * step)
+        @frame.loop(0, (end - start) * step, limit=self.order - 1)
         def _(count: Scalar) -> None:
             i = start + count * step
             right_cosine.value, right_sine, length = givens(d[i] * right_cosine.value, e[link(i, step)])
@@ -178,7 +179,7 @@ class _Bidiagonal:
         lead = frame.variable((abs(d[start]) - shift) * (jnp.sign(d[start]) + shift / d[start]))
         bulge = frame.variable(e[link(start, step)])
 
-        @frame.loop(0, (end - start) * step)
+        @frame.loop(0, (end - start) * step, limit=self.order - 1)
         def _(count: Scalar) -> None:
             i = start + count * step
             previous, here, following = link(i - step, step), link(i, step), link(i + step, step)
