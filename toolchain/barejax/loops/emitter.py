@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from barejax.graph.formulas.terms import Term
 from barejax.graph.ir import Node, Region, Step, Value
 from barejax.graph.settings import Settings
-from barejax.loops import calls, control, elements, formulas, mathlib, nests, reductions, scatter, sorting
+from barejax.loops import calls, control, elements, formulas, line_buffers, mathlib, nests, reductions, scatter, sorting
 from barejax.loops.builder import Builder, Variable
 from barejax.loops.context import Context
 from barejax.loops.ir import Buffer
@@ -23,6 +23,7 @@ _OWN_LOOPS: dict[str, Callable[[Context, Node, bool], Sequence[Tensor]]] = {
     "case": control.case,
     "call": calls.call,
     "layer": int8.layer,
+    "rows": line_buffers.rows,
     "uninitialized": lambda context, node, _: [
         nests.allocate(Tensor(context.builder, node.result.dtype, node.result.shape))
     ],

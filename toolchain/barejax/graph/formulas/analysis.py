@@ -43,7 +43,9 @@ class Census(NamedTuple):
 
 
 class Analysis:
-    def __init__(self, region: Region, settings: Settings, budget: Budget, outer: Analysis | None, repeats: bool):
+    def __init__(
+        self, region: Region, settings: Settings, budget: Budget, outer: Analysis | None, repeats: bool
+    ) -> None:
         self.region, self.settings, self.budget, self.outer, self.repeats = region, settings, budget, outer, repeats
         self.algebra = Algebra(settings.strict, settings.library)
         self.known: dict[Value, Terms] = {}

@@ -9,6 +9,7 @@ from barejax.graph.passes.fold_padding import fold_padding
 from barejax.graph.passes.fuse import fuse
 from barejax.graph.passes.int8_layers import int8_layers
 from barejax.graph.passes.layer_forms import layer_forms
+from barejax.graph.passes.line_buffers import line_buffers
 from barejax.graph.passes.narrow_products import narrow_products
 from barejax.graph.passes.rejoin import rejoin
 from barejax.graph.passes.schedule import schedule
@@ -30,6 +31,7 @@ PASSES: tuple[Pass, ...] = (
     int8_layers,
     dead_channels,
     layer_forms,
+    line_buffers,
     unroll,
     schedule,
     fuse,

@@ -37,7 +37,11 @@ def _narrow_product(graph: GraphBuilder, node: Node) -> Value:
     padded, offset = filler is not None, 0
     if lhs.value.constant is not None and rhs.value.constant is None and not padded:
         lhs, rhs = rhs, lhs
-    if lhs.value.dtype == rhs.value.dtype == dtypes.I32:
+    dtype = node.result.dtype
+    if dtype == dtypes.I64:
+        lhs, rhs = (replace(x, value=_narrowed(graph, x.value)) for x in (lhs, rhs))
+        dtype = dtypes.I32 if _fits_a_word(lhs, rhs, shape, reduced) else dtype
+    elif lhs.value.dtype == rhs.value.dtype == dtypes.I32:
         rhs = replace(rhs, value=_narrowed(graph, rhs.value))
         source, offset = _split_offset(lhs.value) if rhs.value.constant is not None else (lhs.value, 0)
         source = _narrowed(graph, source)
@@ -49,22 +53,30 @@ def _narrow_product(graph: GraphBuilder, node: Node) -> Value:
     rhs = _through_view(rhs)
     lhs = lhs if padded else _through_view(lhs)
     attributes: dict[str, Any] = {"lhs": lhs.index, "rhs": rhs.index, "filler": filler - offset if padded else None}
-    types = [(node.result.dtype, shape)]
+    types = [(dtype, shape)]
     (total,) = graph.node("contract", (lhs.value, rhs.value), types, **node.attributes | attributes)
-    return graph.apply("add", total, _weight_sums(graph, rhs, shape, reduced, offset)) if offset else total
+    return (
+        graph.apply("add", total, _weight_sums(graph, rhs, shape, reduced, offset))
+        if offset
+        else graph.convert(total, node.result.dtype)
+    )
+
+
+def _fits_a_word(lhs: Factor, rhs: Factor, shape: Sequence[Index], reduced: Sequence[Index]) -> bool:
+    """Whether the weights prove that no 64-bit sum needs more than 32, as those of most Q15 filters do."""
+    if rhs.value.constant is None or lhs.value.dtype.itemsize > 2 or rhs.value.dtype.itemsize > 4:
+        return False
+    largest = max(map(abs, dtypes.limits(lhs.value.dtype)))
+    return int(_summed(np.abs(rhs.value.constant.astype(np.int64)), rhs.index, shape, reduced).max()) * largest < 2**31
 
 
 def _narrowed(graph: GraphBuilder, x: Value) -> Value:
-    """An int32 tensor in the narrowest type that is known to hold it."""
+    """An int32 or int64 tensor in the narrowest type that is known to hold it."""
     if x.constant is not None:
         least, greatest = int(x.constant.min()), int(x.constant.max())
-        dtype = next(
-            t
-            for t in (dtypes.I8, dtypes.I16, dtypes.I32)
-            if -(1 << t.itemsize * 8 - 1) <= least and greatest < 1 << t.itemsize * 8 - 1
-        )
-        return graph.convert(x, dtype)
-    if x.node and x.op == "convert" and x.node.operands[0].dtype in (dtypes.I8, dtypes.U8, dtypes.I16):
+        limits = {dtype: dtypes.limits(dtype) for dtype in (dtypes.I8, dtypes.I16, dtypes.I32)}
+        return graph.convert(x, next((t for t, (a, b) in limits.items() if a <= least and greatest <= b), x.dtype))
+    if x.node and x.op == "convert" and x.node.operands[0].dtype in (dtypes.I8, dtypes.U8, dtypes.I16, dtypes.I32):
         return x.node.operands[0]
     if x.node and x.op == "view":
         return graph.view(_narrowed(graph, x.node.operands[0]), x.shape, x.node["index"])
@@ -91,9 +103,15 @@ def _weight_sums(
 ) -> Value:
     """What a zero point adds to each result: (x + offset) . w = x . w + offset * sum(w)."""
     assert weights.value.constant is not None
+    sums = _summed(weights.value.constant, weights.index, shape, reduced)
+    return graph.broadcast(graph.constant((sums * offset).astype(np.int32)), shape)
+
+
+def _summed(
+    weights: np.ndarray, index: Sequence[Index], shape: Sequence[Index], reduced: Sequence[Index]
+) -> np.ndarray:
     space = [affine.high(extent) for extent in (*shape, *reduced)]
     grid = dict(zip(axis_symbols(space), np.ix_(*map(np.arange, space))))
-    terms = weights.value.constant[tuple(affine.evaluate(part, grid) for part in weights.index)]
+    terms = weights[tuple(affine.evaluate(part, grid) for part in index)]
     kept = np.broadcast_shapes(terms.shape, (1,) * len(shape) + tuple(space[len(shape) :]))
-    sums = np.broadcast_to(terms, kept).sum(axis=tuple(range(len(shape), len(space))), dtype=np.int64)
-    return graph.broadcast(graph.constant((sums * offset).astype(np.int32)), shape)
+    return np.broadcast_to(terms, kept).sum(axis=tuple(range(len(shape), len(space))), dtype=np.int64)
