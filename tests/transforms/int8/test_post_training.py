@@ -107,11 +107,11 @@ FUNCTIONS = {
     "a negative and a zero gain": (lambda x: (1 - x @ W * GAIN / 3) @ V, 2),
     "a scale for each channel": (lambda x: jnp.tanh((x @ UNEVEN)[:, 0] * 300), 1),
     "a bias far above its weights": (lambda x: (x @ UNEVEN + 50)[:, 5] + x[:, 0] @ W[:5, :5], 2),
-    "a constant that is not by channel": (lambda x: (x @ W + normal(5, 1)) @ V, 2),
-    "a gain after the clip": (lambda x: (jnp.clip(x @ W, -1, 2) * GAIN + 1) @ V, 2),
-    "a clip that excludes zero": (lambda x: jnp.maximum(x @ W, 20) @ V, 2),
+    "a constant that is not by channel": (lambda x: (x @ W + normal(5, 1)) @ V, 3),
+    "a gain after the clip": (lambda x: (jnp.clip(x @ W, -1, 2) * GAIN + 1) @ V, 3),
+    "a clip that excludes zero": (lambda x: jnp.maximum(x @ W, 20) @ V, 3),
     "a transpose before the bias": (lambda x: V @ ((x @ W).T + GAIN[:, None]), 2),
-    "a reshape across channels": (lambda x: ((x @ W).reshape(6, 5) * GAIN[:, None]).T @ V, 2),
+    "a reshape across channels": (lambda x: ((x @ W).reshape(6, 5) * GAIN[:, None]).T @ V, 3),
     "a result used twice": (lambda x: (y := x @ W) * jax.nn.sigmoid(y) + jax.nn.relu(y) @ V, 2),
     "a scaled difference": (lambda x: ((x - x @ W) * 0.25) @ V, 3),
     "a broadcast sum": (lambda x: ((y := x @ W) + y[:1]) @ V, 3),
@@ -140,7 +140,7 @@ def test_pytrees_and_other_operations_pass_through():
 
     samples = [({"x": x}, np.int32(2)) for x in normal(10, 2, 6)]
     quantized = quantize(function, samples)
-    assert [place.split()[0] for place in quantized.report.float_products] == ["while", "dense"]
+    assert [layer.name.split()[1] for layer in quantized.report.layers] == ["dense", "dense", "product"]
     expected = jax.jit(function)(*samples[0])
     for key, actual in quantized(*samples[0]).items():
         np.testing.assert_allclose(actual, expected[key], atol=0.03 * abs(expected[key]).max(), strict=True)

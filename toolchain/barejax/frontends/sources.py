@@ -12,6 +12,7 @@ from barejax.frontends.files import capture_stablehlo
 from barejax.frontends.fixed import in_fixed_point
 from barejax.frontends.jax.functions import capture_function
 from barejax.frontends.objects import capture_object
+from barejax.frontends.quantized import check_quantize, quantized
 from barejax.options import Options
 from barejax.registry import Target
 from barejax.support.names import check_program_name, default_program_name
@@ -21,6 +22,7 @@ _PICKLES = (".pkl", ".pickle", ".joblib", ".pt", ".pth", ".h5")
 
 
 def capture(source: Any, examples: Sequence[Any], options: Options, target: Target | None = None) -> Captured:
+    check_quantize(options)
     if options.methods is not None or options.parameters:
         return capture_object(source, examples, options)
     is_file = isinstance(source, str | os.PathLike)
@@ -41,4 +43,6 @@ def capture(source: Any, examples: Sequence[Any], options: Options, target: Targ
     else:
         hint = "\n  opening it could run code: load it yourself and pass the model" * (path.suffix.lower() in _PICKLES)
         raise CompileError(f"cannot compile {path.name}: {_SOURCES}{hint}")
+    if options.quantize:
+        return quantized(captured, options)
     return captured if options.fixed_point is None else in_fixed_point(captured, options, target)

@@ -1,7 +1,7 @@
 """How the integers of a quantised array stand for real numbers."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import jax
 import jax.numpy as jnp
@@ -23,11 +23,23 @@ class Affine:
     dtype: np.dtype = np.dtype(np.int8)
 
     @classmethod
-    def covering(cls, bounds: Bounds, finest: float = 0.0) -> "Affine":
-        """The int8 form that spans `bounds` and holds 0 exactly, with a scale of at least `finest`."""
+    def covering(cls, bounds: Bounds, finest: float = 0.0, bits: int = 8, symmetric: bool = False) -> "Affine":
+        """The form that spans `bounds` and holds 0 exactly, with a scale of at least `finest`.
+
+        With more than 8 bits it is a symmetric int16, and one bit is room for values beyond those that were seen.
+        """
         low, high = min(bounds[0], 0.0), max(bounds[1], 0.0)
+        if bits > 8 or symmetric:
+            step = max(-low, high) / (2 ** (bits - 2) if bits > 8 else 127)
+            return cls(float(np.float32(max(step, finest, 1e-30))), 0, np.dtype(np.int16 if bits > 8 else np.int8))
         scale = float(np.float32(max((high - low) / 255, finest, 1e-30)))
         return cls(scale, min(round(-low / scale) - 128, 127))
+
+    @property
+    def reach(self) -> int:
+        """The greatest magnitude of what `centre` gives."""
+        limits = np.iinfo(self.dtype)
+        return max(limits.max - self.zero_point, self.zero_point - limits.min)
 
     def centre(self, x: Array) -> Array:
         """`x` in int32, less the zero point."""
@@ -58,6 +70,12 @@ class Affine:
         steps = jnp.clip(steps, limits.min - self.zero_point, limits.max - self.zero_point)
         return (lax.round(steps).astype(np.int32) + self.zero_point).astype(self.dtype)
 
+    def nearest(self, real: np.ndarray) -> np.ndarray:
+        """`quantize` for a constant, with ties to even."""
+        limits = np.iinfo(self.dtype)
+        steps = np.rint(np.nan_to_num(real.astype(np.float32)).astype(np.float64) / self.scale) + self.zero_point
+        return np.asarray(steps.clip(limits.min, limits.max), self.dtype)
+
     def quantize_quickly(self, real: Array) -> jax.Array:
         """`quantize` without the division, and with ties upwards."""
         limits = np.iinfo(self.dtype)
@@ -66,6 +84,21 @@ class Affine:
 
     def dequantize(self, x: Array) -> Array:
         return self.centre(x).astype(np.float32) * np.float32(self.scale)
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Quantized:
+    integers: Array
+    affine: Affine = field(metadata={"static": True})
+
+
+def simplest(constant: np.ndarray) -> np.ndarray:
+    """The constant with a length of 1 on each axis along which it does not change, and a scalar if that is all."""
+    for axis in range(constant.ndim):
+        first = constant[(slice(None),) * axis + (slice(1),)]
+        constant = first if constant.strides[axis] == 0 or np.all(constant == first) else constant
+    return constant.reshape(()) if constant.size == 1 else constant
 
 
 def clamp(x: Array, bounds: Bounds) -> Array:

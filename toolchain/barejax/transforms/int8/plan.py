@@ -1,212 +1,182 @@
-"""Finds the layers of a traced function that can be computed in int8, with what folds into each."""
+"""Decides which layers are computed in integers, and the width and scale of each tensor between them."""
 
-import math
-from dataclasses import dataclass, field
+from __future__ import annotations
 
-import jax.numpy as jnp
-import numpy as np
-from jax import core
-from jax.extend.core import JaxprEqn
+import functools
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 
-from barejax.transforms.int8.affine import UNBOUNDED, Bounds
-from barejax.transforms.int8.trace import Node, Trace, Value
+from barejax.support.jax_internals import scan_counts
+from barejax.transforms.inliner import Node, Value
+from barejax.transforms.int8.affine import Affine
+from barejax.transforms.int8.calibration import Range, Traced, united
+from barejax.transforms.int8.layer import Layer, kept_operand
+from barejax.transforms.int8.recognition import PRODUCTS, find_layers
+from barejax.transforms.int8.tables import Table
 
-MAX_TERMS = 32768  # so that a sum of products and its bias fit in int32
-
-PRODUCTS = {"conv_general_dilated": "convolution", "dot_general": "dense"}
-_KINDS = PRODUCTS | {"add": "add", "sub": "subtract", "reduce_sum": "pool", "reduce_window_sum": "pool"}
-_RESHAPES = {"reshape", "squeeze", "broadcast_in_dim", "copy", "convert_element_type"}
-_MAXIMA = {"reduce_window_max", "reduce_max"}
-_SELECTIONS = _RESHAPES | _MAXIMA | {"transpose", "slice", "rev"}
-
-# The new gain and offset of `gain * x + offset` after an operation with a constant, by the side that x is on.
-_FOLDS = {
-    ("add", 0): lambda gain, offset, c: (gain, offset + c),
-    ("add", 1): lambda gain, offset, c: (gain, offset + c),
-    ("sub", 0): lambda gain, offset, c: (gain, offset - c),
-    ("sub", 1): lambda gain, offset, c: (-gain, c - offset),
-    ("mul", 0): lambda gain, offset, c: (gain * c, offset * c),
-    ("mul", 1): lambda gain, offset, c: (gain * c, offset * c),
-    ("div", 0): lambda gain, offset, c: (gain / c, offset / c),
-}
+# A tensor whose range is more than this many times its RMS value would keep under 22 dB in 8 bits.
+_WIDEST_IN_A_BYTE = 64
 
 
-@dataclass(eq=False)
-class Layer:
-    """moves(clip(gain * head(inputs) + offset, bounds)), with a gain and an offset for each channel."""
+@dataclass(frozen=True, order=True)
+class Width:
+    bits: int
+    symmetric: bool = False  # no zero point, as the product of two activations needs
 
-    nodes: list[Node]  # the head, and what folds into it
-    inputs: list[Value]
-    channel_shape: tuple[int, ...] = ()  # broadcasts against the head's result
-    weights: Value | None = None
-    summed_axes: tuple[int, ...] = ()  # of the weights
-    gain: np.ndarray = field(default_factory=lambda: np.ones(1))
-    offset: np.ndarray = field(default_factory=lambda: np.zeros(1))
-    bounds: Bounds = UNBOUNDED
-    moves: list[Node] = field(default_factory=list)
 
-    @property
-    def head(self) -> Node:
-        return self.nodes[0]
-
-    @property
-    def kind(self) -> str:
-        return _KINDS[self.head.name]
-
-    @property
-    def output(self) -> Value:
-        return self.nodes[-1].outputs[0]
+BYTE, SYMMETRIC_BYTE, HALFWORD = Width(8), Width(8, True), Width(16, True)
 
 
 @dataclass(frozen=True)
+class Settings:
+    halfwords: bool = False  # for every activation
+    integer_ports: bool = False
+    states: tuple[tuple[int, int], ...] = ()  # each is an input, and the result that replaces it
+
+
+def _passes(node: Node) -> Iterator[tuple[Value, Value]]:
+    """Each value that a loop or a branch hands on, with the variable or the result that it becomes."""
+    if node.name == "cond":
+        for body in node.bodies:
+            yield from zip(body.outputs, node.outputs)
+    elif node.bodies:
+        body = node.bodies[-1]
+        count = scan_counts(node.params)[1] if node.name == "scan" else len(body.inputs)
+        yield from zip(node.inputs[len(node.inputs) - len(body.inputs) :], body.inputs)
+        yield from zip(body.outputs[:count], body.inputs)
+        yield from zip(body.inputs[:count] + body.outputs[count:], node.outputs)
+
+
+def _spread(start: Iterable[Value], steps: Sequence[tuple[Iterable[Value], Value]]) -> set[Value]:
+    """The values that follow from `start`, where each step leads from any of its sources."""
+    reached, count = set(start), -1
+    while count != len(reached):
+        count = len(reached)
+        reached.update(result for sources, result in steps if not reached.isdisjoint(sources))
+    return reached
+
+
 class Plan:
-    trace: Trace
-    layers: list[Layer]
-    wanted_as_int8: set[Value]
-    float_products: list[Node]  # the products that stay in float, and the loops and branches that hold any
+    def __init__(self, traced: Traced, ranges: Mapping[Value, Range], settings: Settings) -> None:
+        self.traced, self.settings = traced, settings
+        self.ranges = {value: seen for value, seen in ranges.items() if seen.is_finite}
+        self.widths: dict[Value, Width] = {}  # of the tensors that some integer layer reads
+        self._candidates, self.tables = find_layers(traced.nodes, self.ranges)
+        self._keeps = [(x, y) for node in traced.nodes if (x := kept_operand(node)) for y in node.outputs]
+        self._passes = [(x, y) for node in traced.nodes for x, y in _passes(node) if y in self.ranges]
+        self._find_origins()
+        self.layers = self._choose()
+        self._share_ranges()
+        heads = {layer.head for layer in self.layers}
+        self.float_products = [node for node in traced.nodes if node.name in PRODUCTS and node not in heads]
+
+    def affine(self, value: Value, finest: float = 0.0, width: Width | None = None) -> Affine:
+        width, seen = width or self.widths.get(value, HALFWORD), self.ranges[value]
+        table = self._only_table(value) if width == BYTE else None
+        return Affine.covering(table.seen_bounds if table else seen.bounds, finest, width.bits, width.symmetric)
+
+    @functools.cached_property
+    def ports(self) -> tuple[list[Affine | None], list[Affine | None]]:
+        def form(value: Value, width: Width) -> Affine | None:
+            if not self.settings.integer_ports or value not in self.ranges:
+                return None
+            return self.affine(value, width=HALFWORD if self.needs_halfwords(value) else width)
+
+        body, states = self.traced.body, dict(self.settings.states)
+        inputs = [form(x, HALFWORD if i in states else self.widths.get(x, BYTE)) for i, x in enumerate(body.inputs)]
+        outputs = [form(value, BYTE) for value in body.outputs]
+        for i, j in states.items():
+            outputs[j] = inputs[i]
+        return inputs, outputs
+
+    def needs_halfwords(self, value: Value) -> bool:
+        low, high = self.ranges[value].bounds
+        return self.settings.halfwords or max(high, 0) - min(low, 0) > _WIDEST_IN_A_BYTE * self.ranges[value].rms
+
+    def is_carried_as_integers(self, holder: Value) -> bool:
+        return holder in self.widths and holder in self._integral
+
+    def _only_table(self, value: Value) -> Table | None:
+        tables = (self.tables[x] for x in self.layers if x.kind == "table" and x.inputs[0] is value)
+        return next((table for table in tables if set(value.users) <= set(table.layer.nodes)), None)
+
+    def _find_origins(self) -> None:
+        """Integers are worth it only after a product with weights, or an integer port."""
+        body, moves = self.traced.body, [([x], y) for x, y in self._keeps + self._passes]
+        # A scan over layers slices their weights from a constant.
+        stacked = _spread((x for x, _ in self._passes if x.is_constant and x.aval.ndim > 2), moves)
+        weighted = [x.output for x in self._candidates if x.weights or x.kind == "product" and stacked & {*x.inputs}]
+        everything = [(node.inputs, y) for node in self.traced.nodes if not node.bodies for y in node.outputs]
+        derived = _spread(weighted, everything + moves)
+        # Weights that are arguments would be quantised in every call.
+        self._candidates = [
+            x for x in self._candidates if x.kind != "product" or x.output in weighted or derived >= {*x.inputs}
+        ]
+        layers = [(x.inputs, x.output) for x in self._candidates if x.kind != "variance"]
+        products = [x.output for x in self._candidates if x.weights or x.kind == "product"]
+        ports = [value for value in body.inputs if value in self.ranges] * self.settings.integer_ports
+        self._integral = _spread(products + ports, layers + moves)
+        # What a gate lets through is often a state, which small errors would add up in.
+        gates = _spread((x.output for x in self._candidates if _is_gate(x)), [([x], y) for x, y in self._keeps])
+        gated = [x.output for x in self._candidates if x.kind == "multiply" and _is_gated(x, gates)]
+        sums = [(x.inputs, x.output) for x in self._candidates if x.kind in ("add", "subtract", "scale")]
+        self._gated = _spread(gated, sums) & self._integral
+
+    def _choose(self) -> list[Layer]:
+        """Backwards from the products. A result that only float operations read is not rounded on the way."""
+        chosen: set[Layer] = set()
+        body, before = self.traced.body, None
+        if self.settings.integer_ports:
+            for value in body.inputs + body.outputs:
+                self._want(value, BYTE)
+            for i, j in self.settings.states:
+                self._want(body.inputs[i], HALFWORD)
+                self._want(body.outputs[j], HALFWORD)
+        while before != (before := (len(chosen), dict(self.widths))):
+            for layer in reversed(self._candidates):
+                if self._is_worth_it(layer):
+                    chosen.add(layer)
+                    for value in layer.inputs:
+                        self._want(value, self._needed(layer, value))
+            for source, result in reversed(self._keeps + self._passes):
+                if result in self.widths:
+                    self._want(source, self.widths[result])
+        return [layer for layer in self._candidates if layer in chosen]
+
+    def _want(self, value: Value, width: Width) -> None:
+        if value in self.ranges:
+            self.widths[value] = max(self.widths.get(value, BYTE), HALFWORD if self.needs_halfwords(value) else width)
+
+    def _is_worth_it(self, layer: Layer) -> bool:
+        if layer.weights or layer.kind == "product" or layer.output in self._gated:
+            return True
+        if layer.kind in ("pool", "variance") and layer.output not in self.widths:  # a statistic, which stays in float
+            return layer.inputs[0] in self.widths and layer.inputs[0] in self._integral
+        return layer.output in self.widths and layer.output in self._integral
+
+    def _needed(self, layer: Layer, value: Value) -> Width:
+        if layer.weights or layer.kind == "product":
+            return BYTE if layer.weights else SYMMETRIC_BYTE
+        if layer.kind == "multiply" and not self._integral >= set(layer.inputs):
+            return HALFWORD  # a normalisation, which magnifies the small rows
+        is_fine = self.widths.get(layer.output, HALFWORD) == HALFWORD or layer.output in self._gated
+        return HALFWORD if is_fine or layer.kind == "table" and self.tables[layer].is_steep else BYTE
+
+    def _share_ranges(self) -> None:
+        """A state has one range wherever it goes, so that nothing is rescaled on the way round."""
+        body = self.traced.body
+        pairs = [(x, y) for x, y in self._passes if y.name == "loop variable" or y.shape == x.shape]
+        pairs += [(body.outputs[j], body.inputs[i]) for i, j in self.settings.states]
+        for _ in range(2):
+            for pair in pairs:
+                if all(value in self.ranges for value in pair):
+                    whole = united([self.ranges[value] for value in pair])
+                    self.ranges.update({value: replace(whole, rms=self.ranges[value].rms) for value in pair})
 
 
-def plan_layers(trace: Trace) -> Plan:
-    # Forwards: what could be int8. A sum is worth it only if it follows a product.
-    candidates: dict[Node, Layer] = {}
-    could_be_int8: set[Value] = set()
-    folded: set[Node] = set()
-    for node in trace.nodes:
-        if node in folded:
-            continue
-        if layer := _product(node) or _sum(node, could_be_int8):
-            _extend(layer)
-            folded.update(layer.nodes)
-            candidates[layer.nodes[-1]] = layer
-            could_be_int8.add(layer.output)
-        elif kept_operand(node) in could_be_int8:
-            could_be_int8.add(node.outputs[0])
-
-    # Backwards: what has to be. Results that only float operations read are not rounded to int8 on the way.
-    layers: list[Layer] = []
-    wanted: set[Value] = set()
-    for node in reversed(trace.nodes):
-        if (layer := candidates.get(node)) and (layer.weights or layer.output in wanted):
-            layers.append(layer)
-            wanted.update(layer.inputs)
-        elif (operand := kept_operand(node)) and node.outputs[0] in wanted:
-            wanted.add(operand)
-    heads = {layer.head for layer in layers}
-    left = [n for n in trace.nodes if n not in heads and _holds_product(n.equation) and not _is_constant(n)]
-    return Plan(trace, layers[::-1], wanted, left)
+def _is_gate(layer: Layer) -> bool:
+    return layer.kind == "table" and layer.nodes[-1].name in ("logistic", "tanh")
 
 
-def kept_operand(node: Node) -> Value | None:
-    """The operand whose scale the result can keep, because the node only selects elements or clips them."""
-    if not _is_float(node):
-        return None
-    if node.name in _SELECTIONS and node.inputs[0].aval.dtype == node.outputs[0].aval.dtype:
-        return node.inputs[0]
-    if node.name == "pad" and _scalar(node.inputs[1]) == 0:
-        return node.inputs[0]
-    return next(value for value in node.inputs if not value.is_constant) if clip_bounds(node) else None
-
-
-def clip_bounds(node: Node) -> Bounds | None:
-    """The range to which the node clips one operand, if that range holds 0."""
-    varying = [value for value in node.inputs if not value.is_constant]
-    if node.name not in ("max", "min", "clamp") or len(varying) != 1:
-        return None
-    if varying[0].aval.shape != node.outputs[0].aval.shape or (node.name == "clamp" and node.inputs[1].is_constant):
-        return None
-    limits = [_scalar(value) for value in node.inputs if value.is_constant]
-    low, high = {"max": [*limits, math.inf], "min": [-math.inf, *limits], "clamp": limits}[node.name]
-    return (low, high) if low <= 0 <= high else None
-
-
-def _scalar(value: Value) -> float:
-    """The one number that fills a constant, or else NaN."""
-    distinct = np.unique(value.numbers() if value.is_constant else [])
-    return float(distinct[0]) if len(distinct) == 1 else math.nan
-
-
-def _is_float(node: Node) -> bool:
-    return bool(node.outputs) and all(
-        jnp.issubdtype(value.aval.dtype, jnp.floating) and value.aval.size for value in node.inputs + node.outputs
-    )
-
-
-def _is_constant(node: Node) -> bool:
-    return all(value.is_constant for value in node.inputs)
-
-
-def _holds_product(equation: JaxprEqn) -> bool:
-    inner = (e for jaxpr in core.jaxprs_in_params(equation.params) for e in jaxpr.eqns)
-    return equation.primitive.name in PRODUCTS or any(map(_holds_product, inner))
-
-
-def _product(node: Node) -> Layer | None:
-    if node.name not in PRODUCTS or not _is_float(node) or node.inputs[0].is_constant == node.inputs[1].is_constant:
-        return None
-    side = int(node.inputs[1].is_constant)
-    weights, rank = node.inputs[side], node.outputs[0].aval.ndim
-    shape, numbers = weights.aval.shape, node.params["dimension_numbers"]
-    if node.name == "dot_general":
-        if numbers[1][0]:  # batch dimensions
-            return None
-        summed = tuple(numbers[0][side])
-        free = tuple(length for axis, length in enumerate(shape) if axis not in summed)
-        channel_shape = free if side else free + (1,) * (rank - len(free))
-    else:
-        if not side or node.params["batch_group_count"] != 1:
-            return None
-        summed = tuple(numbers.rhs_spec[1:])
-        channel_shape = (shape[numbers.rhs_spec[0]],) + (1,) * (rank - 1 - numbers.out_spec[1])
-    if math.prod(shape[axis] for axis in summed) > MAX_TERMS or not np.isfinite(weights.numbers()).all():
-        return None
-    channels = math.prod(channel_shape)
-    return Layer([node], [node.inputs[1 - side]], channel_shape, weights, summed, np.ones(channels), np.zeros(channels))
-
-
-def _sum(node: Node, could_be_int8: set[Value]) -> Layer | None:
-    if node.name not in _KINDS or node.name in PRODUCTS or not could_be_int8.intersection(node.inputs):
-        return None
-    if any(value.is_constant or value.aval.size >= 2**23 for value in node.inputs):
-        return None
-    return Layer([node], list(node.inputs))
-
-
-def _extend(layer: Layer) -> None:
-    """Folds in the chain after the head: bias and batch normalisation, then clips, with reshapes anywhere."""
-    channels: np.ndarray | None  # the channel of each element, for as long as the chain is linear
-    channels = np.broadcast_to(np.arange(len(layer.gain)).reshape(layer.channel_shape), layer.output.aval.shape)
-    while len(layer.output.users) == 1 and (node := layer.output.users[0]) and _is_float(node):
-        result = node.outputs[0].aval
-        is_kept = kept_operand(node) is layer.output
-        if bounds := clip_bounds(node):
-            layer.bounds, channels = (max(bounds[0], layer.bounds[0]), min(bounds[1], layer.bounds[1])), None
-        elif is_kept and node.name in _MAXIMA:
-            channels = None
-        elif is_kept and node.name == "transpose":
-            channels = None if channels is None else channels.transpose(node.params["permutation"])
-        elif is_kept and node.name in _RESHAPES and result.size == layer.output.aval.size:
-            is_plain = node.name != "reshape" or node.params["dimensions"] is None
-            channels = channels.reshape(result.shape) if channels is not None and is_plain else None
-        elif channels is None or not _fold(layer, node, channels):
-            return
-        if is_kept and not bounds:
-            layer.moves.append(node)
-        layer.nodes.append(node)
-
-
-def _fold(layer: Layer, node: Node, channels: np.ndarray) -> bool:
-    side = node.inputs.index(layer.output)
-    fold = _FOLDS.get((node.name, side))
-    if not fold or not node.inputs[1 - side].is_constant or node.outputs[0].aval.shape != channels.shape:
-        return False
-    constant = np.broadcast_to(node.inputs[1 - side].numbers(), channels.shape)
-    by_channel = np.zeros(len(layer.gain))
-    by_channel[channels] = constant
-    with np.errstate(all="ignore"):
-        gain, offset = fold(layer.gain, layer.offset, by_channel)
-    if not np.array_equal(by_channel[channels], constant) or not np.isfinite([gain, offset]).all():
-        return False
-    if not layer.weights and (gain[0] <= 0 or offset[0]):
-        return False
-    layer.gain, layer.offset = gain, offset
-    return True
+def _is_gated(layer: Layer, gates: set[Value]) -> bool:
+    return not gates.isdisjoint(layer.inputs) and layer.inputs[0].shape == layer.inputs[1].shape

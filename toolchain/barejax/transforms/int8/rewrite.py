@@ -1,115 +1,204 @@
-"""Computes a planned function with its layers in int8."""
+"""Computes a planned function with its layers in integers."""
 
+import contextlib
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
 
-from barejax.transforms.int8.affine import Affine, Bounds, clamp
+from barejax.transforms.inliner import Node, Value
+from barejax.transforms.int8 import arithmetic
+from barejax.transforms.int8.affine import Affine, Quantized, clamp
 from barejax.transforms.int8.fixed_point import Array, rescale
-from barejax.transforms.int8.layers import WeightedSum
-from barejax.transforms.int8.plan import Layer, Plan, clip_bounds, kept_operand
-from barejax.transforms.int8.trace import Node, Value
+from barejax.transforms.int8.layer import Layer, clip_bounds, kept_operand
+from barejax.transforms.int8.plan import BYTE, SYMMETRIC_BYTE, Plan, Width
+from barejax.transforms.walker import Walker
+
+_INTEGER_PRODUCT = {"precision": None, "preferred_element_type": np.dtype(np.int32)}
 
 
 @dataclass(frozen=True)
-class Quantized:
-    integers: Array
-    affine: Affine
+class _Sums:
+    total: Array  # int32
+    step: np.ndarray  # the real size of one unit
 
 
-class Rewrite:
-    """`ranges` has, for each layer, the calibrated range of each input and then of the output."""
+class Rewrite(Walker):
+    """A value is a Quantized, or else the array that it was."""
 
-    def __init__(self, plan: Plan, ranges: Sequence[Sequence[Bounds]], leaves: Sequence[Array]) -> None:
-        self._reals: dict[Value, Array] = dict(zip(plan.trace.inputs, leaves))
-        self._integers: dict[Value, Quantized] = {}
-        ends = {layer.nodes[-1]: (layer, bounds) for layer, bounds in zip(plan.layers, ranges)}
-        folded = {node for layer in plan.layers for node in layer.nodes}
-        for node in plan.trace.nodes:
-            if node in ends:
-                layer, bounds = ends[node]
-                with layer.head.source():
-                    self._layer(layer, bounds, layer.output in plan.wanted_as_int8)
-            elif node not in folded:
-                with node.source():
-                    self._node(node, plan.wanted_as_int8)
+    def __init__(self, plan: Plan, state: Any = None) -> None:
+        super().__init__(state)
+        self._plan = plan
+        self._ends = {layer.nodes[-1]: layer for layer in plan.layers}
+        self._folded = {node for layer in plan.layers for node in layer.nodes[:-1]}
 
-    def real(self, value: Value) -> Array:
-        if value not in self._reals and value in self._integers:
-            stored = self._integers[value]
-            self._reals[value] = stored.affine.dequantize(stored.integers).astype(value.aval.dtype)
-        return self._reals.get(value, value.data)
+    def results(self, arguments: Sequence[Any], as_integers: bool = False) -> list[Array]:
+        """`arguments` are arrays or Quantized. With `as_integers`, a result that has an integer port is that integer."""
+        body, (inputs, outputs) = self._plan.traced.body, self._plan.ports
+        given = [
+            Quantized(affine.quantize(x), affine) if affine and not isinstance(x, Quantized) else x
+            for x, affine in zip(arguments, inputs, strict=True)
+        ]
+        self.run(body, given, holders=[])
+        results = []
+        for value, affine in zip(body.outputs, outputs):
+            with value.producer.source() if value.producer else contextlib.nullcontext():
+                if affine:
+                    integers = self.quantized(value, affine).integers
+                    results.append(integers if as_integers else affine.dequantize(integers).astype(value.dtype))
+                else:
+                    results.append(self.read(value))
+        return results
 
-    def _quantized(self, value: Value, bounds: Bounds) -> Quantized:
-        if value not in self._integers:
-            affine = Affine.covering(bounds)
-            self._integers[value] = Quantized(affine.quantize_quickly(jnp.asarray(self.real(value))), affine)
-        return self._integers[value]
+    def read(self, value: Value) -> Array:
+        stored = super().read(value)
+        return (
+            stored.affine.dequantize(stored.integers).astype(value.dtype) if isinstance(stored, Quantized) else stored
+        )
 
-    def _node(self, node: Node, wanted_as_int8: set[Value]) -> None:
+    def quantized(self, value: Value, target: Affine) -> Quantized:
+        stored = super().read(value)
+        if isinstance(stored, Quantized):
+            return arithmetic.converted(stored, target)
+        if isinstance(stored, np.ndarray):
+            return Quantized(jnp.asarray(target.nearest(stored)), target)
+        return Quantized(target.quantize_quickly(jnp.asarray(stored)), target)
+
+    def pack(self, holder: Value, source: Value) -> Any:
+        if self._plan.is_carried_as_integers(holder):
+            return self.quantized(source, self._plan.affine(holder))
+        return self.read(source)
+
+    def rows(self, holder: Value, source: Value) -> Any:
+        stored = super().read(source)
+        if isinstance(stored, Quantized) or not source.is_constant or holder not in self._plan.widths:
+            return stored
+        return self.quantized(source, self._plan.affine(holder))
+
+    def apply(self, node: Node) -> Sequence[Any]:
+        if node in self._folded:
+            return [None]
+        if layer := self._ends.get(node):
+            with layer.head.source():
+                return [self._layer(layer)]
         operand = kept_operand(node)
-        if operand in self._integers and (operand not in self._reals or node.outputs[0] in wanted_as_int8):
-            stored = self._integers[operand]
-            self._integers[node.outputs[0]] = Quantized(_select(node, stored), stored.affine)
-        else:
-            self._reals.update(zip(node.outputs, node.apply(*map(self.real, node.inputs))))
+        if operand and isinstance(stored := self.values.get(operand), Quantized):
+            return self._select(node, stored)
+        return super().apply(node)
 
-    def _layer(self, layer: Layer, ranges: Sequence[Bounds], as_int8: bool) -> None:
-        inputs = [self._quantized(value, bounds) for value, bounds in zip(layer.inputs, ranges)]
-        if len(inputs) == 2:
-            result = _add(layer, inputs[0], inputs[1], ranges[-1])
-        else:
-            total, step = _product(layer, inputs[0]) if layer.weights else _pool(layer, inputs[0])
-            if not as_int8:
-                real = (total.astype(np.float32) * step.astype(np.float32)).astype(layer.output.aval.dtype)
-                real = clamp(real, layer.bounds)
-                for node in layer.moves:
-                    (real,) = node.apply(real)
-                self._reals[layer.output] = real
-                return
+    def _select(self, node: Node, x: Quantized) -> list[Quantized]:
+        if bounds := clip_bounds(node):
+            return [Quantized(x.affine.saturate(x.integers, bounds), x.affine)]
+        if node.name == "convert_element_type":
+            return [x]
+        others = [x.affine.dtype.type(x.affine.zero_point)] if node.name == "pad" else map(self.read, node.inputs[1:])
+        return [Quantized(integers, x.affine) for integers in node.apply(x.integers, *others)]
+
+    def _operand(self, value: Value) -> Quantized:
+        stored = self.values.get(value)
+        return stored if isinstance(stored, Quantized) else self.quantized(value, self._plan.affine(value))
+
+    def _factor(self, value: Value, byte: Width) -> Quantized:
+        """An operand of a product, which is a byte unless that would lose too much."""
+        if self._plan.needs_halfwords(value):
+            return self._operand(value)
+        stored = self.values.get(value)
+        if (
+            isinstance(stored, Quantized)
+            and stored.affine.dtype == np.int8
+            and not (byte.symmetric and stored.affine.zero_point)
+        ):
+            return stored
+        return self.quantized(value, self._plan.affine(value, width=byte))
+
+    def _layer(self, layer: Layer) -> Any:
+        result: Any = self._sums(layer) if layer.weights or layer.kind in ("product", "pool", "variance") else None
+        if result is None:
+            result = self._elementwise(layer)
+        elif layer.output in self._plan.widths and layer.kind != "variance":
             # A scale finer than the sum's would gain nothing, and its shift to the left could overflow.
-            target = Affine.covering(ranges[-1], finest=1.001 * step.max())
-            result = Quantized(target.store(rescale(total, step / target.scale), layer.bounds), target)
+            target = self._plan.affine(layer.output, 1.001 * result.step.max())
+            result = Quantized(target.store(rescale(result.total, result.step / target.scale), layer.bounds), target)
+        else:
+            real = result.total.astype(np.float32) * result.step.astype(np.float32)
+            result = clamp(real.astype(layer.output.dtype), layer.bounds)
         for node in layer.moves:
-            result = Quantized(_select(node, result), result.affine)
-        self._integers[layer.output] = result
+            (result,) = self._select(node, result) if isinstance(result, Quantized) else node.apply(result)
+        return result
+
+    def _sums(self, layer: Layer) -> _Sums:
+        if layer.weights:
+            return _weighted(layer, self._factor(layer.inputs[0], BYTE))
+        if layer.kind == "product":
+            return _product(layer, *(self._factor(value, SYMMETRIC_BYTE) for value in layer.inputs))
+        x = self._operand(layer.inputs[0])
+        centred = x.affine.centre(x.integers)
+        if layer.kind == "variance":
+            terms = layer.inputs[0].aval.size // layer.output.aval.size
+            shift = _excess_bits(terms * x.affine.reach**2)
+            return _Sums(layer.head.apply((centred * centred) >> shift)[0], np.array(x.affine.scale**2 * 2**shift))
+        # The sum of a whole axis has its zero point taken off once.
+        if layer.head.name == "reduce_sum":
+            terms = layer.inputs[0].aval.size // layer.head.outputs[0].aval.size
+            total = layer.head.apply(x.integers.astype(np.int32))[0] - np.int32(terms * x.affine.zero_point)
+            return _Sums(total, x.affine.scale * layer.gain)
+        return _Sums(layer.head.apply(centred)[0], x.affine.scale * layer.gain)
+
+    def _elementwise(self, layer: Layer) -> Quantized:
+        plan, gain, offset = self._plan, layer.gain, layer.offset
+        if layer.kind == "concatenate":
+            target = plan.affine(layer.output)
+            return Quantized(layer.head.apply(*(self.quantized(x, target).integers for x in layer.inputs))[0], target)
+        inputs = list(map(self._operand, layer.inputs))
+        if layer.kind == "table":
+            return plan.tables[layer](inputs[0], plan.affine(layer.output))
+        if layer.kind == "multiply":
+            target = plan.affine(layer.output, arithmetic.finest_product(*inputs, gain, offset))
+            total = arithmetic.product(*inputs, gain, offset, target)
+        else:
+            terms = list(zip(inputs, (gain, -gain if layer.kind == "subtract" else gain)))
+            target = plan.affine(layer.output, arithmetic.finest_sum(terms, offset))
+            total = arithmetic.weighted_sum(terms, offset, target)
+        return Quantized(target.saturate(jnp.broadcast_to(total, layer.head.outputs[0].shape), layer.bounds), target)
 
 
-def _select(node: Node, x: Quantized) -> Array:
-    if bounds := clip_bounds(node):
-        return x.affine.saturate(x.integers, bounds)
-    if node.name == "convert_element_type":
-        return x.integers
-    padding = [np.int8(x.affine.zero_point)] if node.name == "pad" else []
-    return node.apply(x.integers, *padding)[0]
+def _excess_bits(largest_sum: float) -> int:
+    """How far terms must be shifted for their sum to leave half of int32 free."""
+    return max(math.ceil(math.log2(max(largest_sum, 1))) - 30, 0)
 
 
-def _product(layer: Layer, x: Quantized) -> tuple[Array, np.ndarray]:
-    """The sums with their bias, and the real size of one step of them."""
+def _coarsened(x: Quantized, bits: int) -> Quantized:
+    if not bits or x.affine.dtype == np.int8:
+        return x
+    integers = ((x.integers.astype(np.int32) + (1 << bits - 1)) >> bits).astype(np.int16)
+    return Quantized(integers, replace(x.affine, scale=x.affine.scale * 2**bits))
+
+
+def _weighted(layer: Layer, x: Quantized) -> _Sums:
     assert layer.weights
     weights = layer.weights.numbers()
     largest = np.abs(weights).max(layer.summed_axes, keepdims=True)
-    gain, offset = layer.gain.reshape(largest.shape), layer.offset.reshape(largest.shape)
+    most = 127 * (np.abs(weights).sum(layer.summed_axes, keepdims=True) / np.maximum(largest, 1e-300)).max()
+    x = _coarsened(x, _excess_bits(most * x.affine.reach))
+    gain, offset = (np.broadcast_to(c, layer.channel_shape).reshape(largest.shape) for c in (layer.gain, layer.offset))
     # A channel with tiny weights gets a scale at which its bias still fits.
     scales = np.maximum(largest * np.abs(gain) / 127, np.abs(offset) / (x.affine.scale * 2**29))
     scales = np.maximum(scales, 1e-30)
     integers = jnp.asarray(np.round(weights * gain / scales).astype(np.int8)).astype(np.int32)
     operands = [integers if value is layer.weights else x.affine.centre(x.integers) for value in layer.head.inputs]
-    (total,) = layer.head.apply(*operands, precision=None, preferred_element_type=np.dtype(np.int32))
+    (total,) = layer.head.apply(*operands, **_INTEGER_PRODUCT)
     step = x.affine.scale * scales.reshape(layer.channel_shape)
     bias = np.round(offset.reshape(step.shape) / step).astype(np.int32)
-    return total + bias if bias.any() else total, step
+    return _Sums(total + bias if bias.any() else total, step)
 
 
-def _pool(layer: Layer, x: Quantized) -> tuple[Array, np.ndarray]:
-    return layer.head.apply(x.affine.centre(x.integers))[0], x.affine.scale * layer.gain.reshape(())
-
-
-def _add(layer: Layer, a: Quantized, b: Quantized, bounds: Bounds) -> Quantized:
-    first, second = (Affine(x.affine.scale * layer.gain[0], x.affine.zero_point) for x in (a, b))
-    target = Affine.covering(bounds, finest=(first.scale + second.scale) / 256)
-    total = WeightedSum.nearest(first, second, target, sign=-1 if layer.kind == "subtract" else 1)
-    assert total  # the target is coarse enough
-    return Quantized(target.saturate(total(a.integers, b.integers), layer.bounds), target)
+def _product(layer: Layer, a: Quantized, b: Quantized) -> _Sums:
+    terms = math.prod(layer.inputs[0].shape[axis] for axis in layer.head.params["dimension_numbers"][0][0])
+    excess = _excess_bits(terms * a.affine.reach * b.affine.reach)
+    first = excess if b.affine.dtype == np.int8 else 0 if a.affine.dtype == np.int8 else excess // 2
+    a, b = _coarsened(a, first), _coarsened(b, excess - first)
+    (total,) = layer.head.apply(*(x.affine.centre(x.integers) for x in (a, b)), **_INTEGER_PRODUCT)
+    return _Sums(total, a.affine.scale * b.affine.scale * layer.gain)
