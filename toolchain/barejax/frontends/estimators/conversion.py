@@ -31,8 +31,7 @@ def to_onnx(estimator: Any, method: str, rows: np.ndarray) -> onnx.ModelProto:
     try:
         with warnings.catch_warnings(action="ignore"), contextlib.redirect_stdout(io.StringIO()):
             model = _converted(last if scalers else estimator, last, method, rows.shape[1])
-            if scalers or last is estimator:
-                thresholds.make_exact(model, last, scalers, rows)
+            thresholds.make_exact(model, last, scalers, rows if scalers or last is estimator else np.float32(rows))
     except BarejaxError:
         raise
     except Exception as error:  # the converters raise anything

@@ -85,25 +85,49 @@ def _last_true(holds: Callable[[np.ndarray], np.ndarray], count: int, dtype: np.
 
 
 def make_exact(model: onnx.ModelProto, estimator: Any, scalers: Sequence[Any], rows: np.ndarray) -> None:
-    doubles = _double_thresholds(estimator)
-    if not scalers and not doubles:
+    """`rows` are of the type that the scalers get, or the trees if there are none."""
+    nodes = [node for node in model.graph.node if node.op_type.startswith("TreeEnsemble")]
+    if not nodes or not _is_trees(estimator):
         return
+    _direct_missing_values(nodes[-1], estimator)
+    if (doubles := _double_thresholds(estimator)) or scalers:
+        _move_thresholds(nodes[-1], doubles, scalers, rows)
+
+
+def _attributes(node: onnx.NodeProto) -> dict[str, Any]:
+    return {attribute.name: attribute_value(attribute) for attribute in node.attribute}
+
+
+def _replace(node: onnx.NodeProto, prefix: str, name: str, value: Any) -> None:
+    kept = [attribute for attribute in node.attribute if not attribute.name.startswith(prefix)]
+    del node.attribute[:]
+    node.attribute.extend([*kept, onnx.helper.make_attribute(name, value)])
+
+
+def _direct_missing_values(node: onnx.NodeProto, estimator: Any) -> None:
+    """skl2onnx leaves out the side to which scikit-learn's trees send NaN."""
+    trees = getattr(estimator, "estimators_", [estimator])
+    if isinstance(trees, list) and isinstance(trees[0], tree.BaseDecisionTree):
+        given, sides = _attributes(node), [each.tree_.missing_go_to_left.tolist() for each in trees]
+        is_true = [sides[number][i] for number, i in zip(given["nodes_treeids"], given["nodes_nodeids"])]
+        _replace(node, "nodes_missing", "nodes_missing_value_tracks_true", is_true)
+
+
+def _move_thresholds(
+    node: onnx.NodeProto, doubles: Sequence[tuple[int, float]], scalers: Sequence[Any], rows: np.ndarray
+) -> None:
     exact = {(int(feature), float(np.float32(value))): float(value) for feature, value in doubles}
-    for node in (node for node in model.graph.node if node.op_type.startswith("TreeEnsemble")):
-        given = {attribute.name: attribute_value(attribute) for attribute in node.attribute}
-        modes, features = np.array(given["nodes_modes"]), np.array(given["nodes_featureids"])
-        values = given.get("nodes_values_as_tensor", given.get("nodes_values"))
-        values = np.array([exact.get(key, key[1]) for key in zip(features.tolist(), values)])
-        is_ordered = np.isin(modes, ("BRANCH_LEQ", "BRANCH_LT"))
-        if scalers and not np.all(is_ordered | (modes == "LEAF")):
-            raise ValueError("its trees test categories after a scaler")
-        tests = np.stack([features, values, modes == "BRANCH_LT"], 1)[is_ordered]
-        tests, places = np.unique(tests, axis=0, return_inverse=True)
-        values[is_ordered] = _moved(tests, scalers, rows, np.float64 if doubles else np.float32)[places.ravel()]
-        kept = [attribute for attribute in node.attribute if not attribute.name.startswith("nodes_values")]
-        tensor = onnx.helper.make_attribute("nodes_values_as_tensor", onnx.numpy_helper.from_array(values))
-        del node.attribute[:]
-        node.attribute.extend([*kept, tensor])
+    given = _attributes(node)
+    modes, features = np.array(given["nodes_modes"]), np.array(given["nodes_featureids"])
+    values = given.get("nodes_values_as_tensor", given.get("nodes_values"))
+    values = np.array([exact.get(key, key[1]) for key in zip(features.tolist(), values)])
+    is_ordered = np.isin(modes, ("BRANCH_LEQ", "BRANCH_LT"))
+    if scalers and not np.all(is_ordered | (modes == "LEAF")):
+        raise ValueError("its trees test categories after a scaler")
+    tests = np.stack([features, values, modes == "BRANCH_LT"], 1)[is_ordered]
+    tests, places = np.unique(tests, axis=0, return_inverse=True)
+    values[is_ordered] = _moved(tests, scalers, rows, np.float64 if doubles else np.float32)[places.ravel()]
+    _replace(node, "nodes_values", "nodes_values_as_tensor", onnx.numpy_helper.from_array(values))
 
 
 def _moved(tests: np.ndarray, scalers: Sequence[Any], rows: np.ndarray, compared_as: type) -> np.ndarray:
@@ -112,7 +136,7 @@ def _moved(tests: np.ndarray, scalers: Sequence[Any], rows: np.ndarray, compared
     lines = np.arange(len(tests)) - np.searchsorted(features, features)  # so that one batch holds all the tests
 
     def holds(x: np.ndarray) -> np.ndarray:
-        batch = np.zeros((lines.max(initial=0) + 1, rows.shape[1]), rows.dtype)
+        batch = np.zeros((lines.max(initial=0) + 1, max(rows.shape[1], features.max(initial=0) + 1)), rows.dtype)
         batch[lines, features] = x
         for scaler in scalers:
             batch = np.asarray(scaler.transform(batch))

@@ -9,8 +9,8 @@ import numpy as np
 
 from barejax.frontends.onnx import folding
 from barejax.frontends.onnx.operation import Op, Rule
-from barejax.frontends.onnx.values import Scaled, Tabulated, Value, simplest
-from barejax.transforms.int8.affine import UNBOUNDED
+from barejax.frontends.onnx.values import Scaled, Tabulated, Value
+from barejax.transforms.int8.affine import UNBOUNDED, simplest
 from barejax.transforms.int8.fixed_point import Array
 from barejax.transforms.int8.layers import ALL_INT8
 

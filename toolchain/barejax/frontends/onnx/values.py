@@ -9,7 +9,7 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
-from barejax.transforms.int8.affine import UNBOUNDED, Affine, Bounds
+from barejax.transforms.int8.affine import UNBOUNDED, Affine, Bounds, simplest
 from barejax.transforms.int8.fixed_point import Array, rescale
 from barejax.transforms.int8.layers import ALL_INT8, look_up
 
@@ -17,14 +17,6 @@ from barejax.transforms.int8.layers import ALL_INT8, look_up
 def module_for(*arrays: Array) -> Any:
     """NumPy if all are constants, so that what follows from constants is one too."""
     return np if all(isinstance(x, np.ndarray | np.generic) for x in arrays) else jnp
-
-
-def simplest(constant: np.ndarray) -> np.ndarray:
-    """The constant with a length of 1 on each axis along which it does not change, and a scalar if that is all."""
-    for axis in range(constant.ndim):
-        first = constant[(slice(None),) * axis + (slice(1),)]
-        constant = first if constant.strides[axis] == 0 or np.all(constant == first) else constant
-    return constant.reshape(()) if constant.size == 1 else constant
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,8 @@ from barejax.frontends.models import Unsupported, require
 from barejax.frontends.onnx import integers
 from barejax.frontends.onnx.operation import Layout, Op, rule
 from barejax.frontends.onnx.reader import check_shape, dtype_of
-from barejax.frontends.onnx.values import Scaled, Value, simplest
+from barejax.frontends.onnx.values import Scaled, Value
+from barejax.transforms.int8.affine import simplest
 from barejax.transforms.int8.fixed_point import Array
 
 

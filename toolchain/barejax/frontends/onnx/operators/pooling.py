@@ -11,9 +11,10 @@ from barejax.frontends.models import require
 from barejax.frontends.onnx import integers
 from barejax.frontends.onnx.operation import Layout, Op, rule
 from barejax.frontends.onnx.operators.linear import Padding, padding, spans, spatial
-from barejax.frontends.onnx.operators.reductions import as_index, limits
+from barejax.frontends.onnx.operators.reductions import as_index, limits, widened
 from barejax.frontends.onnx.reader import check_shape
-from barejax.frontends.onnx.values import Scaled, Value, simplest
+from barejax.frontends.onnx.values import Scaled, Value
+from barejax.transforms.int8.affine import simplest
 from barejax.transforms.int8.fixed_point import Array
 
 
@@ -87,18 +88,22 @@ def _max_pool(op: Op) -> list[Array]:
 @rule("AveragePool GlobalAveragePool", Layout.IMAGE)
 def _average_pool(op: Op) -> Value:
     x, window = op[0], _Window.of(op)
-    counts = np.maximum(window.counts(bool(op.attribute("count_include_pad", 0))), 1)
+    with_padding = bool(op.attribute("count_include_pad", 0))
+    is_disputed = with_padding and max(window.dilations) > 1 and np.any(np.greater(window.padding, window.given))
+    require(not is_disputed, "runtimes disagree on how to count a dilated window that ceil_mode takes past the padding")
+    counts = np.maximum(window.counts(with_padding), 1)
     if (form := integers.as_bytes(op.value(0))) and math.prod(window.sizes) < 2**22:
         total = window.reduce(form.centred(), np.int32(0), lax.add)
         return integers.from_scaled(op, Scaled(total, np.asarray(form.scale / counts)), x.dtype)
-    wide = x.astype(np.float32) if x.dtype.itemsize < 4 else x
+    wide = widened(x)
     return op.result((window.reduce(wide, wide.dtype.type(0), lax.add) / counts.astype(wide.dtype)).astype(x.dtype))
 
 
 @rule("LpPool GlobalLpPool", Layout.IMAGE)
 def _norm_pool(op: Op) -> Array:
     power = op.attribute("p", 2)
-    return _Window.of(op).reduce(abs(op[0]) ** power, op[0].dtype.type(0), lax.add) ** (1 / power)
+    x = widened(op[0])
+    return (_Window.of(op).reduce(abs(x) ** power, x.dtype.type(0), lax.add) ** (1 / power)).astype(op[0].dtype)
 
 
 @rule("MaxUnpool")

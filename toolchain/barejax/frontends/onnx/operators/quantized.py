@@ -12,9 +12,9 @@ from barejax.frontends.models import require
 from barejax.frontends.onnx import integers
 from barejax.frontends.onnx.operation import Layout, Op, rule
 from barejax.frontends.onnx.reader import dtype_of
-from barejax.frontends.onnx.values import Scaled, Value, module_for, simplest
+from barejax.frontends.onnx.values import Scaled, Value, module_for
 from barejax.support.dtypes import I8, I16, I32, U8, U16
-from barejax.transforms.int8.affine import Affine
+from barejax.transforms.int8.affine import Affine, simplest
 from barejax.transforms.int8.fixed_point import Array
 
 _NIBBLES = (np.dtype(ml_dtypes.int4), np.dtype(ml_dtypes.uint4))

@@ -52,9 +52,7 @@ class _Cell:
         return self.activations[number](x if limit is None else jnp.clip(x, -limit, limit))
 
     def _sums(self, x: Array, h: Array) -> Array:
-        """One product over both, which keeps its sums in registers."""
-        weights = (np if isinstance(self.inputs, np.ndarray) else jnp).concatenate([self.inputs, self.recurrent])
-        return jnp.concatenate([x, h], 1) @ weights + (self.input_bias + self.recurrent_bias)
+        return (x @ self.inputs + (self.input_bias + self.recurrent_bias)) + h @ self.recurrent
 
     def rnn(self, state: State, x: Array) -> State:
         return (self._gate(0, self._sums(x, state[0])),)

@@ -22,6 +22,11 @@ def limits(dtype: np.dtype) -> tuple[Any, Any]:
     return dtype.type(low), dtype.type(high)
 
 
+def widened(x: Array) -> Array:
+    """Sums of 16-bit floats are formed in float32."""
+    return x.astype(np.float32) if x.dtype in dtypes.HALVES else x
+
+
 def _mean(xp: Any, x: Array, axes: tuple[int, ...]) -> Array:
     if x.dtype.kind not in "iu":
         return jnp.mean(x, axes)
@@ -52,7 +57,7 @@ def _reduce(op: Op) -> Value:
     if op.name in ("ReduceSum", "ReduceMean") and (form := integers.as_bytes(op.value(0))) and 0 < count < 2**22:
         total = form.centred().sum(axes, np.int32).reshape(shape)
         return integers.from_scaled(op, Scaled(total, form.scale / (count if "Mean" in op.name else 1)), x.dtype)
-    return op.result(_REDUCTIONS[op.name](op.xp, x, axes).astype(x.dtype).reshape(shape))
+    return op.result(_REDUCTIONS[op.name](op.xp, widened(x), axes).astype(x.dtype).reshape(shape))
 
 
 def as_index(x: Array) -> Array:
