@@ -8,6 +8,7 @@ import pytest
 
 from barejax import CompileError
 from barejax.frontends.tflite import load_tflite, reader
+from barejax.support.jax_internals import enable_x64
 from tests.frontends.tflite import families
 from tests.frontends.tflite.builder import Builder, assert_matches_reference, schema
 
@@ -39,7 +40,7 @@ def test_state_comes_first_and_starts_at_the_zero_point(tmp_path):
 def test_nothing_is_64_bit_even_where_jax_allows_it(family, tmp_path):
     b = Builder("int16")
     family(b)
-    with jax.experimental.enable_x64():
+    with enable_x64():
         model = load_tflite(b.save(tmp_path))
         text = model.function.lower(*(jax.ShapeDtypeStruct(leaf.shape, leaf.dtype) for leaf in model.inputs)).as_text()
     assert not re.search(r"x[if]64>|<f64>", text)
@@ -81,11 +82,6 @@ def unknown_operators(b):
     b.output("TOPK_V2", [x], b.tensor((2,)))
 
 
-def hybrid(b):
-    weights = b.constant(np.ones((3, 4)), "int8", scale=1.0, zero_point=0)
-    b.output("FULLY_CONNECTED", [b.input(1, 4), weights, None], b.tensor((1, 3)))
-
-
 def recursion(b):
     inner = b.subgraph()
     for graph in (b, inner):
@@ -95,7 +91,6 @@ def recursion(b):
 
 REFUSALS = [
     (unknown_operators, r"not supported:\n  layer 2 \(custom operator 'My\?\[2JOp'\)\n  layer 3 \(TOPK_V2\)$"),
-    (hybrid, r"layer 1 \(FULLY_CONNECTED\): it has int8 weights and float32 activations"),
     (recursion, "nested more than 8 deep"),
     (lambda b: families.lstm(b, projection=b.weights(6, 6)), "an LSTM with a projection is not supported"),
     (lambda b: b.output("EXP", [b.input(2, dtype="int8")], b.tensor((2,), "int8")), "is supported for float32$"),

@@ -11,6 +11,7 @@ import numpy as np
 
 from barejax.errors import CompileError
 from barejax.frontends.models import Model, describe_types, name_layers, result_types
+from barejax.frontends.tflite.adaptation import adapted, flipped
 from barejax.frontends.tflite.interpreter import Interpreter
 from barejax.frontends.tflite.reader import Tensor, read_subgraphs
 from barejax.support.signature import Leaf
@@ -19,21 +20,28 @@ from barejax.support.signature import Leaf
 def load_tflite(path: str | os.PathLike[str]) -> Model:
     """Reads a .tflite file. Whatever is damaged or unsupported in it is a CompileError, here and not later."""
     path = Path(path)
-    subgraphs = read_subgraphs(path)
+    stored = read_subgraphs(path)
+    subgraphs = adapted(stored)
     main = subgraphs[0]
     if not main.outputs:
         raise CompileError(f"{path.name} has no outputs")
+
+    def ports(indices: Sequence[int]) -> list[Tensor]:
+        """Those of a uint8 model stay uint8, though its layers are int8."""
+        return [(stored[0] if main.tensors[i].dtype == np.int8 else main).tensors[i] for i in indices]
+
     interpreter = Interpreter(path, subgraphs)
     initial_state = tuple(interpreter.initial_state())
     inputs = _leaves("state", interpreter.variables.tensors, path)
-    inputs += _leaves("input", [main.tensors[i] for i in main.inputs], path)
-    outputs = _leaves("output", [main.tensors[i] for i in main.outputs], path)
+    inputs += _leaves("input", ports(main.inputs), path)
+    outputs = _leaves("output", ports(main.outputs), path)
 
     def model(*arguments: Any) -> Any:
         if describe_types(arguments) != describe_types(inputs):
             raise TypeError(f"{path.name} takes {describe_types(inputs)}, not {describe_types(arguments)}")
         state = list(arguments[: len(initial_state)])
-        values = interpreter.run(arguments[len(state) :], state)
+        given = [flipped(x, main.tensors[i].dtype) for x, i in zip(arguments[len(state) :], main.inputs)]
+        values = [flipped(x, leaf.dtype) for x, leaf in zip(interpreter.run(given, state), outputs)]
         results = (*state, *values)
         return results[0] if len(results) == 1 else results
 

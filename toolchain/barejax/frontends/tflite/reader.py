@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 import tflite
+from flatbuffers import flexbuffers
 
 from barejax.errors import CompileError
 
@@ -50,7 +51,7 @@ class Tensor:
 
 @dataclass(frozen=True)
 class Operator:
-    name: str  # the builtin operator's, or "CUSTOM"
+    name: str  # the operator's, or "CUSTOM" for a custom one that is not supported
     custom_name: str
     inputs: tuple[int, ...]  # indices of tensors, or -1 for an optional one that is left out
     outputs: tuple[int, ...]
@@ -172,6 +173,8 @@ class _Reader:
             fields.Init(stored.Bytes, stored.Pos)
             options = {name: accessor(fields) for name, accessor in _option_fields(table).items()}
         name, custom_name = self.codes[operator.OpcodeIndex()]
+        if name == "CUSTOM" and custom_name == "TFLite_Detection_PostProcess":
+            name, options = custom_name, _custom_options(_vector(operator.CustomOptionsAsNumpy, np.uint8))
         return Operator(
             name,
             custom_name,
@@ -211,6 +214,17 @@ class _Reader:
             raise _Refusal(f"has a tensor with custom or blockwise quantisation, which is not supported: {name!r}")
         scales, zero_points = _vector(stored.ScaleAsNumpy, np.float32), _vector(stored.ZeroPointAsNumpy, np.int64)
         return scales, zero_points, stored.QuantizedDimension()
+
+
+def _custom_options(raw: np.ndarray) -> dict[str, Any]:
+    """The numbers in a flat map. Nothing nested is followed."""
+    _limit(len(raw), 4096, "bytes in the options of one operator")
+    try:
+        entries = flexbuffers.GetRoot(raw.tobytes()).AsMap
+        pairs = [(entries.Keys[i].AsKey, entries[i]) for i in range(min(len(entries), 64))]
+        return {key: value.Value for key, value in pairs if value.IsNumeric or value.IsBool}
+    except (KeyError, AssertionError):
+        raise _Refusal("is damaged: the options of a custom operator cannot be read") from None
 
 
 def _decode(raw: np.ndarray, type_name: str, shape: tuple[int, ...]) -> np.ndarray | None:

@@ -1,4 +1,4 @@
-"""The rule that writes each builtin operator in JAX, by the operator's name."""
+"""The rule that writes each operator in JAX, by the operator's name."""
 
 from barejax.frontends.tflite.layer import Rule
 from barejax.frontends.tflite.operators import (
@@ -6,6 +6,22 @@ from barejax.frontends.tflite.operators import (
     arithmetic,
     control,
     conversion,
+    detection,
+    linear,
+    movement,
+    normalization,
+    pooling,
+    recurrent,
+    resize,
+    unsigned,
+)
+
+_MODULES = (
+    activations,
+    arithmetic,
+    control,
+    conversion,
+    detection,
     linear,
     movement,
     normalization,
@@ -13,6 +29,5 @@ from barejax.frontends.tflite.operators import (
     recurrent,
     resize,
 )
-
-_MODULES = (activations, arithmetic, control, conversion, linear, movement, normalization, pooling, recurrent, resize)
-RULES: dict[str, Rule] = {name: rule for module in _MODULES for name, rule in module.RULES.items()}
+_RULES = {name: rule for module in _MODULES for name, rule in module.RULES.items()}
+RULES: dict[str, Rule] = unsigned.with_unsigned_forms(_RULES)
