@@ -30,7 +30,7 @@ _FOLDS = {
 
 @dataclass(eq=False)
 class Layer:
-    """moves(clip(gain * head(inputs) + offset, bounds)). The gain and the offset broadcast against the head's result."""
+    """moves(clip(gain * head(inputs) + offset, bounds)). Gain and offset broadcast against the head's result."""
 
     kind: str
     head: Node

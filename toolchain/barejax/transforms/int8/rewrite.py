@@ -36,7 +36,7 @@ class Rewrite(Walker):
         self._folded = {node for layer in plan.layers for node in layer.nodes[:-1]}
 
     def results(self, arguments: Sequence[Any], as_integers: bool = False) -> list[Array]:
-        """`arguments` are arrays or Quantized. With `as_integers`, a result that has an integer port is that integer."""
+        """`arguments` are arrays or Quantized. With `as_integers`, a result with an integer port is that integer."""
         body, (inputs, outputs) = self._plan.traced.body, self._plan.ports
         given = [
             Quantized(affine.quantize(x), affine) if affine and not isinstance(x, Quantized) else x

@@ -17,7 +17,7 @@ def _wide(weights: Array) -> Array:
 
 
 def sums_with_zero_point(contract: Contraction, x: Array, weights: Array, zero_point: int) -> Array:
-    """contract(x, weights - zero_point). Where it can, the zero point multiplies one sum of `x` that all outputs share."""
+    """contract(x, weights - zero_point). If it can, the zero point multiplies one sum that all outputs share."""
     if not zero_point:
         return contract(x, _wide(weights))
     centred = weights.astype(np.int32) - np.int32(zero_point)
