@@ -10,6 +10,7 @@ import numpy as np
 from jax import lax
 
 from barejax.frontends.tflite.layer import FLOAT, INT8, INT16, INT32, Layer, Rule, require
+from barejax.frontends.tflite.operators.weights import dynamic_product, sums_with_zero_point
 from barejax.transforms.int8.affine import clamp
 from barejax.transforms.int8.fixed_point import Array, rescale, rescale_wide
 
@@ -55,15 +56,16 @@ def _linear(layer: Layer, contract: Contraction, x: Array, weights: Array, chann
     layer.expect(FLOAT, INT8, INT16)
     stored = layer.input(1).dtype
     require(
-        stored == (INT8 if layer.is_quantized else FLOAT),
+        stored == INT8 or stored == x.dtype == FLOAT,
         f"it has {stored} weights and {x.dtype} activations: convert the model to float32, or wholly to integers",
     )
     bias = layer.value(2).reshape(layer.output.shape[-1]) if layer.has(2) else None
     if not layer.is_quantized:
-        total = contract(x, weights)
+        total = contract(x, weights) if stored == FLOAT else dynamic_product(layer, contract, x, weights)
         return clamp(total if bias is None else total + bias, layer.bounds)
 
-    require(weights.dtype == INT32 or not np.any(layer.input(1).zero_points), "its weights must have zero points of 0")
+    zero_point = layer.affine(1).zero_point if x.dtype == INT8 and len(layer.input(1).scales) == 1 else 0
+    require(zero_point or not np.any(layer.input(1).zero_points), "its weights must have zero points of 0")
     factors = _factors(layer, channel_axis)
     narrow_bias = bias.dtype == INT32 if bias is not None else layer.option("QuantizedBiasType") == _INT32_CODE
     if x.dtype == INT16 and not narrow_bias:
@@ -73,7 +75,7 @@ def _linear(layer: Layer, contract: Contraction, x: Array, weights: Array, chann
         return layer.output_affine.store(rescale_wide(*wide_sum(contract, x, weights, bias), factors), layer.bounds)
 
     require(bias is None or narrow_bias, "its bias must be int32")
-    total = contract(layer.affine(0).centre(x), widen(weights))
+    total = sums_with_zero_point(contract, layer.affine(0).centre(x), weights, zero_point)
     return layer.output_affine.store(rescale(total if bias is None else total + bias, factors), layer.bounds)
 
 
@@ -121,8 +123,6 @@ def _fully_connected(layer: Layer) -> Array:
     x, weights = layer.value(0), layer.value(1)
     require(weights.ndim == 2, "its weights must have two dimensions")
     x = x.reshape(*layer.output.shape[:-1], weights.shape[1])
-    if x.dtype == INT8 and len(layer.input(1).scales) == 1 and layer.affine(1).zero_point:
-        weights = layer.affine(1).centre(weights)
     return _linear(layer, dense, x, weights, channel_axis=0)
 
 
