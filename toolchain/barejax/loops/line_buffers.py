@@ -8,10 +8,9 @@ from barejax.graph.ir import Node, Value
 from barejax.loops import nests
 from barejax.loops.builder import Builder
 from barejax.loops.context import Context
-from barejax.loops.kernels.int8.image import Copier
 from barejax.loops.tensors import Computed, Position, Stored, Tensor
 from barejax.support import affine
-from barejax.support.affine import Index, Symbol
+from barejax.support.affine import Index
 
 
 class _LineBuffer:
@@ -42,23 +41,9 @@ class _LineBuffer:
             _copy(self._flat(0, self.stage.kept - 1), self._flat(1, self.stage.kept - 1))
 
 
-def _start(tensor: Tensor) -> Index | None:
-    """Where the elements begin, if they are side by side and in order."""
-    if not isinstance(tensor, Stored):
-        return None
-    counter = Symbol("i", 0, affine.high(tensor.size) - 1)
-    is_run = affine.coefficient(tensor.address(affine.unflatten(affine.of(counter), tensor.shape)), counter) == 1
-    return tensor.address((0,) * len(tensor.shape)) if is_run else None
-
-
 def _copy(place: Stored, tensor: Tensor) -> None:
-    builder, to, start = place.builder, _start(place), _start(tensor)
-    in_words = builder.tuning.kernels and place.dtype.kind in "iu" and place.dtype.itemsize == 1
-    with nests.step(builder, place.size):
-        if in_words and isinstance(tensor, Stored) and to is not None and start is not None:
-            Copier(builder, place.buffer).run(to, affine.high(place.size), (tensor.buffer, start))
-        else:
-            nests.write([(place, tensor)])
+    with nests.step(place.builder, place.size):
+        nests.write([(place, tensor)])
 
 
 def _rows_of(tensor: Tensor, axis: int, first: Index, count: int) -> Tensor:

@@ -12,6 +12,7 @@ import numpy as np
 from barejax.graph.layer import Layer
 from barejax.loops import ir
 from barejax.loops.builder import Builder
+from barejax.loops.kernels.int8 import one_column
 from barejax.loops.kernels.int8 import scaling as scalings
 from barejax.loops.kernels.int8.assembler import Assembler, Register, as_bytes
 from barejax.loops.kernels.int8.helium import Helium
@@ -32,16 +33,23 @@ def depthwise(builder: Builder, kind: type[Assembler], image: Image, layer: Laye
     centre = layer.filler if layer.is_padded else 0
     scaling = _scaling(kind, layer, centre)
     rows, row_bytes = layer.rows, layer.columns.count * layer.channels
-    weights = _weights(kind, layer, scaling)
+    in_words = kind is Dsp and one_column.applies(layer)
+    weights = one_column.weights(scaling) if in_words else _weights(kind, layer, scaling)
     parts = [scaling.start[:, None].astype(I32), weights, kind.constants(scaling).astype(I32)]
-    groups = [x.reshape(-1, kind.lanes, x.shape[1]).transpose(0, 2, 1) for x in parts]
+    lanes = one_column.CHANNELS if in_words else kind.lanes
+    groups = [x.reshape(-1, lanes, x.shape[1]).transpose(0, 2, 1) for x in parts]
+    if in_words:  # `finish` takes one channel at a time
+        groups[2] = groups[2].transpose(0, 2, 1)
     table = builder.table(np.hstack([as_bytes(x, x.dtype).reshape(len(x), -1) for x in groups]))
     results = builder.buffer(layer.dtype, image.shape[0] * rows.count * row_bytes)
     width = (image.shape[2] - 1) * image.strides[2] + image.shape[3]
     with builder.group(), builder.loop(image.shape[0]) as number:
         for taps, run in itertools.groupby(range(rows.count), rows.taps):
             first, *others = run
-            text = _Row(kind(scaling), image, layer, centre, weights, taps).text(builder.tuning.unroll > 1)
+            if in_words:
+                text = one_column.routine(scaling, image)
+            else:
+                text = _Row(kind(scaling), image, layer, centre, weights, taps).text(builder.tuning.unroll > 1)
             with builder.loop(1 + len(others)) as i:
                 top = (first + i) * rows.stride + taps[0] * rows.dilation - rows.before if taps else 0
                 read = (len(taps) - 1) * rows.dilation * image.strides[1] + width if taps else 0

@@ -3,11 +3,12 @@
 from barejax.graph.layer import Layer
 from barejax.loops import ir, nests
 from barejax.loops.builder import Builder
+from barejax.loops.copies import Copier
 from barejax.loops.kernels.int8.assembler import Assembler
 from barejax.loops.kernels.int8.dsp_product import dsp_product
 from barejax.loops.kernels.int8.helium import Helium
 from barejax.loops.kernels.int8.helium_product import helium_product
-from barejax.loops.kernels.int8.image import Copier, Image, only_below, widened_order, with_padding
+from barejax.loops.kernels.int8.image import Image, gather, only_below, widened_order, with_padding
 from barejax.loops.kernels.int8.product import Panel, Product
 from barejax.loops.kernels.int8.scalar_product import scalar_product
 from barejax.loops.kernels.int8.thumb import Dsp
@@ -48,7 +49,7 @@ def full(builder: Builder, kind: type[Assembler], image: Image, layer: Layer) ->
     copier = Copier(builder, windows, layer.filler, widened=panel.form == "halves")
     with nests.step(builder, pixels * layer.weights.size), builder.loop(calls) as call:
         with builder.loop(panel.pixels) as i, only_below(builder, call * panel.pixels + i, pixels) as pixel:
-            copier.window(i * panel.length, image, layer.rows, layer.columns, pixel)
+            gather(copier, i * panel.length, image, layer.rows, layer.columns, pixel)
         if panel.form == "pairs":
             _pair(builder, panel, windows, operand)
         spans = [Span(results, call * block, block, True), Span(operand, 0, operand.nbytes)]

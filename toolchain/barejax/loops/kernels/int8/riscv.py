@@ -13,7 +13,7 @@ from barejax.support.dtypes import I8, I16, I32, U8, U16
 _SAVED = [*(f"s{n}" for n in range(12)), "ra"]
 _LOADS = {I8: "lb", U8: "lbu", I16: "lh", U16: "lhu", I32: "lw"}
 _REACH = range(-2048, 2048)
-_SPARE, _LEVELS = "a3", "t6"  # the second holds 256
+SPARE, _LEVELS = "a3", "t6"  # the second holds 256
 
 
 class RiscV(Assembler):
@@ -36,7 +36,7 @@ class RiscV(Assembler):
     def add_constant(self, register: Register, number: int) -> None:
         if number in _REACH:
             return self(f"addi {register}, {register}, {number}")
-        return self(f"li {_SPARE}, {number}", f"add {register}, {register}, {_SPARE}")
+        return self(f"li {SPARE}, {number}", f"add {register}, {register}, {SPARE}")
 
     def save(self, register: Register, slot: int) -> None:
         self(f"sw {register}, {slot}(sp)")
@@ -68,13 +68,13 @@ class RiscV(Assembler):
         self(f"mul {result}, {result}, {other}")
 
     def multiply_add(self, result: Register, addend: Register, a: Register, b: Register, keep: bool = True) -> None:
-        self(f"mul {_SPARE}, {a}, {b}", f"add {result}, {addend}, {_SPARE}")
+        self(f"mul {SPARE}, {a}, {b}", f"add {result}, {addend}, {SPARE}")
 
     def add_upper_half(self, result: Register, other: Register) -> None:
         self(f"srai {other}, {other}, 16", f"add {result}, {result}, {other}")
 
     def subtract_shifted(self, result: Register, other: Register) -> None:
-        self(f"slli {_SPARE}, {other}, 16", f"sub {result}, {result}, {_SPARE}")
+        self(f"slli {SPARE}, {other}, 16", f"sub {result}, {result}, {SPARE}")
 
     @staticmethod
     def choose_scaling(plain: Scaling) -> Scaling:
@@ -112,8 +112,8 @@ class RiscV(Assembler):
         layer = scaling.layer
         self.read(multiplier, I32)
         for x in sums:
-            self(f"mul {other}, {x}, {multiplier}", f"mulh {_SPARE}, {x}, {multiplier}", f"srli {other}, {other}, 31")
-            self(f"add {x}, {x}, {_SPARE}", f"add {x}, {x}, {other}")
+            self(f"mul {other}, {x}, {multiplier}", f"mulh {SPARE}, {x}, {multiplier}", f"srli {other}, {other}, 31")
+            self(f"add {x}, {x}, {SPARE}", f"add {x}, {x}, {other}")
             if layer.has_negative_results:
                 self(f"srai {other}, {x}, 31", f"add {x}, {x}, {other}")
         self.read(other, I32)
@@ -126,6 +126,6 @@ class RiscV(Assembler):
             outside, done = self.label(), self.label()
             self(f"bgeu {x}, {_LEVELS}, {outside}", f"addi {x}, {x}, {low}", f"j {done}")
             return self(f"{outside}:", f"srai {x}, {x}, 31", f"xori {x}, {x}, {high}", f"{done}:")
-        self(f"srai {_SPARE}, {x}, 31", f"or {x}, {x}, {_SPARE}", f"sub {x}, {x}, {_SPARE}")
-        self(f"addi {x}, {x}, {low - high}", f"srai {_SPARE}, {x}, 31", f"and {x}, {x}, {_SPARE}")
+        self(f"srai {SPARE}, {x}, 31", f"or {x}, {x}, {SPARE}", f"sub {x}, {x}, {SPARE}")
+        self(f"addi {x}, {x}, {low - high}", f"srai {SPARE}, {x}, 31", f"and {x}, {x}, {SPARE}")
         return self(f"addi {x}, {x}, {high}")

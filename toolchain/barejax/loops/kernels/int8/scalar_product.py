@@ -1,20 +1,15 @@
-"""Full layers for cores without SIMD: two pixels in each multiplication, as the halves of a word.
-
-A few terms at a time are summed so, and then the halves are parted. A half holds 128 times 255, so the magnitudes of a
-group's weights must not total more than 255. The weights that would are taken out, and listed for each channel.
-"""
+"""Full layers for cores without SIMD: two pixels in each multiplication, as the halves of a word."""
 
 import numpy as np
 
 from barejax.graph.layer import Layer
-from barejax.loops.kernels.int8.assembler import Assembler, Pointer, Register, as_bytes, in_words
+from barejax.loops.kernels.int8.assembler import Assembler, Register, as_bytes, in_words
+from barejax.loops.kernels.int8.groups import MIDDLE, Groups
 from barejax.loops.kernels.int8.product import Panel, Product, affordable, plain_scaling, unrolling
+from barejax.loops.kernels.int8.quad_product import quad_product
+from barejax.loops.kernels.int8.riscv import RiscV
 from barejax.loops.tuning import Tuning
-from barejax.support.dtypes import I8, I16, I32, U16
-
-_MOST_MAGNITUDE = 255
-_MIDDLE = 1 << 15  # added to the lower half, so that it never borrows from the upper
-_GROUPS = (2, 3, 4, 5, 6, 8, 12, 16)
+from barejax.support.dtypes import I8, I32
 
 
 def scalar_product(kind: type[Assembler], layer: Layer, weights: np.ndarray, pixels: int, tuning: Tuning) -> Product:
@@ -25,12 +20,14 @@ def scalar_product(kind: type[Assembler], layer: Layer, weights: np.ndarray, pix
     ]
     tiles = [(n, width) for n, width in tiles if affordable([2 * n], layer, 1 if tuning.workspace_bytes is None else 3)]
     if pixels == 1 or not tiles:
-        return _one_pixel(code, weights, pixels, tuning)
+        if isinstance(code, RiscV) and (product := quad_product(code, weights, tuning)):
+            return product
+        return _one_pixel(code, weights, tuning)
     pairs, width = min(tiles, key=lambda tile: -(-pixels // (2 * tile[0])) * (3 * tile[0] + 1 + tile[0] / tile[1]))
     return _Pairs(code, weights, Panel.of("pairs", 2 * pairs, weights.shape[1], pixels), width, tuning).product()
 
 
-def _one_pixel(code: Assembler, weights: np.ndarray, pixels: int, tuning: Tuning) -> Product:
+def _one_pixel(code: Assembler, weights: np.ndarray, tuning: Tuning) -> Product:
     assert code.scaling
     (channels, terms), constants = weights.shape, code.constants(code.scaling)
     width = -(-channels // -(-channels // code.room(2)))
@@ -43,7 +40,7 @@ def _one_pixel(code: Assembler, weights: np.ndarray, pixels: int, tuning: Tuning
     for count in code.pieces(channels, width, x):
         for total in sums[:count]:
             code.read(total, I32)
-        trip = unrolling(terms, 3 * count + 1, 3 * code.loop_lines, tuning)
+        trip = unrolling(terms, 3 * count + 1, code.loop_lines, tuning)
         for steps in code.pieces(terms, trip, x, next(iter(rest), None)):
             for _ in range(steps):
                 code.load(x, I8, code.operand)
@@ -59,36 +56,21 @@ def _one_pixel(code: Assembler, weights: np.ndarray, pixels: int, tuning: Tuning
     return Product(Panel("bytes", 1, terms, 1), code.text(), np.concatenate(pieces))
 
 
-def within_halves(weights: np.ndarray, group: int) -> np.ndarray:
-    """The weights, with zeros for the largest of each group until the rest cannot overflow a half."""
-    groups = np.pad(weights, [(0, 0), (0, -weights.shape[1] % group)]).reshape(-1, group)
-    while len(over := np.flatnonzero(np.abs(groups).sum(1) > _MOST_MAGNITUDE)):
-        groups[over, np.abs(groups[over]).argmax(1)] = 0
-    return groups.reshape(len(weights), -1)[:, : weights.shape[1]]
-
-
 class _Pairs:
     """For each pair of pixels and channel there are two sums: of the whole words, and of their upper halves."""
 
     def __init__(self, code: Assembler, weights: np.ndarray, panel: Panel, width: int, tuning: Tuning) -> None:
         self.code, self.panel, self.width, self.tuning, self.pairs = code, panel, width, tuning, panel.height // 2
 
-        def cost(group: int) -> float:
-            listed = np.count_nonzero(weights - within_halves(weights, group)) / len(weights)
-            return 3 * self.pairs * -(-panel.length // group) + (6 * self.pairs + 6) * listed + 3 * bool(listed)
-
-        self.group = min(_GROUPS if tuning.unroll > 1 else _GROUPS[:3], key=cost)
-        self.grouped = within_halves(weights, self.group)
-        self.listed = weights - self.grouped
-        self.most_listed = int(np.count_nonzero(self.listed, axis=1).max())
+        self.terms = Groups.cheapest(weights, 3 * self.pairs, 6 * self.pairs + 6, tuning)
         sums, self.work = code.allocate(2 * self.pairs * width + 1)
         self.middle = sums.pop()
         self.sums = np.array(sums).reshape(width, self.pairs, 2).tolist()
 
     def product(self) -> Product:
-        code, panel, channels = self.code, self.panel, len(self.grouped)
+        code, panel, channels = self.code, self.panel, len(self.terms.grouped)
         table = np.concatenate([x for first in range(0, channels, self.width) for x in self._table(first)])
-        code.constant(self.middle, _MIDDLE)
+        code.constant(self.middle, MIDDLE)
         with code.loop(panel.tiles, self.work[0]):
             for width in code.pieces(channels, self.width, self.work[0]):
                 self._tile(self.sums[:width])
@@ -100,15 +82,12 @@ class _Pairs:
     def _table(self, first: int) -> list[np.ndarray]:
         scaling, tile, pieces = self.code.scaling, slice(first, first + self.width), []
         assert scaling
-        for start, listed in zip(scaling.start[tile], self.listed[tile]):
-            terms = np.flatnonzero(listed)
-            middles = (-(-self.panel.length // self.group) + len(terms)) * _MIDDLE
+        for start, listed in zip(scaling.start[tile], self.terms.listed[tile]):
+            middles = (self.terms.count + np.count_nonzero(listed)) * MIDDLE
             pieces.append(as_bytes(np.array([start + (start << 16) - middles, start]), I32))
-            if self.most_listed:
-                entries = np.stack([terms * 4 * self.pairs, listed[terms]], 1)
-                pieces += [as_bytes(np.array([len(terms)]), I32), as_bytes(entries, I16)]
+            pieces += self.terms.list_of(listed, 4 * self.pairs)
         constants = self.code.constants(scaling)[tile]
-        return [*pieces, in_words(as_bytes(self.grouped[tile].T, I8)), as_bytes(constants, I32)]
+        return [*pieces, in_words(as_bytes(self.terms.grouped[tile].T, I8)), as_bytes(constants, I32)]
 
     def _tile(self, sums: list[list[list[Register]]]) -> None:
         code, terms, width = self.code, self.panel.length, len(sums)
@@ -117,20 +96,24 @@ class _Pairs:
                 code.read(first, I32)
                 for other in others:
                     code.move(other, first)
-            if self.most_listed:
-                self._add_listed(column)
-        lines = self.group * (width + self.pairs + 2 * width * self.pairs) + 3 * width * self.pairs
-        trip = self.group * unrolling(max(terms // self.group, 1), lines, code.loop_lines, self.tuning)
+            for x, weight, place in self.terms.each_listed(code, self.work):
+                for i, pair in enumerate(column):
+                    code.load(x, I32, place, 4 * i)
+                    code.multiply(x, weight)
+                    code.add(x, self.middle)
+                    self._part(x, *pair)
+        lines = self.terms.size * (width + self.pairs + 2 * width * self.pairs) + 3 * width * self.pairs
+        trip = self.terms.size * unrolling(max(terms // self.terms.size, 1), lines, code.loop_lines, self.tuning)
         unused = self.work[self.width * (self.pairs + 1) + 1 :]
         for count in code.pieces(terms, trip, self.work[0], next(iter(unused), None)):
-            for first in range(0, count, self.group):
-                self._add_group(sums, min(self.group, count - first))
+            for first in range(0, count, self.terms.size):
+                self._add_group(sums, min(self.terms.size, count - first))
         code.operand.advance(-4 * self.pairs * terms)
         code.table.advance(-width * terms % 4)
         for j, column in enumerate(sums):
             for words, uppers in column:
                 code.subtract_shifted(words, uppers)
-            offsets = [j + i * len(self.grouped) for i in range(self.panel.height)]
+            offsets = [j + i * len(self.terms.grouped) for i in range(self.panel.height)]
             code.finish([total for pair in column for total in pair], offsets, self.work, j)
         code.results.advance(width)
 
@@ -153,25 +136,3 @@ class _Pairs:
         for partial_column, column in zip(partials, sums):
             for partial, pair in zip(partial_column, column):
                 self._part(partial, *pair)
-
-    def _add_listed(self, column: list[list[Register]]) -> None:
-        """The table has a count, and then the place and the weight of each term."""
-        code, (x, weight, count, *rest) = self.code, self.work
-        place, done = Pointer(code, rest[0]), code.label()
-        code.read(count, I32)
-        code.table.settle()
-        code.operand.settle()
-        code.skip_if_zero(count, done)
-        start, head = len(code.lines), code.loop_head(self.most_listed)
-        code.read(place.register, U16)
-        code.read(weight, I16)
-        code.add(place.register, code.operand.register)
-        for i, pair in enumerate(column):
-            code.load(x, I32, place, 4 * i)
-            code.multiply(x, weight)
-            code.add(x, self.middle)
-            self._part(x, *pair)
-        code.table.settle()
-        code.count_down(count)
-        code.repeat(head, count, len(code.lines) - start)
-        code(f"{done}:")

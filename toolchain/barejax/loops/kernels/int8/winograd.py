@@ -11,9 +11,10 @@ import numpy as np
 from barejax.graph.layer import Layer
 from barejax.loops import intrinsics, ir, nests
 from barejax.loops.builder import Builder
+from barejax.loops.copies import Copier
 from barejax.loops.kernels.int8 import scaling as scalings
 from barejax.loops.kernels.int8.dsp_product import sums_product
-from barejax.loops.kernels.int8.image import Copier, Image, only_below, widened_order
+from barejax.loops.kernels.int8.image import Image, gather, only_below, widened_order
 from barejax.loops.kernels.int8.thumb import Dsp
 from barejax.loops.operators import Operator
 from barejax.loops.routines import Span, call_routine
@@ -59,7 +60,7 @@ def winograd(builder: Builder, image: Image, layer: Layer) -> ir.Buffer:
     sums, finish = builder.buffer(I32, _POINTS * 2 * channels), _finisher(builder, layer)
     with nests.step(builder, tiles * layer.weights.size), builder.loop(-(-tiles // 2)) as call:
         with builder.loop(2) as i, only_below(builder, 2 * call + i, tiles) as tile:
-            Copier(builder, patch, layer.filler, widened=True).window(0, image, rows, columns, tile)
+            gather(Copier(builder, patch, layer.filler, widened=True), 0, image, rows, columns, tile)
             with builder.loop(depth // 2) as c:
                 points = _along_both(_forwards, lambda n: builder.load_as(I32, patch, 2 * n * depth + 4 * c))
                 for n, value in enumerate(points):
