@@ -7,6 +7,7 @@ from fractions import Fraction
 
 import numpy as np
 
+from barejax.loops.intrinsics import keeps_our_order
 from barejax.loops.mathlib.exponentials import expm1
 from barejax.loops.mathlib.floats import below, format_of, helper, is_nan, nearest_multiple, select
 from barejax.loops.mathlib.series import economise, polynomial
@@ -58,8 +59,20 @@ def _sigmoid(x: Scalar, taylor: Taylor, limit: float, degree: int) -> Scalar:
     return builder.branch(below(x, limit), from_table, lambda: select(is_nan(x), x, 1)).copysign(x)
 
 
-@helper
 def tanh(x: Scalar) -> Scalar:
+    """Where barejax orders the instructions, it is inline and has no branch, so that two of them interleave."""
+    builder = x.builder
+    if x.dtype != dtypes.F32 or not keeps_our_order(builder.target) or builder.tuning.unroll == 1:
+        return _tanh(x)
+    rows = _rows(_tanh_taylor, 9.0, 5)
+    table, size = builder.table(rows.astype(x.dtype)), select(abs(x) > 9, 9, abs(x))
+    centre, row = nearest_multiple(size, _STEP)
+    start = builder.index((row & 63).minimum(len(rows) - 1) * 6)  # NaN may give any row
+    return polynomial(size - centre, [builder.load(table, start + n) for n in range(6)]).copysign(x)
+
+
+@helper
+def _tanh(x: Scalar) -> Scalar:
     if x.dtype == dtypes.F32:
         return _sigmoid(x, _tanh_taylor, 9.0, 5)
     # A table for float64 would take 7 KB.

@@ -7,6 +7,7 @@ import numpy as np
 
 from barejax.loops.mathlib.floats import (
     below,
+    bits,
     format_of,
     helper,
     is_nan,
@@ -103,6 +104,23 @@ def sin(x: Scalar) -> Scalar:
 
 def cos(x: Scalar) -> Scalar:
     return _shifted_sine(x, x.builder.constant(1, dtypes.I32))
+
+
+@helper
+def _sine_and_cosine(x: Scalar) -> Scalar:
+    """Both float32 in one integer, the cosine in the high half."""
+    quadrant, r = _reduce(x)
+    sine, cosine = (bits(part).astype(dtypes.U32) for part in (_small_sine(r), _small_cosine(r)))
+    even, quadrant = (quadrant & 1).eq(0), quadrant.astype(dtypes.U32)
+    low = select(even, sine, cosine) ^ (quadrant << 30 ^ bits(x).astype(dtypes.U32)) & 1 << 31
+    high = select(even, cosine, sine) ^ quadrant + 1 << 30 & 1 << 31
+    return low.astype(dtypes.U64) | high.astype(dtypes.U64) << 32
+
+
+def sin_and_cos(x: Scalar) -> tuple[Scalar, Scalar]:
+    """Of a float32, with one reduction. The bits are those of `sin` and `cos`."""
+    both = _sine_and_cosine(x)
+    return both.astype(dtypes.U32).bitcast(x.dtype), (both >> 32).astype(dtypes.U32).bitcast(x.dtype)
 
 
 @helper
