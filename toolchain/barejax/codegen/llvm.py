@@ -35,6 +35,8 @@ def target_machine(target: Target, level: int = 2) -> llvm.TargetMachine:
     for scheduler in ("misched", "post-misched"):
         llvm.set_option("", f"-enable-{scheduler}={not keeps_our_order(target)}".lower())
     llvm.set_option("", f"-disable-post-ra={keeps_our_order(target)}".lower())
+    llvm.set_option("", f"-disable-machine-sink={keeps_our_order(target)}".lower())
+    llvm.set_option("", f"-instcombine-code-sinking={not keeps_our_order(target)}".lower())
     # With the GNU environment, LLVM calls memcpy and not __aeabi_memcpy4, which libgcc lacks.
     triple = target.llvm_triple.replace("-eabi", "-gnueabi")
     return llvm.Target.from_triple(triple).create_target_machine(
