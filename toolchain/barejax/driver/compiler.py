@@ -15,7 +15,8 @@ from barejax.catalyst.qjit import bound_to_lax
 from barejax.codegen import isolation
 from barejax.deploy.firmware.prototypes import read_prototype
 from barejax.deploy.library.timing.deadline import check_deadline, check_deadline_applies
-from barejax.driver.generation import Job, choose_tuning, generate
+from barejax.driver.fitting import fitted
+from barejax.driver.generation import Generated, Job, choose_tuning, generate
 from barejax.driver.hooks import UserHooks
 from barejax.driver.program import Program
 from barejax.driver.stages import Stages
@@ -24,11 +25,13 @@ from barejax.errors import BarejaxWarning, CompileError
 from barejax.frontends.c_functions import CSources, collecting
 from barejax.frontends.sources import capture
 from barejax.locations import Location
+from barejax.loops.tuning import Tuning
 from barejax.options import Checks, FilePath, Goal, Options, Precision, Quantize
 from barejax.quantum.drivers.choice import choose_driver
 from barejax.quantum.qnodes.session import capturing_qnodes
 from barejax.registry import Board, Target, find_board, find_target
 from barejax.registry.boards import FloatAbi
+from barejax.support.artifacts import Library
 from barejax.transforms import failures, gradients
 
 # Capture patches JAX, PennyLane and Catalyst while it lasts, and lowering raises Python's recursion limit.
@@ -125,14 +128,17 @@ def _compile(source: Any, examples: Sequence[Any], target: Target, board: Board 
         options.max_iterations,
     )
     hooks = UserHooks(passes)
-    with collecting(c_sources):
-        generated = generate(job, hooks)
-    c_sources.check()
-    _warn_of_float64(generated.float64_lines, target)
-
     backend = backend_of(target)
-    order = Order(captured, options, board, c_sources.files)
-    library = backend.deliver(generated.lowered, generated.code, order)
+
+    def build(tuning: Tuning) -> tuple[Generated, Library]:
+        with collecting(c_sources):
+            generated = generate(replace(job, tuning=tuning), hooks)
+        c_sources.check()
+        order = Order(captured, options, board, c_sources.files)
+        return generated, backend.deliver(generated.lowered, generated.code, order)
+
+    generated, library = fitted(build, tuning)
+    _warn_of_float64(generated.float64_lines, target)
     if options.deadline is not None:
         check_deadline(library, options.deadline)
     stages = {
