@@ -59,7 +59,11 @@ def test_the_core_is_barejax_without_catalyst():
     full, core = (
         tomllib.loads((ROOT / source / "pyproject.toml").read_text())["project"] for source in SOURCES.values()
     )
-    needs = [need.replace("jax==", "jax>=") for need in full["dependencies"] if not need.startswith("pennylane")]
+    needs = [
+        need.replace("jax==", "jax>=")
+        for need in full["dependencies"]
+        if not need.startswith(("pennylane", "openqasm3"))
+    ]
     assert core["dependencies"] == needs
     for project in (full, core):
         project["optional-dependencies"] |= {"test": None, "benchmark": None}

@@ -1,5 +1,6 @@
 """`barejax.compile`: every stage, in order."""
 
+import functools
 import sys
 import threading
 import warnings
@@ -11,24 +12,27 @@ from barejax.backends import backend_of
 from barejax.backends.hls.options import HlsOptions
 from barejax.backends.protocol import Order
 from barejax.catalyst import enzyme
+from barejax.catalyst.openqasm import is_openqasm, load_openqasm
 from barejax.catalyst.qjit import bound_to_lax
+from barejax.catalyst.qnodes import capturing_qnodes
 from barejax.codegen import isolation
 from barejax.deploy.firmware.prototypes import read_prototype
 from barejax.deploy.library.timing.deadline import check_deadline, check_deadline_applies
 from barejax.driver.fitting import fitted
 from barejax.driver.generation import Generated, Job, choose_tuning, generate
 from barejax.driver.hooks import UserHooks
+from barejax.driver.inputs.calibration import with_samples
 from barejax.driver.program import Program
 from barejax.driver.stages import Stages
 from barejax.driver.user_passes import Pass, Stage, check_passes, run_passes
 from barejax.errors import BarejaxWarning, CompileError
 from barejax.frontends.c_functions import CSources, collecting
+from barejax.frontends.jax.size_arguments import with_size_arguments
 from barejax.frontends.sources import capture
 from barejax.locations import Location
 from barejax.loops.tuning import Tuning
 from barejax.options import Checks, FilePath, Goal, Options, Precision, Quantize
 from barejax.quantum.drivers.choice import choose_driver
-from barejax.quantum.qnodes.session import capturing_qnodes
 from barejax.registry import Board, Target, find_board, find_target
 from barejax.registry.boards import FloatAbi
 from barejax.support.artifacts import Library
@@ -99,7 +103,10 @@ def compile(
 
 
 def _compile(source: Any, examples: Sequence[Any], target: Target, board: Board | None, options: Options) -> Program:
-    passes = check_passes(options.passes)
+    if is_openqasm(source):
+        source = load_openqasm(source)
+        examples = examples or source.example_inputs()
+    passes, options = check_passes(options.passes), with_samples(options, source, examples)
     bounds = {dimension.name: dimension.bound for dimension in options.dimensions}
     c_sources = CSources(options.read_c_sources(), lambda name, text: read_prototype(name, text, target))
     with (
@@ -109,7 +116,8 @@ def _compile(source: Any, examples: Sequence[Any], target: Target, board: Board 
         gradients.differentiating(target, enzyme.differentiate, options.tape_bytes, bounds) as modules,
         capturing_qnodes(options.gates) as usage,
     ):
-        captured = capture(source, examples, options)
+        captured = with_size_arguments(functools.partial(capture, target=target), source, examples, options)
+        differentiated_by = gradients.current().methods(version.text for version in captured.versions)
         versions = tuple(replace(v, text=run_passes("stablehlo", v.text, passes)) for v in captured.versions)
     captured = replace(captured, signature=replace(captured.signature, failures=tuple(checks)))
     if usage.qubits:
@@ -138,6 +146,7 @@ def _compile(source: Any, examples: Sequence[Any], target: Target, board: Board 
         return generated, backend.deliver(generated.lowered, generated.code, order)
 
     generated, library = fitted(build, tuning)
+    library = replace(library, gradients=differentiated_by, fixed_point=captured.fixed and captured.fixed.report)
     _warn_of_float64(generated.float64_lines, target)
     if options.deadline is not None:
         check_deadline(library, options.deadline)
