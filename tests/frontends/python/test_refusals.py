@@ -95,11 +95,14 @@ def append_in_a_branch(x):
     return len(found)
 
 
+fill_with_ones = eval("lambda array: array.fill(1)")  # with no source to convert
+
+
 @refused("table is changed in place")
 def numpy_changed_in_a_branch(x):
     table = np.zeros(3)
     if x[0] > 0:  # here
-        table.fill(1)
+        fill_with_ones(table)
     return x[:3] + table
 
 
@@ -140,7 +143,7 @@ def iterator_in_a_loop(x):
     return x
 
 
-@refused("ValueError in a branch")
+@refused("may raise ValueError at run time")
 def raise_in_a_branch(x):
     try:
         if x[0] < 0:
@@ -180,10 +183,10 @@ def shape_changes_in_a_loop(x):
     return x
 
 
-@refused("the function's result is .* None on another")
-def falls_off_the_end(x):
-    if x[0] > 0:
-        return x  # here
+@refused("this is None on one path")
+def may_be_none(x):
+    y = x if x[0] > 0 else None
+    return y + 1  # here
 
 
 @refused(r"shape \(6,\) is ambiguous")
@@ -215,12 +218,6 @@ def load(path, text):
     module = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
     return module
-
-
-def test_assertion(tmp_path):
-    module = load(tmp_path / "checks.py", "def step(x):\n    assert len(x) == 6\n    assert x[0] > 0\n    return x\n")
-    with pytest.raises(CompileError, match="cannot assert.*\n.*\n  at checks.py:3"):
-        jax.make_jaxpr(convert(module.step))(LINE)
 
 
 def test_file_edited_since_it_was_imported(tmp_path):

@@ -1,28 +1,81 @@
 """Between the pytrees of a Python call and the flat arrays of the C one."""
 
+import dataclasses
+import enum
 import inspect
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import jax
 import numpy as np
 
 from barejax.errors import RunError
+from barejax.frontends.numpy.values import StandIn
+from barejax.frontends.python import choices
 from barejax.support import affine, dtypes
 from barejax.support.signature import Leaf, Signature
 
 
 def is_array(leaf: Any) -> bool:
+    if isinstance(leaf, StandIn | enum.Enum):
+        return True
     return isinstance(leaf, bool | int | float | complex) or hasattr(leaf, "shape") and hasattr(leaf, "dtype")
 
 
 def is_key(leaf: Any) -> bool:
-    return hasattr(leaf, "dtype") and jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key)
+    return (
+        not isinstance(leaf, StandIn)
+        and hasattr(leaf, "dtype")
+        and jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key)
+    )
 
 
 def without_key_type(leaf: Any) -> Any:
     return jax.random.key_data(leaf) if is_key(leaf) else leaf
+
+
+@jax.tree_util.register_pytree_with_keys_class
+class _Record:
+    """A dataclass that JAX does not know, as a pytree. It unflattens to that class, which stays unregistered."""
+
+    def __init__(self, record: Any) -> None:
+        self.record = record
+
+    def tree_flatten_with_keys(self) -> tuple[list[tuple[Any, Any]], Any]:
+        names = tuple(member.name for member in dataclasses.fields(self.record))
+        children = [(jax.tree_util.GetAttrKey(name), _opened(getattr(self.record, name))) for name in names]
+        return children, (type(self.record), names)
+
+    @classmethod
+    def tree_unflatten(cls, layout: Any, children: Sequence[Any]) -> Any:
+        record = object.__new__(layout[0])
+        for name, child in zip(layout[1], children):
+            object.__setattr__(record, name, child)
+        return record
+
+
+def _is_record(leaf: Any) -> bool:
+    return dataclasses.is_dataclass(leaf) and not isinstance(leaf, type) and not callable(leaf) and not is_array(leaf)
+
+
+def _opened(tree: Any) -> Any:
+    if not any(map(_is_record, jax.tree.leaves(tree))):
+        return tree
+    return jax.tree.map(lambda leaf: _Record(leaf) if _is_record(leaf) else leaf, tree)
+
+
+def _options(leaf: Any) -> Mapping[int, Any] | None:
+    if isinstance(leaf, choices.Choice):
+        kinds = {type(option) for option in leaf.options.values()}
+        return _options(next(iter(leaf.options.values()))) if len(kinds) == 1 and kinds != {str} else leaf.options
+    if isinstance(leaf, enum.Enum) and choices.is_option(leaf):
+        return choices.members(type(leaf))
+    return {choices.code_of(leaf): leaf} if isinstance(leaf, str) else None
+
+
+def _numbered(leaf: Any) -> Any:
+    return np.int32(choices.code_of(leaf)) if isinstance(leaf, enum.Enum | str) else leaf
 
 
 @dataclass(frozen=True)
@@ -32,23 +85,30 @@ class Tree:
     structure: Any
     fixed: Mapping[int, Any]
     paths: tuple[tuple[Any, ...], ...]  # of the arrays
+    options: Mapping[int, Mapping[int, Any]] = field(default_factory=dict)  # for the arrays that number enums' members
 
     @classmethod
-    def split(cls, tree: Any, static: Collection[int] = ()) -> tuple["Tree", list[Any]]:
-        """`static` names the top-level items that are fixed whatever their type."""
-        items, structure = jax.tree.flatten_with_path(tree)
-        fixed = {i: x for i, (path, x) in enumerate(items) if not is_array(x) or static and path[0].idx in static}
+    def split(cls, tree: Any, static: Collection[int] = (), strings: bool = False) -> tuple["Tree", list[Any]]:
+        """`static` names the top-level items that are fixed whatever their type. `strings` numbers those too."""
+        whole = tuple(x if i in static else _opened(x) for i, x in enumerate(tree)) if static else _opened(tree)
+        items, structure = jax.tree.flatten_with_path(whole)
+        varies = [is_array(x) or (strings and isinstance(x, str)) for _, x in items]
+        fixed = {i: x for i, (path, x) in enumerate(items) if not varies[i] or static and path[0].idx in static}
         arrays = [item for i, item in enumerate(items) if i not in fixed]
-        return cls(structure, fixed, tuple(path for path, _ in arrays)), [x for _, x in arrays]
+        options = {i: found for i, (_, x) in enumerate(arrays) if (found := _options(x))}
+        return cls(structure, fixed, tuple(path for path, _ in arrays), options), [_numbered(x) for _, x in arrays]
 
     def join(self, arrays: Sequence[Any]) -> Any:
-        rest = iter(arrays)
+        rest = (
+            self.options[i].get(int(x), x) if i in self.options and isinstance(x, np.ndarray | np.generic) else x
+            for i, x in enumerate(arrays)
+        )
         leaves = [self.fixed[i] if i in self.fixed else next(rest) for i in range(self.structure.num_leaves)]
         return jax.tree.unflatten(self.structure, leaves)
 
     def arrays_of(self, arguments: Sequence[Any]) -> list[Any]:
         try:
-            leaves = self.structure.flatten_up_to(tuple(arguments))
+            leaves = self.structure.flatten_up_to(self._opened(tuple(arguments)))
         except (ValueError, TypeError):
             wanted, given = len(self.structure.children()), len(arguments)
             if wanted != given:
@@ -58,7 +118,18 @@ class Tree:
         for i, value in self.fixed.items():
             if leaves[i] is not value and not np.array_equal(leaves[i], value):
                 raise RunError(f"the program was compiled with the static argument {value!r}, and got {leaves[i]!r}")
-        return [leaf for i, leaf in enumerate(leaves) if i not in self.fixed]
+        return [
+            _numbered(leaf) if isinstance(leaf, enum.Enum) else leaf
+            for i, leaf in enumerate(leaves)
+            if i not in self.fixed
+        ]
+
+    def _opened(self, arguments: tuple[Any, ...]) -> tuple[Any, ...]:
+        is_static = [
+            any(x is value or (_is_record(x) and type(x) is type(value)) for value in self.fixed.values())
+            for x in arguments
+        ]
+        return tuple(x if static else _opened(x) for x, static in zip(arguments, is_static))
 
 
 def _words(path: Sequence[Any]) -> list[str]:

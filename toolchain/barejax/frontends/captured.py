@@ -25,9 +25,14 @@ class Captured:
     results: Tree
     state_order: tuple[int, ...]  # for each state leaf, the function's result that replaces it
     initial_state: tuple[np.ndarray, ...]
-    flat_reference: Callable[..., Sequence[Any]] | None  # by XLA, from the signature's inputs to its results
+    flat_reference: Callable[..., Sequence[Any]] | None  # from the signature's inputs to its results
     jaxpr: Any = None  # of the same, for a program with static shapes
     fixed: FixedPoint | None = None  # with it, the signature has integers where Python has floats
+
+    @property
+    def reference_name(self) -> str:
+        """What runs the reference. Ask once it has run: CPython may turn out to be unable to."""
+        return getattr(self.flat_reference, "name", "JAX")
 
     def flatten(self, arguments: Sequence[Any]) -> tuple[list[np.ndarray], dict[str, int]]:
         """The arrays and sizes that NAME_run takes for a call in Python."""

@@ -1,7 +1,7 @@
 """Captures a Python function."""
 
 import contextlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -13,14 +13,17 @@ from barejax.errors import CompileError
 from barejax.frontends import calling
 from barejax.frontends.captured import Captured
 from barejax.frontends.jax import shapes
+from barejax.frontends.jax.bounded_search import bounded_search
 from barejax.frontends.jax.precision import single_precision
-from barejax.frontends.jax.tracing import FlatFunction, explained, reordered, stablehlo_text
+from barejax.frontends.jax.reference import Reference
+from barejax.frontends.jax.tracing import FlatFunction, stablehlo_text
 from barejax.frontends.python import adopt
 from barejax.options import Options
-from barejax.support import dtypes
+from barejax.support import dtypes, jax_internals
 from barejax.support.artifacts import StableHlo
 from barejax.support.names import c_names
 from barejax.support.signature import Leaf, Signature
+from barejax.transforms.finite import with_nan_checks
 
 
 def _static_positions(function: Any) -> tuple[int, ...]:
@@ -69,11 +72,12 @@ def capture_function(function: Callable[..., Any], examples: Sequence[Any], name
     x64 = jax.dtypes.canonicalize_dtype(float) == np.float64  # the reference keeps it, whatever the setting is later
 
     def precision() -> contextlib.AbstractContextManager:
-        return single_precision() if options.precision else jax.experimental.enable_x64(bool(x64))
+        return single_precision() if options.precision else jax_internals.enable_x64(bool(x64))
 
     versions, result_types = [], []
     with precision():
         types = [_type_of(example, leaf_name) for example, leaf_name in zip(arrays, names)]
+        flat.state_dtypes = [types[i].dtype for i in states]
         shapes.check_dimensions(names, types, dimensions)
         for sizes in shapes.choices(dimensions):
             given = [shapes.specialized(x, sizes) for x in types]
@@ -86,7 +90,7 @@ def capture_function(function: Callable[..., Any], examples: Sequence[Any], name
                         "  the function must return the new state first, in the order of state="
                     )
             result_types.append(traced.jaxpr.out_avals[len(states) :])
-            versions.append(StableHlo(stablehlo_text(traced), sizes))
+            versions.append(StableHlo(stablehlo_text(with_nan_checks(traced) if options.checks else traced), sizes))
 
     assert flat.results is not None
     if flat.results.fixed and not all(map(callable, flat.results.fixed.values())):
@@ -98,13 +102,15 @@ def capture_function(function: Callable[..., Any], examples: Sequence[Any], name
     inputs = tuple(shapes.leaf_for(unique[i], [x], dimensions, i in states) for i, x in enumerate(types))
     outputs = tuple(shapes.leaf_for(n, xs, dimensions) for n, xs in zip(unique[len(names) :], zip(*result_types)))
     initial = tuple(_initial(example, leaf) for example, leaf in zip(arrays, inputs) if leaf.is_state)
-    jitted = jax.jit(lambda *values: reordered(flat(*values), order))
 
-    def reference(*values: Any) -> list[np.ndarray]:
-        weakly_typed = [np.asarray(x).item() if t.weak_type and not t.shape else x for x, t in zip(values, types)]
-        with precision(), bound_to_lax(), explained():
-            return [np.asarray(result) for result in jitted(*weakly_typed)]
+    @contextlib.contextmanager
+    def setting() -> Iterator[None]:
+        with precision(), bound_to_lax(), bounded_search():
+            yield
 
+    reference = Reference(
+        flat, types, order, [leaf.dtype for leaf in (*(x for x in inputs if x.is_state), *outputs)], setting
+    )
     signature = Signature(name, inputs, outputs, dimensions)
     jaxpr = None if dimensions else traced.jaxpr
     return Captured(signature, tuple(versions), tuple(examples), tree, flat.results, order, initial, reference, jaxpr)

@@ -10,14 +10,13 @@ from contextlib import contextmanager
 from typing import Any
 from unittest.mock import patch
 
-from jax._src.export.shape_poly import _DimExpr
-
 from barejax.locations import is_users
+from barejax.support.jax_internals import DimensionExpression
 
 
 def _guarded(answer: Callable[..., bool]) -> Callable[..., bool]:
     def test(size: Any, other: Any = 0) -> bool:
-        if is_users(sys._getframe(1).f_code.co_filename) and isinstance(other, _DimExpr | int):
+        if is_users(sys._getframe(1).f_code.co_filename) and isinstance(other, DimensionExpression | int):
             _ = size < other or size > other  # these raise unless they hold, or fail, for every size
         return answer(size, other)
 
@@ -26,7 +25,7 @@ def _guarded(answer: Callable[..., bool]) -> Callable[..., bool]:
 
 @contextmanager
 def sound_size_tests() -> Iterator[None]:
-    equal, unequal = _DimExpr.__eq__, _DimExpr.__ne__
+    equal, unequal = DimensionExpression.__eq__, DimensionExpression.__ne__
     tests = {"__eq__": _guarded(equal), "__ne__": _guarded(unequal), "__bool__": _guarded(unequal)}
-    with patch.multiple(_DimExpr, create=True, **tests):  # type: ignore[call-overload]
+    with patch.multiple(DimensionExpression, create=True, **tests):  # type: ignore[call-overload]
         yield

@@ -8,19 +8,25 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax import export, lax
-from jax._src.interpreters import mlir as jax_mlir
+from jax import export
 
 from barejax.errors import BarejaxError, CompileError, summary
+from barejax.frontends import python
 from barejax.frontends.calling import Tree, is_key, without_key_type
+from barejax.frontends.jax.bounded_search import bounded_search
 from barejax.frontends.jax.size_tests import sound_size_tests
-from barejax.frontends.python import convert, needs_conversion
+from barejax.frontends.python.choices import Choice
+from barejax.frontends.python.purity import Surroundings
 from barejax.locations import raised_at
+from barejax.support import jax_internals
 
 _TRAINING = re.compile(
     r"InvalidRngError.*dropout|ModifyScopeVariableError|TraceContextError|Dropout requires a key"
     r"|`deterministic` is False|No `deterministic` argument|No `use_running_average` argument|unbound axis name",
     re.IGNORECASE | re.DOTALL,
+)
+_TRACED_SIZE = re.compile(
+    r"Shapes must be 1D sequences of concrete.*Tracer|arange.*argument|.num. argument of jnp", re.DOTALL
 )
 _BOUNDED = re.compile(
     r"InconclusiveDimension|shape polymorphi|polymorphic shape|symbolic dimension|_DimExpr", re.IGNORECASE
@@ -31,31 +37,63 @@ class FlatFunction:
     """A function of pytrees as a function of arrays, in which a random key is its data."""
 
     def __init__(self, function: Callable[..., Any], arguments: Tree, examples: Sequence[Any]) -> None:
-        self.function, self.arguments = function, arguments
+        self.function, self.arguments, self.examples = function, arguments, examples
+        self.written = python.original(function) or function  # as the user wrote it
+        self.is_converted = self.written is not function
         self.results: Tree | None = None
-        self._key_types = [example.dtype if is_key(example) else None for example in examples]
-        self._converted = False
+        self.state_dtypes: Sequence[Any] = ()  # of the results that replace the state
+        self._unrolls = False
 
     def __call__(self, *arrays: Any) -> list[Any]:
-        typed = [x if t is None else jax.random.wrap_key_data(x, impl=t._impl) for x, t in zip(arrays, self._key_types)]
-        returned = self.function(*self.arguments.join(typed))
-        self.results, results = Tree.split(jax.tree.map(_size_as_array, returned))
-        return [without_key_type(result) for result in results]
+        pairs = list(zip(arrays, self.examples))
+        typed = [jax.random.wrap_key_data(x, impl=like.dtype._impl) if is_key(like) else x for x, like in pairs]
+        if not self.is_converted:
+            self.results, results = Tree.split(jax.tree.map(_size_as_array, self.function(*self.arguments.join(typed))))
+            return [without_key_type(result) for result in results]
+        with python.converting(unrolls=self._unrolls):
+            options = self.arguments.options
+            likes = [Choice(None, options[i]) if i in options else like for i, like in enumerate(self.examples)]
+            returned = self.function(*self.arguments.join(list(map(python.run_time, typed, likes))))
+            self.results, results = Tree.split(returned, strings=True)
+            new_state = [python.stored(x, dtype) for x, dtype in zip(results, self.state_dtypes)]
+            return list(map(without_key_type, [*new_state, *map(python.as_jax, results[len(new_state) :])]))
 
     def trace(self, types: Sequence[Any], order: Sequence[int] = ()) -> Any:
-        """Python's own control flow is tried first. `order` moves these results to the front."""
+        """`order` moves these results to the front."""
 
         def attempt() -> Any:
             return jax.jit(lambda *arrays: reordered(self(*arrays), order), keep_unused=True).trace(*types)
 
-        with explained(), sound_size_tests():
-            try:
-                return attempt()
-            except Exception as error:
-                if self._converted or not needs_conversion(error):
-                    raise
-            self.function, self._converted = convert(self.function), True
+        surroundings = Surroundings(self.written, *self.arguments.fixed.values())
+        try:
+            with explained(), sound_size_tests(), bounded_search():
+                traced = self._as_needed(attempt, surroundings, types)
+                surroundings.check(traced, attempt)
+                return traced
+        except BaseException:
+            surroundings.restore()
+            raise
+
+    def _as_needed(self, attempt: Callable[[], Any], surroundings: Surroundings, types: Sequence[Any]) -> Any:
+        """JAX's own tracing stands, unless it fails or the function is plain Python whose meaning it may change."""
+        if self.is_converted:
             return attempt()
+        is_python = not surroundings.uses_jax and not any(isinstance(x, jax.Array) for x in self.examples)
+        has_integers = any(not jnp.issubdtype(x.dtype, jnp.inexact) for x in types)
+        may_differ = is_python and (surroundings.may_differ_in_jax or (has_integers and not surroundings.is_near_jax))
+        if not self.arguments.options:
+            try:
+                traced = attempt()
+            except Exception as error:
+                if not is_python and not python.needs_conversion(error):
+                    raise
+            else:
+                if not may_differ:
+                    return traced
+                self._unrolls = True  # so that it stays as fast
+            surroundings.restore()
+        self.function, self.is_converted = python.convert(self.function), True
+        return attempt()
 
 
 def _size_as_array(leaf: Any) -> Any:
@@ -69,14 +107,8 @@ def reordered(items: Sequence[Any], order: Sequence[int]) -> list[Any]:
 
 
 def stablehlo_text(traced: Any) -> str:
-    # JAX caches the lowering of control flow, and then gives every operation in it the line of the loop.
-    added = {lax.cond_p, lax.while_p, lax.scan_p} - jax_mlir._uncacheable_primitives
-    jax_mlir._uncacheable_primitives.update(added)
-    try:
-        with explained():
-            module = traced.lower(lowering_platforms=("cpu",)).compiler_ir()
-    finally:
-        jax_mlir._uncacheable_primitives.difference_update(added)
+    with explained():
+        module = jax_internals.stablehlo_module(traced)
     return module.operation.get_asm(enable_debug_info=True)
 
 
@@ -96,6 +128,11 @@ def explained() -> Iterator[None]:
             )
         elif "unbound axis name" in message:
             message = f"a collective needs several devices, and barejax compiles for one ({message})"
+        elif _TRACED_SIZE.search(str(error)):
+            message = (
+                f"an array's size is known only at run time, so its memory cannot be planned ({message})\n"
+                '  try: bounds={"n": 64} or variants={"n": [8, 16]}, if the size comes from an integer argument n'
+            )
         elif _BOUNDED.search(f"{kind} {error}"):
             message = (
                 f"the function depends on a bounded size in a way that is not supported ({message})\n"

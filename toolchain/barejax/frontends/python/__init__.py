@@ -4,38 +4,59 @@ import functools
 import inspect
 import sys
 import traceback
+import types
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import jax
-from jax._src import source_info_util
-from jax.core import InconclusiveDimensionOperation
 
 from barejax import locations
-from barejax.frontends.python import (
-    aliases,  # noqa: F401
-    calls,  # noqa: F401
-    runtime,  # noqa: F401
-    session,  # noqa: F401
-    source,  # noqa: F401
-)
+from barejax.frontends import numpy, session
+from barejax.frontends.numpy import arrays
+from barejax.frontends.numpy.methods import NotKnown
+from barejax.frontends.python import calls, items, runtime, source  # noqa: F401
+from barejax.frontends.python.boundary import as_jax, converting, may_share, run_time, state_dtype, stored
+from barejax.frontends.python.choices import Maybe
+from barejax.frontends.python.purity import state_is_lost
 from barejax.frontends.python.regions import wrapping_bodies
-from barejax.frontends.python.session import is_converting
+from barejax.frontends.python.state import Snapshot
+from barejax.frontends.session import is_converting
 from barejax.locations import Location
+from barejax.support.jax_internals import InconclusiveDimensionOperation, source_info_util
 
-__all__ = ["adopt", "autograph", "convert", "is_converting", "needs_conversion", "wrapping_bodies"]
+__all__ = [
+    "adopt",
+    "as_jax",
+    "autograph",
+    "call",
+    "convert",
+    "converting",
+    "is_converting",
+    "may_share",
+    "needs_conversion",
+    "original",
+    "run_time",
+    "state_dtype",
+    "stored",
+    "wrapping_bodies",
+]
 
 # Operations are then placed at the user's line, and not at the operator that traced them.
-source_info_util.register_exclusion(str(Path(__file__).parent))
+for _file in (__file__, numpy.__file__):
+    source_info_util.register_exclusion(str(Path(_file).parent))
 
+# Libraries whose functions take functions and trace them.
+_LIBRARIES = {"jax", "jaxlib", "numpy", "scipy", "optax", "flax", "equinox", "catalyst", "pennylane"}
 _TRACER_ERRORS = (
     jax.errors.ConcretizationTypeError,
+    jax.errors.NonConcreteBooleanIndexError,
     jax.errors.TracerArrayConversionError,
     jax.errors.TracerIntegerConversionError,
     InconclusiveDimensionOperation,
+    NotKnown,
 )
-_TYPE_ERRORS = ("JAX arrays are immutable", "'_DimExpr' object", "not _DimExpr")
+_TYPE_ERRORS = ("JAX arrays are immutable", "'_DimExpr' object", "not _DimExpr", "unhashable type", "Tracer")
 
 
 def needs_conversion(error: BaseException) -> bool:
@@ -54,16 +75,58 @@ def convert(function: Callable[..., Any], *, arrays_are_values: bool = False) ->
 
     @functools.wraps(function, updated=())
     def converted(*arguments: Any, **options: Any) -> Any:
-        with session.converting(arrays_are_values):
-            try:
-                result = calls.callable_converted(function)(*arguments, **options)
-            except Exception as error:
-                _explain_unconverted(error)
-                raise
-            aliases.check_leaves(result, "the result")
-            return result
+        caller = session.current()
+        takes_stand_ins, are_values = caller.stands_in, caller.arrays_are_values or arrays_are_values
+        with converting(arrays_are_values=are_values, facts=caller.facts):
+            before = {buffer: (name, buffer.content) for buffer, name in Snapshot(function).buffers.items()}
+            arguments, options = arrays.for_jax((arguments, options)) if are_values else (arguments, options)
+            result = _explained(function, arguments, options)
+            outer = [name for buffer, (name, old) in before.items() if buffer.content is not old and _is_outer(buffer)]
+            if outer and not caller.regions:
+                raise session.Refusal(state_is_lost(outer), _definition(function))
+            for part in arrays.parts(result):
+                if isinstance(items.load(part, "the result"), Maybe):
+                    message = "the function's result is None on one path, and not on another\n  try: a flag and a value"
+                    raise session.Refusal(message, _definition(function))
+            return result if takes_stand_ins else arrays.for_jax(result)
 
+    vars(converted)[_ORIGINAL] = None if arrays_are_values else function
     return converted
+
+
+_ORIGINAL = "_barejax_original"
+
+
+def original(function: Any) -> Any:
+    """What `convert` made this function of, or None."""
+    is_ours = isinstance(function, types.FunctionType) and function.__code__.co_filename == __file__
+    return vars(function).get(_ORIGINAL) if is_ours else None
+
+
+def _is_outer(buffer: arrays.Buffer) -> bool:
+    return buffer.owner is not None and not isinstance(buffer.owner, jax.Array)
+
+
+def _definition(function: Any) -> Location | None:
+    code = getattr(inspect.unwrap(function), "__code__", None)
+    return Location(code.co_filename, code.co_firstlineno) if code and locations.is_users(code.co_filename) else None
+
+
+def _explained(function: Any, arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
+    try:
+        return calls.call(function, *arguments, **options)
+    except Exception as error:
+        _explain_unconverted(error)
+        raise
+
+
+def call(method: Callable[..., Any], /, *arguments: Any, **options: Any) -> Any:
+    """Call a method as converted code would, and make sure that its object can be read afterwards."""
+    result = _explained(method, arguments, options)
+    for buffer, name in Snapshot(getattr(method, "__self__", None), name="self").buffers.items():
+        if isinstance(buffer.content, arrays.Unusable):
+            raise session.Refusal(f"{name} {buffer.content.reason}", _definition(method))
+    return result
 
 
 def autograph(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -80,7 +143,7 @@ def adopt(function: Any) -> None:
     if code is None or locations.is_users(code.co_filename) or locations.is_ours(code.co_filename):
         return
     file = getattr(sys.modules.get(package), "__file__", None)
-    if file and package not in calls.LIBRARIES and package not in sys.stdlib_module_names:
+    if file and package not in _LIBRARIES and package not in sys.stdlib_module_names:
         locations.adopted.add(str(Path(file).parent) + "/" if Path(file).stem == "__init__" else file)
 
 

@@ -1,130 +1,193 @@
-"""Calls from converted code: the user's functions are converted too, also inside JAX's wrappers."""
+"""Calls from converted code: to the user's functions, Python's, NumPy's and SciPy's, and those of other libraries."""
 
-import copy
+import enum
 import functools
+import sys
 import types
-from collections.abc import Callable
+from collections import deque
+from pathlib import Path
 from typing import Any
 
-import jax
-from jax._src.pjit import _cpp_pjit
+import numpy as np
 
 from barejax import locations
-from barejax.frontends.python import aliases, integers, items, overloads, session, source
-from barejax.frontends.python.state import variable
+from barejax.frontends import session
+from barejax.frontends.numpy import arrays, methods, table, values
+from barejax.frontends.numpy.values import I32, INT
+from barejax.frontends.python import branches, choices, folds, items, overloads, raising, source, special, tables
+from barejax.frontends.python.callbacks import callable_converted, converted
+from barejax.frontends.python.choices import Choice
+from barejax.frontends.python.state import is_users_class
 
-_JITTED: Any = type(jax.jit(abs))
+__all__ = ["call", "callable_converted"]
 
-# Libraries whose functions take functions and trace them.
-LIBRARIES = {"jax", "jaxlib", "numpy", "optax", "flax", "equinox", "catalyst", "pennylane"}
-
-# Objects that wrap functions, by class name, and the attributes that hold them.
-_WRAPPERS = {
-    "custom_jvp": ("fun", "jvp"),
-    "custom_vjp": ("fun", "fwd", "bwd"),
-    "QNode": ("func",),
-    "GradCallable": ("fn",),
-    "VmapCallable": ("fn",),
-    "QJIT": ("original_function",),
-}
 _TRANSFORMATIONS = {"checkpoint", "grad", "hessian", "jacfwd", "jacrev", "jit", "map", "scan", "value_and_grad", "vmap"}
-_STATEFUL_MODULES = ("numpy.random", "random", "_random", "secrets", "time", "os", "posix", "io", "_io")
 _VIEW_FUNCTIONS = {"reshape", "ravel", "transpose", "swapaxes", "squeeze", "view", "expand_dims", "moveaxis", "asarray"}
-
-# Built-in functions that treat a traced integer as they would an int, or else fail.
-_SAFE_BUILTINS = {"append", "dict", "divmod", "list", "partial", "pow", "print", "slice", "tuple"}
-
-operators = types.SimpleNamespace()  # what converted code calls; filled in by `runtime`
-
-
-def converted(value: Any, _open: frozenset[int] = frozenset()) -> Any:
-    """`value` with the user's functions in it converted: the same object if there are none."""
-    if not callable(value) or isinstance(value, type) or id(value) in _open:
-        return value
-    inner = functools.partial(converted, _open=_open | {id(value)})
-    if isinstance(value, types.FunctionType):
-        if locations.is_users(value.__code__.co_filename):
-            return _convert_function(value)
-        return _convert_closure(value, inner) if not locations.is_ours(value.__code__.co_filename) else value
-    if isinstance(value, types.MethodType):
-        function = inner(value.__func__)
-        return value if function is value.__func__ else types.MethodType(function, value.__self__)
-    if isinstance(value, functools.partial):
-        parts: list[Any] = [inner(part) for part in (value.func, *value.args)]
-        same = all(new is old for new, old in zip(parts, (value.func, *value.args)))
-        return value if same else type(value)(parts[0], *parts[1:], **value.keywords)
-    if isinstance(value, _JITTED):
-        function = inner(value._fun)
-        return value if function is value._fun else _cpp_pjit(function, value._jit_info)
-    return _convert_wrapper(value, inner)
-
-
-def _convert_function(function: types.FunctionType) -> types.FunctionType:
-    result = source.convert_function(function, operators)
-    if result is not function:
-        items.outer_cells[result] = function.__closure__ or ()
-    return result
-
-
-def _convert_closure(function: types.FunctionType, inner: Callable[[Any], Any]) -> types.FunctionType:
-    """A library's function that closes over the user's, as `jax.vmap(f)` does."""
-    cells = function.__closure__ or ()
-    old = [variable(cell, "").get() for cell in cells]
-    new = [inner(value) for value in old]
-    if all(a is b for a, b in zip(old, new)):
-        return function
-    closure = tuple(cell if a is b else types.CellType(b) for cell, a, b in zip(cells, old, new))
-    return source.rebuilt(function, function.__code__, closure)
-
-
-def _convert_wrapper(wrapper: Any, inner: Callable[[Any], Any]) -> Any:
-    names = next((_WRAPPERS[kind.__name__] for kind in type(wrapper).__mro__ if kind.__name__ in _WRAPPERS), ())
-    old = {name: getattr(wrapper, name) for name in names}
-    new = {name: inner(function) for name, function in old.items()}
-    if all(new[name] is old[name] for name in names):
-        return wrapper
-    duplicate = copy.copy(wrapper)
-    for name, function in new.items():
-        setattr(duplicate, name, function)
-    return duplicate
-
-
-def callable_converted(function: Any) -> Any:
-    """As `converted`, and an object with a `__call__` of the user's becomes that method."""
-    method = getattr(type(function), "__call__", None)  # noqa: B004
-    if isinstance(method, types.FunctionType) and (new := converted(method)) is not method:
-        return types.MethodType(new, function)
-    return converted(function)
+_RANDOM_MODULES = ("numpy.random.", "random.", "_random.")
+_CLOCKS = ("time.", "secrets.")
+_FILES = ("os.", "posix.", "io.", "_io.")
+_SEEDING = {"default_rng", "RandomState", "Random", "Generator", "PCG64", "seed"}
+_READING = {"copy", "count", "get", "index", "items", "keys", "values"}
+_TAKE_STAND_INS = tuple(str(Path(__file__).parents[1] / name) for name in ("numpy", "objects", "python"))
 
 
 def _module_of(function: Any) -> str:
     owner = getattr(function, "__self__", None)
     if owner is not None and not isinstance(owner, types.ModuleType):
-        return type(owner).__module__
-    module = getattr(function, "__module__", None)
+        return (owner if isinstance(owner, type) else type(owner)).__module__
+    module = "numpy" if isinstance(function, np.ufunc) else getattr(function, "__module__", None)
     return module if isinstance(module, str) else ""
 
 
-def call(function: Any, /, *arguments: Any, **options: Any) -> Any:
-    module, name = _module_of(function), getattr(function, "__name__", "")
-    if session.current().regions and any(f"{module}.".startswith(f"{known}.") for known in _STATEFUL_MODULES):
-        raise session.refusal(f"{name}() would run once, when compiling, and not each time that this code is reached")
-    if isinstance(function, types.BuiltinFunctionType) or (isinstance(function, type) and module == "builtins"):
-        if module in ("builtins", "math") and (replacement := overloads.overload(function, arguments)):
-            return replacement(*arguments, **options)
-        if name not in _SAFE_BUILTINS and any(map(integers.is_traced_int, arguments)):
-            integers.give_up_trial(f"{name}() is given a changing integer")
-        return function(*arguments, **options)
-    if module.partition(".")[0] not in LIBRARIES:
-        return callable_converted(function)(*arguments, **options)
+def _direct(function: Any) -> Any:
+    """The callable that takes stand-ins, converted if it is the user's. None if it is a library's."""
+    if isinstance(function, types.MethodType):
+        inner = _direct(function.__func__)
+        return inner and types.MethodType(inner, function.__self__)
+    if not isinstance(function, types.FunctionType):
+        method = None if isinstance(function, type) else getattr(type(function), "__call__", None)  # noqa: B004
+        return _direct(types.MethodType(method, function)) if isinstance(method, types.FunctionType) else None
+    if locations.is_users(file := function.__code__.co_filename):
+        return source.convert_function(function)
+    is_standard = function.__globals__.get("__name__", "").partition(".")[0] in sys.stdlib_module_names
+    return (
+        function if file.startswith(_TAKE_STAND_INS) or (is_standard and not hasattr(function, "__wrapped__")) else None
+    )
 
-    aliases.check_leaves((arguments, list(options.values())), "an argument")
+
+def call(function: Any, /, *arguments: Any, **options: Any) -> Any:
+    return raising.text(branches.outcome(_call(function, arguments, options)))
+
+
+def _call(function: Any, arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
+    if isinstance(function, Choice):
+        return branches.each(function, lambda option: call(option, *arguments, **options))
+    if type(function) is functools.partial:
+        return call(function.func, *function.args, *arguments, **{**function.keywords, **options})
+    module, name = _module_of(function), getattr(function, "__name__", "")
+    package, owner = module.partition(".")[0], getattr(function, "__self__", None)
+    if f"{module}.".startswith(_RANDOM_MODULES + _CLOCKS + _FILES * bool(session.current().regions)):
+        return _from_outside(function, f"{module}.", arguments, options)
+    if replacement := overloads.overload(function, arguments):
+        return replacement(*arguments, **_calling(options))
+    if isinstance(owner, (tuple, *arrays.CONTAINERS)) and isinstance(function, types.BuiltinMethodType):
+        return _on_container(function, owner, arguments, _calling(options))
+    if isinstance(function, type) and is_users_class(function):
+        return _construct(function, arguments, options)
+    if package in ("numpy", "scipy") and not (isinstance(function, types.FunctionType) and special.users(function)):
+        return _in_numpy(function, owner, tuple(map(_calling, arguments)), options)
+    if direct := _direct(function):
+        is_users = locations.is_users(direct.__code__.co_filename)
+        return direct(*(arguments if is_users or package == "barejax" else map(_calling, arguments)), **options)
+    if package.lstrip("_") not in sys.stdlib_module_names:
+        return _in_library(function, module, arguments, options)
+    try:
+        return function(
+            *(map(_calling, arguments) if name in ("map", "reduce", "accumulate") else arguments), **options
+        )
+    except methods.NotKnown:
+        if name in ("map", "reduce", "accumulate"):
+            raise
+        raise session.refusal(
+            f"{name}() cannot be compiled for run-time values\n  try: the functions in docs/control-flow.md"
+        ) from None
+
+
+def _calling(thing: Any) -> Any:
+    """A function that is handed to one of Python's or NumPy's is called as converted code would call it."""
+    if type(thing) is dict:
+        return {**thing, "key": _calling(thing["key"])} if "key" in thing else thing
+    is_function = isinstance(thing, types.FunctionType | types.MethodType | types.BuiltinFunctionType | np.ufunc)
+    return functools.partial(call, thing) if is_function else thing
+
+
+def _from_outside(function: Any, module: str, arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
+    """Random numbers are constants if the function has seeded their generator itself."""
+    state, name, owner = session.current(), function.__name__, getattr(function, "__self__", None)
+    is_seeding = name in _SEEDING and any(x is not None for x in (*arguments, *options.values()))
+    is_seeded = is_seeding or any(owner is generator for generator in state.generators)
+    if (
+        state.regions
+        or not module.startswith(_RANDOM_MODULES)
+        or not is_seeded
+        or arrays.is_run_time((arguments, options))
+    ):
+        way = "pass the random numbers in, or use jax.random" if module.startswith(_RANDOM_MODULES) else "pass it in"
+        raise session.refusal(
+            f"{name}() would run once, when compiling, and not each time that this code is reached\n  try: {way}"
+        )
+    result = function(*arguments, **options)
+    state.generators += [owner if name == "seed" else result] * is_seeding
+    return result
+
+
+def _on_container(method: Any, owner: Any, arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
+    name = method.__name__
+    if name not in _READING:
+        special.note_write(owner)
+    if name == "get" and arrays.is_run_time(arguments[0]):
+        return tables.lookup(owner, arguments[0], *(arguments[1:] or [None]))
+    if name == "sort":
+        owner[:] = folds.in_order(owner, **options)
+        return None
+    if name in ("index", "count") and len(arguments) == 1 and arrays.is_run_time((owner, arguments)):
+        return folds.position(owner, *arguments) if name == "index" else folds.matches(owner, *arguments)
+    return method(*arguments, **options)
+
+
+def _construct(kind: type, arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
+    if issubclass(kind, enum.Enum) and arrays.is_run_time(arguments):
+        return _member(kind, *arguments)
+    if issubclass(kind, (tuple, deque, enum.Enum, BaseException, *arrays.CONTAINERS)):
+        return kind(*arguments, **options)
+    if type(kind).__call__ is not type.__call__ or kind.__new__ is not object.__new__ or not items.is_plain_class(kind):
+        return _in_library(kind, "", arguments, options)
+    made: Any = object.__new__(kind)
+    later = special.users(getattr(kind, "__post_init__", None)) if hasattr(made, "__dict__") else None
+    if later:  # a dataclass's `__init__` calls it
+        vars(made)["__post_init__"] = types.MethodType(later, made)
+    (special.users(kind.__init__) or kind.__init__)(made, *arguments, **options)  # type: ignore[misc]
+    if later:
+        del vars(made)["__post_init__"]
+    return made
+
+
+def _member(kind: type[enum.Enum], thing: Any) -> Any:
+    if isinstance(thing, Choice):
+        return branches.each(thing, kind)
+    if issubclass(kind, enum.IntFlag):
+        return values.converted(arrays.read(thing), INT)
+    options = choices.members(kind)
+    is_member = branches.truth(folds.matches([member.value for member in kind], thing))
+    if is_member is not True:
+        values.fails(is_member is False or ~is_member.raw, ValueError, f"the value is not a valid {kind.__name__}")
+    if all(member.value == code for code, member in options.items()):
+        return Choice(values.cast(arrays.read(thing), I32), options)
+    return tables.lookup({member.value: member for member in kind}, thing)
+
+
+def _in_numpy(function: Any, owner: Any, arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
+    if isinstance(owner, np.ndarray):
+        is_written = function.__name__ in methods.CHANGING and arrays.is_followed(owner)
+        if is_written or arrays.is_run_time((owner, arguments, options)) or arrays.is_followed(options.get("out")):
+            return getattr(arrays.mutable(owner), function.__name__)(*arguments, **options)
+    return table.call(function, *arguments, **options)
+
+
+def _in_library(function: Any, module: str, arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
+    for part in arrays.parts((arguments, options)):
+        items.load(part, "an argument")
+    name, owner = getattr(function, "__name__", ""), getattr(function, "__self__", None)
+    if isinstance(function, types.MethodType):
+        function = types.MethodType(function.__func__, arrays.for_jax(owner))
+    function, arguments, options = arrays.for_jax((function, arguments, options))
     if module.startswith("jax") and name in _TRANSFORMATIONS and arguments:  # here, a model is not data
         arguments = (callable_converted(arguments[0]), *arguments[1:])
     options = {key: converted(value) for key, value in options.items()}
-    result = converted(function)(*map(_converted_argument, arguments), **options)
+    with session.changed(stands_in=False):
+        result = callable_converted(function)(*map(_converted_argument, arguments), **options)
     if name in _VIEW_FUNCTIONS:
-        aliases.note_view(result, getattr(function, "__self__", arguments[0] if arguments else None))
+        items.note_view(result, owner if owner is not None else arguments[0] if arguments else None)
     return result
 
 

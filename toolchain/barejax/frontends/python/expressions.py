@@ -1,6 +1,7 @@
 """Rewrite expressions and assignments as calls of operators, each at the position of what it replaces."""
 
 import ast
+import copy
 
 OPERATORS = "ag__"  # the name by which converted code knows them; malt's templates use it too
 
@@ -19,6 +20,7 @@ _ARITHMETIC = {
     ast.BitOr: "or",
     ast.BitXor: "xor",
 }
+_UNARY = {ast.USub: "neg", ast.UAdd: "pos", ast.Invert: "invert"}
 
 
 def _operator(name: str) -> ast.Attribute:
@@ -42,12 +44,18 @@ def _is_operator(node: ast.expr) -> bool:
     return isinstance(node, ast.Attribute) and isinstance(node.value, ast.Name) and node.value.id == OPERATORS
 
 
+def _only_raises(handler: ast.ExceptHandler) -> bool:
+    return isinstance(handler.body[-1], ast.Raise) and handler.body[-1].exc is None
+
+
 class ExpressionRewriter(ast.NodeTransformer):
     def visit_Name(self, node: ast.Name) -> ast.expr:
         return _call("load", node, node, node.id) if isinstance(node.ctx, ast.Load) else node
 
     def visit_Attribute(self, node: ast.Attribute) -> ast.expr:
         self.generic_visit(node)
+        if isinstance(node.ctx, ast.Store):
+            node.value = _call("Attributes", node, node.value)
         return _call("get_attribute", node, node.value, node.attr) if isinstance(node.ctx, ast.Load) else node
 
     def visit_Subscript(self, node: ast.Subscript) -> ast.expr:
@@ -90,7 +98,9 @@ class ExpressionRewriter(ast.NodeTransformer):
 
     def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.expr:
         self.generic_visit(node)
-        return _call("not_", node, node.operand) if isinstance(node.op, ast.Not) else node
+        if isinstance(node.op, ast.Not):
+            return _call("not_", node, node.operand)
+        return _call("unary", node, _UNARY[type(node.op)], node.operand)
 
     def visit_BoolOp(self, node: ast.BoolOp) -> ast.expr:
         *others, result = map(self.visit, node.values)
@@ -109,6 +119,8 @@ class ExpressionRewriter(ast.NodeTransformer):
         return _call("compare", node, node.left, name, right, *later)
 
     def visit_Call(self, node: ast.Call, operator: str = "call") -> ast.expr:
+        if _is_operator(node.func) and node.func.attr == "matches":  # type: ignore[attr-defined]
+            node.args = list(map(self.visit, node.args))
         if _is_operator(node.func):  # malt's: its arguments are checked by the operator, under a better name
             return node
         self.generic_visit(node)
@@ -129,14 +141,39 @@ class ExpressionRewriter(ast.NodeTransformer):
         call.keywords = list(map(self.visit, node.keywords))
         return call
 
-    def visit_Assert(self, node: ast.Assert) -> ast.stmt:
+    def visit_ListComp(self, node: ast.ListComp | ast.GeneratorExp) -> ast.expr:
+        """The last `if` may be known only at run time."""
+        last = node.generators[-1]
+        if not last.ifs:
+            return self.generic_visit(node)  # type: ignore[return-value]
+        test = last.ifs[0] if len(last.ifs) == 1 else ast.copy_location(ast.BoolOp(ast.And(), last.ifs), node)
+        last.ifs = []
         self.generic_visit(node)
-        node.test = _call("asserted", node.test, node.test)
+        node.elt = _call("kept", node.elt, thunk(self.visit(test)), thunk(node.elt))
+        return _call("filtered", node, node)
+
+    visit_GeneratorExp = visit_ListComp
+
+    def visit_Raise(self, node: ast.Raise) -> ast.stmt:
+        self.generic_visit(node)
+        node.exc = node.exc and _call("raised", node, node.exc)
         return node
 
-    def visit_FormattedValue(self, node: ast.FormattedValue) -> ast.expr:
+    def visit_Try(self, node: ast.Try) -> ast.stmt:
+        """malt wraps a returned value in a `try` of its own, which only raises again."""
+        caught = [handler for handler in node.handlers if not _only_raises(handler)]
+        kinds = [copy.deepcopy(handler.type) or ast.Name("BaseException", ast.Load()) for handler in caught]
         self.generic_visit(node)
-        node.value = _call("formatted", node.value, node.value)
+        if kinds:
+            guard = _call("catching", node, thunk(ast.copy_location(ast.Tuple(kinds, ast.Load()), node)))
+            node.body = [ast.copy_location(ast.With([ast.withitem(guard)], node.body), node)]
+        return node
+
+    def visit_JoinedStr(self, node: ast.JoinedStr) -> ast.expr:
+        return _call("text", node, self.generic_visit(node))  # type: ignore[arg-type]
+
+    def visit_FormattedValue(self, node: ast.FormattedValue) -> ast.expr:
+        node.value = _call("formatted", node.value, self.visit(node.value))
         return node
 
     def visit_ExceptHandler(self, node: ast.ExceptHandler) -> ast.ExceptHandler:
@@ -144,14 +181,7 @@ class ExpressionRewriter(ast.NodeTransformer):
         node.body.insert(0, ast.copy_location(ast.Expr(_call("let_refusal_through", node)), node))
         return node
 
-    def visit_match_case(self, node: ast.match_case) -> ast.match_case:
-        """A pattern only looks like an expression."""
-        pattern, node.pattern = node.pattern, ast.MatchAs()
-        self.generic_visit(node)
-        node.pattern = pattern
-        return node
-
     def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.stmt:
         self.generic_visit(node)
-        node.decorator_list = [_call("converted", decorator, decorator) for decorator in node.decorator_list]
+        node.decorator_list = [_call("decorator", decorator, decorator) for decorator in node.decorator_list]
         return node

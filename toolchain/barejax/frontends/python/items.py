@@ -1,142 +1,192 @@
-"""`x[i]`, `x[i] = v` and `x[i] += v`. Assigning to an item of an array puts a new array where the old one was."""
+"""Reads and writes of variables, attributes and items.
+
+JAX's arrays cannot change, so assigning to an item of one puts a new array where the old one was.
+"""
 
 from __future__ import annotations
 
+import functools
+import inspect
+import sys
 import types
-import weakref
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
-from jax.core import Tracer
 
-from barejax.frontends.python import aliases, integers, session, spans
-from barejax.frontends.python.state import Unusable
-from barejax.frontends.python.values import as_array, cast, is_traced
+from barejax.frontends import session
+from barejax.frontends.numpy import arrays, building, indexing
+from barejax.frontends.numpy.arrays import Unusable
+from barejax.frontends.numpy.selections import Selection
+from barejax.frontends.numpy.values import StandIn
+from barejax.frontends.python import branches, choices, source, special, tables
+from barejax.frontends.python.choices import Choice, Maybe
+from barejax.frontends.python.state import is_users_class
 
 _VIEW_ATTRIBUTES = {"T", "mT"}
-
-# Converted functions, with the cells that they share with code that was not converted. Those outlive the trace.
-outer_cells: weakref.WeakKeyDictionary[Any, tuple[types.CellType, ...]] = weakref.WeakKeyDictionary()
 
 
 def load(value: Any, name: str) -> Any:
     """Check a value as it is read."""
-    if isinstance(value, Unusable):
-        raise session.refusal(f"{name} {value.reason}")
-    aliases.check_readable(value, name)
+    if reason := value.reason if isinstance(value, Unusable) else arrays.why_unreadable(value):
+        raise session.refusal(f"{name} {reason}")
+    return arrays.current(choices.settled(value))
+
+
+def note_view(view: Any, base: Any, index: Any = ...) -> None:
+    """Record that a JAX array would be `base[index]` itself in NumPy."""
+    are_jax = isinstance(view, jax.Array) and isinstance(base, jax.Array) and view is not base
+    if are_jax and (part := arrays.buffer_of(view)) and (whole := arrays.buffer_of(base)):
+        for other in list(whole.partners):
+            other.pair(part)
+        whole.pair(part, index)
+
+
+def _property(owner: Any, name: str) -> Any:
+    return inspect.getattr_static(type(owner), name, None) if is_users_class(type(owner)) else None
+
+
+def get_attribute(owner: Any, name: str) -> Any:
+    if isinstance(owner, Choice):
+        return (
+            branches.each(owner, lambda option: get_attribute(option, name))
+            if not any(callable(getattr(option, name, None)) for option in owner.options.values())
+            else Choice(owner.code, {code: getattr(x, name) for code, x in owner.remaining().items()}, owner.key)
+        )
+    if isinstance(owner, Maybe):
+        owner.read()
+    if isinstance(member := _property(owner, name), property) and (getter := special.users(member.fget)):
+        return getter(owner)
+    value = load(getattr(owner, name), f".{name}")
+    if name in _VIEW_ATTRIBUTES:
+        note_view(value, owner)
     return value
 
 
-def get_attribute(owner: Any, attribute: str) -> Any:
-    value = load(getattr(owner, attribute), f".{attribute}")
-    if attribute in _VIEW_ATTRIBUTES:
-        aliases.note_view(value, owner)
+def set_attribute(owner: Any, name: str, value: Any) -> None:
+    if isinstance(owner, Choice):
+        return branches.each(owner, lambda option: set_attribute(option, name, value))
+    if isinstance(member := _property(owner, name), property) and (setter := special.users(member.fset)):
+        return setter(owner, value)
+    setattr(owner, name, value if is_plain_class(type(owner)) else arrays.for_jax(value))
+    return special.note_write(owner)
+
+
+def is_plain_class(kind: type) -> bool:
+    """Whether no library's code looks at the attributes of its objects."""
+    return all(is_users_class(base) or base.__module__ in sys.stdlib_module_names for base in kind.__mro__)
+
+
+class Attributes:
+    """`Attributes(x).a = v` is the converted `x.a = v`."""
+
+    def __init__(self, owner: Any) -> None:
+        vars(self)["owner"] = owner
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        set_attribute(vars(self)["owner"], name, value)
+
+
+def _is_plain(array: jax.Array) -> bool:
+    return isinstance(array.dtype, np.dtype)
+
+
+def _from_jax(array: jax.Array, index: Any) -> Any:
+    parts = list(arrays.parts(index))
+    if _is_plain(array) and any(
+        isinstance(x, StandIn) or (isinstance(x, jax.core.Tracer) and x.dtype == bool) for x in parts
+    ):
+        value = indexing.get(array, index)
+        value = value if isinstance(value, Selection) else arrays.for_jax(value)
+    else:
+        value = array[
+            np.asarray(index) if isinstance(index, list) and not arrays.is_run_time(index) else arrays.for_jax(index)
+        ]
+    if all(np.ndim(part) == 0 for part in parts) and not isinstance(index, list):
+        note_view(value, array, index)
     return value
-
-
-def _parts(index: Any) -> tuple[Any, ...]:
-    return index if isinstance(index, tuple) else (index,)
-
-
-def _has_traced(value: Any) -> bool:
-    leaves = jax.tree.leaves(value)
-    return any(_has_traced([x.start, x.stop]) if isinstance(x, slice) else is_traced(x) for x in leaves)
-
-
-def _is_number(value: Any) -> bool:
-    return isinstance(value, int | float | np.number) or (isinstance(value, jax.Array) and value.shape == ())
-
-
-def _window(array: Any, index: Any) -> tuple[list[Any], list[int], tuple[Any, ...]] | None:
-    """For slices such as `i : i + 4` that surely lie within the array: a window, and the index within that."""
-    parts = list(_parts(index))
-    starts, sizes, found = [0] * array.ndim, list(array.shape), False
-    for axis, part in enumerate(parts[: array.ndim]):
-        if part is None or part is Ellipsis or getattr(part, "ndim", 0) > 0:
-            break
-        if isinstance(part, slice) and integers.is_traced_int(part.start) and integers.is_traced_int(part.stop):
-            start, stop = spans.of(part.start), spans.of(part.stop)
-            length = spans.subtract(stop, start).constant
-            inside = start.low >= 0 and isinstance(sizes[axis], int) and stop.high <= sizes[axis]
-            if length and length > 0 and inside and (part.step is None or part.step > 0):
-                starts[axis], sizes[axis], parts[axis], found = part.start, length, slice(None, None, part.step), True
-    return (starts, sizes, tuple(parts)) if found else None
-
-
-def _select(array: Any, index: Any) -> Any:
-    if isinstance(array, np.ndarray) and not _has_traced(_parts(index)):
-        return array[index]
-    array = jnp.asarray(array)
-    if window := _window(array, index):
-        return lax.dynamic_slice(array, *window[:2])[window[2]]
-    return array[np.asarray(index) if isinstance(index, list) else index]
-
-
-def _update(array: Any, index: Any, value: Any) -> Any:
-    if window := _window(array, index):
-        starts, sizes, inner = window
-        return lax.dynamic_update_slice(array, lax.dynamic_slice(array, starts, sizes).at[inner].set(value), starts)
-    return array.at[np.asarray(index) if isinstance(index, list) else index].set(value)
 
 
 def get_item(container: Any, index: Any) -> Any:
-    if isinstance(container, jax.Array | np.ndarray):
-        value = _select(container, index)
-        if all(getattr(part, "ndim", 0) == 0 and not isinstance(part, list) for part in _parts(index)):
-            aliases.note_view(value, container, index)
-        return value
-    if isinstance(container, list | tuple) and is_traced(index) and container and all(map(_is_number, container)):
-        if any(isinstance(item, int) and abs(item) >= 2**31 for item in container):
-            raise session.refusal("an integer in this table does not fit in 32 bits")
-        picked = jnp.asarray(container)[as_array(index)]
-        plain = all(isinstance(item, int | float) and not isinstance(item, bool) for item in container)
-        return cast(picked, jax.typeof(sum(container) * 0)) if plain and picked.shape == () else picked
-    return load(container[index], "this item")
+    container, varies = arrays.current(container), arrays.is_run_time(index)
+    if isinstance(container, Choice):
+        return branches.each(container, lambda option: get_item(option, index))
+    if isinstance(container, jax.Array):
+        return _from_jax(container, index)
+    if isinstance(container, StandIn) or (isinstance(container, np.ndarray) and _is_symbolic(index, varies)):
+        return branches.outcome(indexing.get(container, index))
+    if (result := special.method("__getitem__", container, index)) is not NotImplemented:
+        return result
+    if not varies:
+        return load(container[index], "this item")
+    if isinstance(container, Mapping):
+        return tables.lookup(container, index)
+    if isinstance(container, list | tuple | deque | str | bytes | bytearray | range):
+        if isinstance(index, slice):
+            raise session.refusal("the length of this slice of a list is known only at run time\n  try: an array")
+        return tables.item(container, index)
+    if container is np.r_ or container is np.c_:
+        pieces = [building.array(piece, ndmin=1) for piece in (index if isinstance(index, tuple) else (index,))]
+        return (np.concatenate if container is np.r_ else np.column_stack)(pieces)
+    return container[arrays.for_jax(index)]
 
 
-def _is_traced_mask(index: Any) -> bool:
-    return isinstance(index, Tracer) and index.dtype == bool
+def _is_symbolic(index: Any, varies: bool) -> bool:
+    return varies or any(map(jax.export.is_symbolic_dim, arrays.parts(index)))
 
 
-def _masked(array: Any, mask: Any, value: Any) -> Any:
-    if mask.shape != array.shape[: mask.ndim]:
-        raise IndexError(f"a mask of shape {mask.shape} does not match an array of shape {array.shape}")
-    return jnp.where(mask.reshape(mask.shape + (1,) * (array.ndim - mask.ndim)), value, array)
+def _may_overlap(array: Any, first: Any, second: Any) -> bool:
+    axes = zip(array.shape, *(index if isinstance(index, tuple) else (index,) for index in (first, second)))
+    for size, *parts in axes:
+        if any(part is None or part is Ellipsis or getattr(part, "ndim", 0) > 1 for part in parts):
+            return True  # later parts no longer line up with axes
+        is_known = isinstance(size, int) and not _is_symbolic(parts, arrays.is_run_time(parts))
+        if is_known and not np.intersect1d(*(np.arange(size)[part] for part in parts)).size:
+            return False
+    return True
 
 
-def _check_same_for_every_match(array: Any, mask: Any, value: Any) -> None:
-    if np.ndim(value) > array.ndim - mask.ndim:
-        raise session.refusal("the number of items under this mask is known only at run time\n  try: jnp.where")
+def _updated(array: Any, index: Any, value: Any) -> jax.Array:
+    """Other names for the old array would have seen the change in NumPy, so reading them afterwards is refused."""
+    if _is_plain(array):
+        copy = arrays.Array(arrays.Buffer(arrays.read(array)), array.shape)
+        indexing.assign(copy, index, value)
+        result = jnp.asarray(arrays.for_jax(copy))
+    else:
+        result = array.at[arrays.for_jax(index)].set(value)
+    old, new = arrays.buffer_of(array), arrays.buffer_of(result)
+    if old and new and old is not new and not session.current().arrays_are_values:
+        old.written(lambda part: not _may_overlap(array, index, part))
+        old.spoil()
+        for partner, part in old.partners.items():
+            if not isinstance(partner.content, Unusable):
+                new.pair(partner, part)
+    return result
 
 
 def _with_item(container: Any, index: Any, value: Any) -> Any:
     """Set an item, and return the container that has it."""
-    if isinstance(container, np.ndarray):
-        if not session.current().regions and not _has_traced((_parts(index), value)):
-            container[index] = value  # NumPy's own views do see this
-            return container
-    elif isinstance(container, list) and isinstance(index, Tracer):
-        integers.give_up_trial("a list is assigned to at a changing index")
-        raise session.refusal("a list cannot be assigned to at an index known only at run time\n  try: jnp.array")
-    elif not isinstance(container, jax.Array):
-        container[index] = value
-        if id(container) in session.current().bases or id(container) in session.current().views:
-            aliases.note_write(container, index, container)
-        return container
-    array = jnp.asarray(container)
-    value = jnp.asarray(as_array(value)).astype(array.dtype)
-    if _is_traced_mask(index):
-        _check_same_for_every_match(array, index, value)
-        result = _masked(array, index, value)
-    else:
-        result = _update(array, index, value)
-    aliases.note_write(container, index, result)
-    return result
+    varies = arrays.is_run_time(index)
+    if isinstance(container, np.ndarray) and (varies or arrays.is_run_time(value) or arrays.is_followed(container)):
+        if session.current().arrays_are_values:
+            return _updated(container, index, value)
+        indexing.assign(container, index, value)
+    elif isinstance(container, jax.Array):
+        return _updated(container, index, value)
+    elif isinstance(container, Choice):
+        branches.each(container, lambda option: temporary(option).__setitem__(index, value))
+    elif special.method("__setitem__", container, index, value) is NotImplemented:
+        if varies and isinstance(container, arrays.CONTAINERS):
+            tables.assign(container, index, value)
+        else:
+            container[index] = value
+        if isinstance(container, arrays.CONTAINERS):
+            special.note_write(container)
+    return container
 
 
 @dataclass(frozen=True)
@@ -148,10 +198,10 @@ class Place:
 
     def item(self, index: Any) -> Place:
         container = self.read()
-        if isinstance(container, jax.Array | np.ndarray):
-            row = _select(container, index)
-            return Place(lambda: row, lambda value: self.__setitem__(index, value))
-        return Place(lambda: get_item(container, index), lambda value: self.__setitem__(index, value))
+        if isinstance(container, list | tuple | deque | dict) and arrays.is_run_time(index):
+            return temporary(tables.chosen(container, index))
+        row = container[arrays.for_jax(index)] if isinstance(container, jax.Array) else get_item(container, index)
+        return Place(lambda: load(row, "this item"), lambda value: self.__setitem__(index, value))
 
     def __setitem__(self, index: Any, value: Any) -> None:
         container = self.read()
@@ -161,16 +211,19 @@ class Place:
 
     def updating(self, index: Any, operation: str) -> Callable[[Any], None]:
         """Read an item now, and return the function that combines it with a value and stores it."""
-        if _is_traced_mask(index):
-            return lambda value: self._update_masked(index, operation, value)
         old = get_item(self.read(), index)
-        in_place = not isinstance(self.read(), jax.Array | np.ndarray)
-        return lambda value: self.__setitem__(index, integers.arithmetic(operation, old, value, in_place))
+        is_copy = isinstance(self.read(), jax.Array | np.ndarray | StandIn) and not isinstance(self.read(), Choice)
+        return lambda value: self.__setitem__(index, _combined(operation, old, value, is_copy))
 
-    def _update_masked(self, mask: Any, operation: str, value: Any) -> None:
-        array = jnp.asarray(self.read())
-        _check_same_for_every_match(array, mask, value)
-        self[...] = _masked(array, mask, integers.arithmetic(operation, array, value))
+
+def _combined(operation: str, old: Any, value: Any, is_copy: bool) -> Any:
+    """NumPy updates the item in place and then assigns it to itself. One write does for both."""
+    if not is_copy or not arrays.is_numeric(old):
+        return special.arithmetic(operation, old, value, in_place=True)
+    result = special.arithmetic(operation, old, value)
+    if np.ndim(old) and not isinstance(old, jax.Array) and not np.can_cast(result.dtype, old.dtype, "same_kind"):
+        raise TypeError(f"cannot cast the result from {result.dtype} to {old.dtype} with casting rule 'same_kind'")
+    return result
 
 
 def _refusing(description: str) -> Callable[[Any], None]:
@@ -188,16 +241,16 @@ def variable(read: Any) -> Place:
     name = (code.co_freevars or code.co_names)[0]
     if not read.__closure__:
         return Place(lambda: load(read(), name), _refusing(f"the global array {name}"))
-    (cell,) = read.__closure__
-    if any(cell is outer for cells in outer_cells.values() for outer in cells):
+    cell: types.CellType = read.__closure__[0]
+    if any(cell is outer for cells in source.outer_cells.values() for outer in cells):
         return Place(lambda: load(read(), name), _refusing(f"{name}, which was made outside the function"))
-    return Place(lambda: load(read(), name), lambda value: setattr(cell, "cell_contents", value))
+    return Place(lambda: load(read(), name), functools.partial(setattr, cell, "cell_contents"))
 
 
 def attribute(owner: Any, name: str) -> Place:
     def replace(value: Any) -> None:
         try:
-            setattr(owner, name, value)
+            set_attribute(owner, name, value)
         except AttributeError:
             _refusing(f".{name}, because a {type(owner).__name__} cannot be changed")(value)
 
@@ -205,12 +258,12 @@ def attribute(owner: Any, name: str) -> Place:
 
 
 def temporary(value: Any) -> Place:
-    return Place(lambda: value, _refusing("an array that no variable holds"))
+    return Place(lambda: load(value, "this array"), _refusing("an array that no variable holds"))
 
 
 def updating_attribute(owner: Any, name: str, operation: str) -> Callable[[Any], None]:
     old = get_attribute(owner, name)
-    return lambda value: setattr(owner, name, integers.arithmetic(operation, old, value, in_place=True))
+    return lambda value: set_attribute(owner, name, special.arithmetic(operation, old, value, in_place=True))
 
 
 class _Index:

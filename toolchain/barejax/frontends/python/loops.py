@@ -5,15 +5,16 @@ import warnings
 from collections.abc import Callable, Collection, Iterable
 from typing import Any
 
-from jax._src.core import trace_state_clean
-from jax.core import Tracer
-
 from barejax import locations
 from barejax.errors import BarejaxWarning
-from barejax.frontends.python import branches, session, staging
+from barejax.frontends import session
+from barejax.frontends.numpy import values
+from barejax.frontends.numpy.values import Value
+from barejax.frontends.python import branches, sequences, staging
+from barejax.frontends.python.branches import truth
 from barejax.frontends.python.carrying import LoopBody
-from barejax.frontends.python.sequences import Indexed, indexed
-from barejax.frontends.python.values import truth
+from barejax.frontends.python.sequences import Filtered, Indexed
+from barejax.support.jax_internals import trace_state_clean
 
 Thunk = Callable[[], Any]
 
@@ -26,24 +27,23 @@ def _is_tracing() -> bool:
     return not trace_state_clean()
 
 
-def _try(step: Callable[[Any], Any], temporaries: Collection[str], runs_once: bool) -> LoopBody | Exception | None:
+def _raw(flag: bool | Value) -> Any:
+    return flag if isinstance(flag, bool) else flag.raw
+
+
+def _try(trace: Callable[[], LoopBody]) -> LoopBody | Exception | None:
     """Trace the body of a loop that Python could also run. If it must, return why; None if it had better."""
-    state = session.current()
-    overwritten = dict(state.overwritten)
-    state.trials += 1
+    if session.current().unrolls:
+        return None
     try:
-        body = LoopBody(step, temporaries, runs_once)
-        for slot, unusable in body.unknown_afterwards().items():
-            raise session.refusal(f"{slot.name} {unusable.reason}")
-        if not staging.is_pure_python(body):
-            return body
-        reason = None
+        with session.changed(trials=session.current().trials + 1):
+            body = trace()
+            for slot, unusable in body.unknown_afterwards().items():
+                if not slot.is_memory:
+                    raise session.refusal(f"{slot.name} {unusable.reason}")
     except session.Refusal as refusal:
-        reason = refusal
-    finally:
-        state.trials -= 1
-    state.overwritten = overwritten
-    return reason
+        return refusal
+    return None if staging.is_pure_python(body) else body
 
 
 def _warn_unrolled(count: int, reason: object) -> None:
@@ -54,7 +54,9 @@ def _warn_unrolled(count: int, reason: object) -> None:
 
 def for_loop(items: Any, body: Callable[[Any], Any], test: Thunk | None, temporaries: Collection[str] = ()) -> None:
     """Run `body` on each item. `test` turns false after a `break` or a `return`."""
-    sequence = indexed(items) if _is_tracing() else None
+    if isinstance(items, Filtered):
+        return _unroll(items.pairs, lambda pair: branches.choose(pair[0], lambda: body(pair[1]), lambda: None), test)
+    sequence = sequences.indexed(items) if _is_tracing() else None
     first = truth(test()) if test else True
     if first is False:
         return None
@@ -62,25 +64,27 @@ def for_loop(items: Any, body: Callable[[Any], Any], test: Thunk | None, tempora
         return _unroll(sequence or items, body, test)
 
     def step(position: Any) -> Any:
-        body(sequence.item(position))
+        body(sequence.at(position))
         return truth(test()) if test else True
 
-    with session.converting():
+    with session.changed():
         if not isinstance(sequence.length, int):
-            return _finish_for(LoopBody(step, temporaries, runs_once=False), sequence, first)
-        loop = _try(step, temporaries, runs_once=first is True)
+            return _finish_for(LoopBody(step, temporaries, first, False, sequence.longest), sequence, first)
+        loop = _try(lambda: LoopBody(step, temporaries, first, first is True, sequence.longest))
         if isinstance(loop, LoopBody):
             return _finish_for(loop, sequence, first)
     _unroll(sequence, body, test)
     return _warn_unrolled(sequence.length, loop)
 
 
-def _finish_for(loop: LoopBody, sequence: Indexed, first: Any) -> None:
-    if first is True and loop.never_stops_early and isinstance(sequence.length, int):
-        loop.finish(staging.run_counted(loop, sequence.length))
-    else:
-        longest = sequence.longest if isinstance(sequence.length, Tracer) else sequence.length
-        loop.finish(staging.run_conditional(loop, first, sequence.length, longest))
+def _finish_for(loop: LoopBody, sequence: Indexed, first: bool | Value) -> None:
+    length, longest = sequence.length, sequence.length
+    if first is True and loop.never_stops_early and isinstance(length, int):
+        return loop.finish(staging.run_counted(loop, length))
+    if isinstance(length, Value):
+        longest = sequence.longest if sequence.longest < sequences.LONGEST_IDLING else math.inf
+        length = values.cast(length, values.I32)
+    return loop.finish(staging.run_conditional(loop, _raw(first), length, longest))
 
 
 def _unroll(items: Iterable[Any], body: Callable[[Any], Any], test: Thunk | None) -> None:
@@ -107,9 +111,8 @@ def while_loop(test: Thunk, body: Thunk, temporaries: Collection[str] = ()) -> N
     goes_on = truth(test())
     reason, count = None, 0
     if goes_on is True and _is_tracing():
-        with session.converting() as state:
-            overwritten = dict(state.overwritten)
-            loop = reason = _try(step, temporaries, runs_once=True)
+        with session.changed():
+            loop = reason = _try(lambda: LoopBody(step, temporaries, True, runs_once=True))
             if isinstance(loop, LoopBody):
                 iterations = staging.count_iterations(loop)
                 if iterations is None:
@@ -117,12 +120,11 @@ def while_loop(test: Thunk, body: Thunk, temporaries: Collection[str] = ()) -> N
                 if not math.isnan(iterations) and iterations > ALWAYS_UNROLLED:
                     return loop.finish(staging.run_counted(loop, int(iterations)))
                 reason = ValueError("its test is made with Python's floats")
-                state.overwritten = overwritten
     while goes_on is True:
         goes_on, count = step(None), count + 1
     _warn_unrolled(count, reason)
     if goes_on is not False:
-        with session.converting():
-            loop = LoopBody(step, temporaries, runs_once=False)
-            loop.finish(staging.run_conditional(loop, goes_on))
+        with session.changed():
+            loop = LoopBody(step, temporaries, goes_on, runs_once=False)
+            loop.finish(staging.run_conditional(loop, _raw(goes_on)))
     return None

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
@@ -14,11 +14,18 @@ from jax.extend.core import ClosedJaxpr
 
 from barejax import locations
 from barejax.errors import BarejaxError
-from barejax.frontends.python import aliases, session
-from barejax.frontends.python.state import Slot, Snapshot, Unusable
-from barejax.frontends.python.values import Flat, arrays_for, flatten, sources_for
+from barejax.frontends import session
+from barejax.frontends.numpy import arrays
+from barejax.frontends.numpy.arrays import Buffer, Unusable
+from barejax.frontends.python import flats, forms, raising
+from barejax.frontends.python.flats import Flat
+from barejax.frontends.python.state import Slot, Snapshot
+from barejax.frontends.session import Facts
+from barejax.support.jax_internals import core
 
 Body = Callable[..., Any]
+Path = dict[Slot, Flat | Unusable]  # what each slot holds at its end
+Layout = dict[Slot, Flat]  # merged values
 
 # malt's names for the variables that an early return sets.
 RETURN_FLAG, RETURN_VALUE = "do_return", "retval_"
@@ -40,49 +47,82 @@ def wrapping_bodies(wrap: Callable[[Body], Body]) -> Iterator[None]:
 
 @dataclass(frozen=True)
 class Region:
-    """A traced body. Its jaxpr returns the traced leaves of `changes`, in order."""
+    """A traced body. Its jaxpr returns the tracers of `changes`, in order."""
 
     jaxpr: ClosedJaxpr
-    changes: dict[Slot, Flat | Unusable]
+    changes: Path
+    error: Exception | None  # what it always ends by raising
 
-    def replay(
-        self,
-        consts: Sequence[Any],
-        arguments: Sequence[Any],
-        merged: dict[Slot, Flat],
-        unchanged: dict[Slot, Flat | Unusable],
-    ) -> list[Any]:
-        """Run the body in the current trace, and return the arrays that vary in `merged`."""
-        results = iter(jax.core.eval_jaxpr(self.jaxpr.jaxpr, consts, *arguments))
-        leaves = {
-            slot: [next(results) if isinstance(leaf, Tracer) else leaf for leaf in flat.leaves]
-            for slot, flat in self.changes.items()
-            if isinstance(flat, Flat)
-        }
-        return [
-            array
-            for slot, flat in merged.items()
-            for array in arrays_for(flat, self.changes.get(slot, unchanged.get(slot)), leaves.get(slot))
-        ]
+    def replay(self, consts: Sequence[Any], arguments: Sequence[Any]) -> Path:
+        """Run the body in the current trace."""
+        results = iter(core.eval_jaxpr(self.jaxpr.jaxpr, consts, *arguments))
+
+        def renewed(raw: Any) -> Any:
+            return next(results) if isinstance(raw, Tracer) else raw
+
+        return {slot: flat.mapped(renewed) if isinstance(flat, Flat) else flat for slot, flat in self.changes.items()}
 
 
-def trace_region(snapshot: Snapshot, body: Body, types: Sequence[Any] = (), keep: Sequence[Slot] = ()) -> Region:
+def packed(layout: Layout, path: Mapping[Slot, Flat | Unusable]) -> list[Any]:
+    """What a path gives for all that varies."""
+    return [raw for slot, flat in layout.items() for raw in flats.arrays_for(flat, path.get(slot))]
+
+
+def types_of(layout: Layout) -> list[Any]:
+    return [kind for flat in layout.values() for kind in flat.types]
+
+
+def typed(layout: Layout, raws: Sequence[Any]) -> list[Any]:
+    return [forms.typed(raw, kind) for raw, kind in zip(raws, types_of(layout), strict=True)]
+
+
+def with_facts(known: Facts, more: Facts) -> Facts:
+    def both(old: Any, new: Any) -> Any:
+        return old & new if isinstance(new, frozenset) else (max(old[0], new[0]), min(old[1], new[1]))
+
+    return known | {key: both(known.get(key, new), new) for key, new in more.items()}
+
+
+def knowing(facts: Facts) -> AbstractContextManager[session.Session]:
+    return session.changed(facts=with_facts(session.current().facts, facts))
+
+
+def watching(*bodies: Any) -> Snapshot:
+    snapshot = Snapshot(*bodies)
+    for name, value in snapshot.others:
+        if isinstance(value, Iterator):
+            raise session.refusal(
+                f"{name} is an iterator, which a branch or loop that depends on run-time values cannot advance"
+            )
+    return snapshot
+
+
+def trace_region(
+    snapshot: Snapshot, body: Body, facts: Facts, types: Sequence[Any] = (), keep: Iterable[Slot] = ()
+) -> Region:
     """Trace `body` and undo its changes. The slots in `keep` are recorded even if they did not change."""
-    changes: dict[Slot, Flat | Unusable] = {}
+    changes: Path = {}
+    errors: list[Exception] = []
     wrapped = _wrapper.get()(body)
 
     def record(*arguments: Any) -> list[Any]:
-        result = wrapped(*arguments)
+        try:
+            result = wrapped(*arguments)
+        except Exception as error:
+            if not raising.is_deliberate(error):
+                raise
+            errors.append(error)
+            result = False
         values = {slot: slot.get() for slot in keep} | snapshot.changes() | {RESULT: result}
-        changes.update({slot: flatten(value) for slot, value in values.items()})
-        flats = [flat for flat in changes.values() if isinstance(flat, Flat)]
-        return [leaf for flat in flats for leaf in flat.leaves if isinstance(leaf, Tracer)]
+        changes.update({slot: flats.flatten(value) for slot, value in values.items()})
+        return [tracer for flat in changes.values() if isinstance(flat, Flat) for tracer in flat.tracers]
 
-    state = session.current()
-    state.regions += 1
+    for buffer in snapshot.buffers:
+        buffer.watchers += 1
     try:
-        shapes = [jax.ShapeDtypeStruct(kind.shape, kind.dtype, weak_type=kind.weak_type) for kind in types]
-        return Region(jax.make_jaxpr(record)(*shapes), changes)
+        with knowing(facts) as state, session.changed(regions=state.regions + 1):
+            shapes = [jax.ShapeDtypeStruct(kind.shape, kind.dtype, weak_type=kind.weak_type) for kind in types]
+            return Region(jax.make_jaxpr(record)(*shapes), changes, next(iter(errors), None))
     except BarejaxError:
         raise
     except Exception as error:
@@ -93,30 +133,45 @@ def trace_region(snapshot: Snapshot, body: Body, types: Sequence[Any] = (), keep
             locations.raised_at(error) or locations.here(),
         ) from error
     finally:
-        state.regions -= 1
+        for buffer in snapshot.buffers:
+            buffer.watchers -= 1
         snapshot.restore()
 
 
-def assign(layout: dict[Slot, Flat], arrays: Sequence[Any], paths: Sequence[dict[Slot, Flat | Unusable]]) -> Any:
-    """Put the arrays where `layout` varies, note what they may alias on each path, and return the result."""
-    remaining, merged, result = iter(arrays), [], None
+def sharing(layout: Layout, paths: Iterable[Mapping[Slot, Flat | Unusable]]) -> set[tuple[int, int | Buffer]]:
+    """For each part of the merged values, by position, the buffers and other parts that it may share memory with."""
+    found: set[tuple[int, int | Buffer]] = set()
+    for path in paths:
+        buffers = [buffer for slot, flat in layout.items() for buffer in flats.buffers_for(flat, path.get(slot))]
+        places = [(at, buffer) for at, buffer in enumerate(buffers) if buffer]
+        for at, buffer in places:
+            near = {buffer, *buffer.partners}
+            found |= {(at, other) for other in near} | {(at, i) for i, other in places if other in near and i != at}
+    return found
+
+
+def assign(layout: Layout, raws: Iterable[Any], shared: set[tuple[int, int | Buffer]]) -> Any:
+    """Put the arrays where `layout` varies, note what they may share memory with, and return the result."""
+    remaining, result = iter(raws), None
+    made: list[Any] = []
     for slot, flat in layout.items():
-        leaves = [next(remaining) for _ in flat.varying]
-        value = flat.fill(iter(leaves))
-        merged += [*leaves, value if isinstance(value, list | dict) and leaves else None]
-        if slot.name.startswith(RETURN_VALUE):
-            session.current().returned.update(id(leaf) for leaf in leaves if leaf.ndim)
+        first = len(made)
+        value = flat.fill(remaining, made)
+        made[first:] = map(arrays.buffer_of, made[first:])
+        for buffer in filter(None, made[first:]):
+            buffer.is_returned = slot.name.startswith(RETURN_VALUE)
         if slot is RESULT:
             result = value
         else:
             slot.set(value)
-    sources = [[s for slot, flat in layout.items() for s in sources_for(flat, path.get(slot))] for path in paths]
-    aliases.note_merge(merged, sources)
+    for at, other in shared:
+        if made[at] and (partner := made[other] if isinstance(other, int) else other):
+            made[at].pair(partner)
     return result
 
 
-def store(slot: Slot, value: Any) -> None:
-    """Give a slot its value after a branch or loop. Only a variable can wait until it is read to fail."""
-    if isinstance(value, Unusable) and not slot.is_variable:
+def store(slot: Slot, value: Unusable) -> None:
+    """Give a slot its lack of a value. Only a variable or an array can wait until it is read to fail."""
+    if not slot.is_variable and not slot.is_memory:
         raise session.refusal(f"{slot.name} {value.reason}")
     slot.set(value)

@@ -12,6 +12,7 @@ from malt.pyct import anno, cfg, naming, qual_names, templates, transformer
 from malt.pyct.static_analysis import activity, liveness, reaching_fndefs
 
 from barejax.frontends.python.expressions import OPERATORS, ExpressionRewriter, thunk
+from barejax.frontends.python.statements import Simplifier
 
 Function = ast.FunctionDef | ast.Lambda
 
@@ -27,6 +28,7 @@ class Unsupported(Exception):
 
 
 def rewrite(function: Function, class_name: str | None) -> Function:
+    function = Simplifier().visit(function)
     _check(function)
     _prepare(function, class_name)
     names = {name for node in ast.walk(function) for name in (getattr(node, "id", ""), getattr(node, "arg", ""))}
@@ -57,8 +59,6 @@ def _check(function: Function) -> None:
         reason = None
         if isinstance(node, ast.Yield | ast.YieldFrom | ast.AsyncFunctionDef | ast.ClassDef | ast.TryStar):
             reason = "defines a generator, a coroutine or a class, or uses except*"
-        elif isinstance(node, ast.Match) and any(isinstance(inner, _JUMPS) for inner in _own_nodes(node)):
-            reason = "leaves a `match` statement by break, continue or return"
         elif isinstance(node, ast.Try) and _jumps_past_clause(node):
             reason = "leaves a `try` with an `else`, or a `finally`, by break, continue or return"
         elif isinstance(node, ast.Call) and getattr(node.func, "id", "") in _FRAME_READERS:
@@ -149,10 +149,8 @@ def _assigned(*nodes: ast.AST) -> set[str]:
             names.add(node.id)
         elif isinstance(node, ast.alias):
             names.add((node.asname or node.name).partition(".")[0])
-        elif isinstance(node, ast.FunctionDef | ast.ExceptHandler | ast.MatchAs | ast.MatchStar) and node.name:
+        elif isinstance(node, ast.FunctionDef | ast.ExceptHandler) and node.name:
             names.add(node.name)
-        elif isinstance(node, ast.MatchMapping) and node.rest:
-            names.add(node.rest)
         if not isinstance(node, _SCOPES + _COMPREHENSIONS):
             names |= _assigned(*ast.iter_child_nodes(node))
     return names

@@ -1,19 +1,35 @@
 """The operators that converted code calls, under the names that `rewriting` and malt give them."""
 
 import contextlib
-import sys
+import functools
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import jax
 
-from barejax.frontends.python import branches, calls, integers, items, loops, sequences, session
-from barejax.frontends.python.values import NoResultYet, truth
+from barejax.frontends.numpy.values import StandIn
+from barejax.frontends.python import (
+    branches,
+    calls,
+    comparisons,
+    flats,
+    items,
+    loops,
+    overloads,
+    raising,
+    sequences,
+    source,
+    special,
+)
+from barejax.frontends.python.flats import NoResultYet
 
 
 def _result(value: Any, _returned: Any) -> Any:
-    if returned := session.current().returned:
-        returned.difference_update(map(id, jax.tree.leaves(value)))
-    return None if isinstance(value, NoResultYet) else items.load(value, "the function's result")
+    if isinstance(value, NoResultYet):
+        return None
+    for buffer in filter(None, flats.buffers_in(value)):
+        buffer.is_returned = False
+    return items.load(value, "the function's result")
 
 
 def _call_for_loop(function: Any, /, *arguments: Any, **options: Any) -> Any:
@@ -21,49 +37,64 @@ def _call_for_loop(function: Any, /, *arguments: Any, **options: Any) -> Any:
     return combine(*arguments, **options) if combine else calls.call(function, *arguments, **options)
 
 
-def _asserted(condition: Any) -> bool:
-    condition = truth(condition)
-    if not isinstance(condition, bool):
-        raise session.refusal("compiled code cannot raise, so it cannot assert a run-time value\n  try: return a flag")
-    return condition
+def _is_sequence(subject: Any, count: int, has_star: bool) -> bool:
+    if not isinstance(subject, Sequence) or isinstance(subject, str | bytes | bytearray):
+        return False
+    return len(subject) >= count - 1 if has_star else len(subject) == count
 
 
-def _formatted(value: Any) -> Any:
-    if integers.is_traced_int(value):
-        integers.give_up_trial("a changing integer is put in a string")
-    return value
+def _part(subject: Any, at: Any) -> Any:
+    return subject[at] if isinstance(at, int) else list(subject)[at[0] : len(subject) - at[1]]
 
 
-def _let_refusal_through() -> None:
-    if isinstance(error := sys.exception(), session.Refusal):
-        raise error
+def _field(subject: Any, kind: type, at: int) -> Any:
+    return items.get_attribute(subject, kind.__match_args__[at]) if hasattr(kind, "__match_args__") else subject
 
+
+# The parts of a `match` statement's patterns.
+_PATTERNS: dict[str, Callable[..., Any]] = {
+    "sequence": _is_sequence,
+    "item": _part,
+    "mapping": lambda subject, keys: isinstance(subject, Mapping) and all(key in subject for key in keys),
+    "rest": lambda subject, keys: {key: value for key, value in subject.items() if key not in keys},
+    "instance": lambda subject, kind, names: branches.both(
+        overloads.is_instance(subject, kind), lambda: all(hasattr(subject, name) for name in names)
+    ),
+    "field": _field,
+}
 
 OPERATORS = {
+    "Attributes": items.Attributes,
     "INDEX": items.INDEX,
     "UndefinedReturnValue": NoResultYet,
     "and_": branches.both,
-    "arithmetic": integers.arithmetic,
-    "asserted": _asserted,
+    "arithmetic": lambda *arguments: raising.text(special.arithmetic(*arguments)),
     "attribute": items.attribute,
     "call": calls.call,
     "call_for_loop": _call_for_loop,
+    "catching": raising.catching,
     "choose": branches.choose,
-    "compare": integers.compare,
-    "converted": calls.callable_converted,
+    "compare": comparisons.compare,
+    "decorator": lambda decorator: functools.partial(calls.call, decorator),
+    "filtered": sequences.filtered,
     "for_loop": loops.for_loop,
-    "formatted": _formatted,
+    "formatted": lambda value: StandIn() if isinstance(value, jax.core.Tracer) else value,
     "get_attribute": items.get_attribute,
     "get_item": items.get_item,
-    "let_refusal_through": _let_refusal_through,
+    "kept": sequences.kept,
+    "let_refusal_through": raising.let_refusal_through,
     "load": items.load,
+    "matches": lambda name, *arguments: _PATTERNS[name](*arguments),
     "not_": branches.negate,
     "or_": branches.either,
+    "raised": raising.raised,
     "ret": _result,
     "scope": contextlib.nullcontext,
     "temporary": items.temporary,
+    "text": raising.text,
+    "unary": special.unary,
     "updating_attribute": items.updating_attribute,
     "variable": items.variable,
     "while_loop": loops.while_loop,
 }
-vars(calls.operators).update(OPERATORS)
+vars(source.operators).update(OPERATORS)

@@ -3,117 +3,173 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import export, lax
-from jax.core import Tracer
+from jax import export
 
-from barejax.frontends.python import aliases, integers, session, spans
-from barejax.frontends.python.spans import Span
-from barejax.frontends.python.values import as_array, cast, is_traced
+from barejax.frontends import session
+from barejax.frontends.numpy import arrays, operators, values, wide
+from barejax.frontends.numpy.arrays import Array
+from barejax.frontends.numpy.selections import Selection
+from barejax.frontends.numpy.spans import Span
+from barejax.frontends.numpy.values import INT, Value
+from barejax.frontends.python import branches, items
+from barejax.support.jax_internals import core
+
+LONGEST_IDLING = 2**14  # with a bound below this, a loop of a run-time length can be differentiated backwards
+_MOST = 2**31 - 1
 
 
 @dataclass(frozen=True)
 class Indexed:
-    """A sequence whose items can be made from a traced position."""
+    """A sequence whose items can be made from a run-time position."""
 
-    length: Any  # an int, a symbolic size or a traced integer
-    longest: float  # a bound on the length, or infinity
+    length: Any  # an int, a symbolic size or a `Value`
+    longest: float  # a bound on the length
     item: Callable[[Any], Any]
+
+    def at(self, position: jax.Array) -> Any:
+        return branches.outcome(self.item(values.make(position, INT, Span(0, max(min(self.longest, _MOST) - 1, 0)))))
 
     def __iter__(self) -> Iterator[Any]:
         if not isinstance(self.length, int):
             raise session.refusal("only a `for` statement can run over a sequence whose length is set at run time")
-        return map(self.item, range(self.length))
+        return (branches.outcome(self.item(position)) for position in range(self.length))
 
 
-def _weak(value: Any) -> Any:
-    """Give a traced bound the type of a Python int, which is what `range` yields."""
-    if not isinstance(value, Tracer):
-        return value if export.is_symbolic_dim(value) else range(value).stop
-    if value.shape != () or not jnp.issubdtype(value.dtype, np.integer):
-        raise session.refusal(f"range() needs whole numbers, and got {value.aval.str_short()}")
-    return value if integers.is_traced_int(value) else cast(value, jax.typeof(0))
+@dataclass(frozen=True)
+class Filtered:
+    """A comprehension with an `if`: whether each item is kept, and the item."""
+
+    pairs: Iterable[tuple[bool | Value, Any]]
+
+    def __iter__(self) -> Iterator[Any]:
+        return self
+
+    def __next__(self) -> Any:
+        is_kept, item = next(iter(self.pairs)) if isinstance(self.pairs, Iterator) else (None, None)
+        if is_kept is not True:
+            raise session.refusal(
+                "the length of this comprehension is known only at run time"
+                "\n  try: give it straight to sum, len, min, max, any, all, next or a `for` loop"
+            )
+        return item
+
+
+def kept(tests: Callable[[], Any], item: Callable[[], Any]) -> tuple[bool | Value, Any]:
+    is_kept = branches.truth(tests())
+    return is_kept, is_kept is not False and branches.choose(is_kept, item, branches.NoResultYet)
+
+
+def filtered(pairs: Iterable[tuple[bool | Value, Any]]) -> Any:
+    remaining = (pair for pair in pairs if pair[0] is not False)
+    if not isinstance(pairs, list):
+        return Filtered(remaining)
+    found = list(remaining)
+    return [item for _, item in found] if all(is_kept is True for is_kept, _ in found) else Filtered(found)
+
+
+def whole_number(thing: Any) -> Any:
+    """As `operator.index`."""
+    if not arrays.is_run_time(thing):
+        return thing if export.is_symbolic_dim(thing) else range(thing).stop
+    value = arrays.read(thing)
+    if value.shape or not value.kind.is_whole:
+        raise session.refusal(f"a whole number is needed here, and this is {value.kind.dtype}{list(value.shape)}")
+    return values.converted(value, INT)
+
+
+def _extreme(ufunc: np.ufunc, a: Any, b: Any) -> Any:
+    if isinstance(a, Value) or isinstance(b, Value):
+        return operators.elementwise(ufunc, a, b, is_operator=True)
+    return (core.max_dim if ufunc is np.maximum else core.min_dim)(a, b)
 
 
 def make_range(*arguments: Any) -> range | Indexed:
-    if not any(map(is_traced, arguments)):
-        return range(*arguments)
-    start, stop, step = map(_weak, {1: (0, *arguments, 1), 2: (*arguments, 1)}.get(len(arguments), arguments))
+    start, stop, step = map(whole_number, {1: (0, *arguments, 1), 2: (*arguments, 1)}.get(len(arguments), arguments))
+    if all(isinstance(value, int) for value in (start, stop, step)):
+        return range(start, stop, step)
     if isinstance(step, int) and step == 0:
         raise ValueError("range() arg 3 must not be zero")
-    if any(isinstance(value, Tracer) for value in (start, stop, step)) or not isinstance(step, int):
-        first, last, stride = map(as_array, (start, stop, step))
-        length = last - first if isinstance(stride, int) and stride == 1 else -((first - last) // stride)
-        length = jnp.maximum(length, 0) if isinstance(stride, int) else jnp.where(stride == 0, 0, length)
-    else:
-        length = jax.core.max_dim(-((start - stop) // step), 0)
-    first, last = spans.of(start), spans.of(stop)
-    if isinstance(step, int) and step > 0:
-        longest, values = last.high - first.low, Span(first.low, last.high - 1)
-    else:
-        values = Span(min(first.low, last.low + 1), max(first.high, last.high - 1))
-        longest = values.high - values.low + 1
-    return Indexed(length, max(longest, 0), _counting(start, step, values))
+    if not isinstance(step, int) or isinstance(start, Value) or isinstance(stop, Value):
+        start, stop, step = (x if isinstance(x, int) else arrays.read(x) for x in (start, stop, step))
+    length = _extreme(np.maximum, stop - start if isinstance(step, int) and step == 1 else -((start - stop) // step), 0)
+    length = _extreme(np.minimum, length, _MOST) if isinstance(length, Value) else length
+    first, last, stride = (arrays.read(value).span for value in (start, stop, step))
+    low = first.low if stride.low >= 0 else min(first.low, last.low + 1) if stride.high > 0 else last.low + 1
+    high = first.high if stride.high <= 0 else max(first.high, last.high - 1) if stride.low < 0 else last.high - 1
+    return Indexed(length, arrays.read(length).span.high, _counting(start, step, Span(low, max(low, high))))
 
 
-def _counting(start: Any, step: Any, values: Span) -> Callable[[Any], Any]:
+def _counting(start: Any, step: Any, span: Span) -> Callable[[Any], Any]:
     def item(position: Any) -> Any:
-        value = position if isinstance(step, int) and step == 1 else position * as_array(step)
-        value = value if isinstance(start, int) and start == 0 else as_array(start) + value
-        if isinstance(value, Tracer):
-            spans.note(value, values)
-        return value
+        if not isinstance(position, Value):
+            return start + position * step
+        dtype = values.width_for(span)
+        raw, stride, first = (values.cast(arrays.read(value), dtype) for value in (position, step, start))
+        raw = raw if isinstance(step, int) and step == 1 else wide.compute(jax.lax.mul, raw, stride)
+        return values.make(
+            raw if isinstance(start, int) and start == 0 else wide.compute(jax.lax.add, raw, first), INT, span
+        )
 
     return item
 
 
 def _rows(array: Any) -> Indexed:
     def item(position: Any) -> Any:
-        aliases.check_readable(array, "the array that this loop runs over")
-        row = array[position] if isinstance(position, int) else lax.dynamic_index_in_dim(array, position, 0, False)
-        aliases.note_view(row, array, position)
-        return row
+        return items.get_item(items.load(array, "the array that this loop runs over"), position)
 
     length = array.shape[0]
-    return Indexed(length, length if isinstance(length, int) else math.inf, item)
+    return Indexed(length, arrays.read(length).span.high, item)
 
 
 def indexed(value: Any) -> Indexed | None:
     if isinstance(value, Indexed):
         return value
     if isinstance(value, range):
-        values = Span(min(value[0], value[-1]), max(value[0], value[-1])) if value else Span()
-        return (
-            Indexed(len(value), len(value), _counting(value.start, value.step, values)) if values.fits_int32 else None
-        )
-    is_array = isinstance(value, jax.Array) or (isinstance(value, np.ndarray) and value.dtype.kind in "biufc")
+        span = Span(min(value[0], value[-1]), max(value[0], value[-1])) if value else Span()
+        is_short = span.fits(values.I64) and (span.high - span.low) // abs(value.step) < _MOST
+        return Indexed(len(value), len(value), _counting(value.start, value.step, span)) if is_short else None
+    if isinstance(value, Selection):
+        return _selected(value)
+    is_array = isinstance(value, jax.Array | Array) or (isinstance(value, np.ndarray) and value.dtype.kind in "biufc")
     return _rows(value) if is_array and value.ndim else None
+
+
+def _selected(chosen: Selection) -> Indexed:
+    mask = chosen.mask.raw
+    order = values.make(jax.numpy.nonzero(mask, size=len(mask))[0], INT, Span(0, len(mask) - 1))
+    return Indexed(chosen.length, len(mask), lambda position: chosen.items[order[position]])
 
 
 def _enumerate(sequences: list[Indexed], start: Any = 0) -> Indexed:
     (inner,) = sequences
-    number = _counting(start, 1, Span(spans.of(start).low, spans.of(start).high + inner.longest - 1))
+    start = whole_number(start)
+    first = arrays.read(start).span
+    number = _counting(start, 1, Span(first.low, first.high + max(inner.longest - 1, 0)))
     return Indexed(inner.length, inner.longest, lambda position: (number(position), inner.item(position)))
 
 
 def _reversed(sequences: list[Indexed]) -> Indexed:
     (inner,) = sequences
-    return Indexed(inner.length, inner.longest, lambda position: inner.item(as_array(inner.length) - 1 - position))
+
+    def item(position: Any) -> Any:
+        mirrored = -position + inner.length - 1
+        return inner.item(mirrored.given({mirrored.key: (0, math.inf)}) if isinstance(mirrored, Value) else mirrored)
+
+    return Indexed(inner.length, inner.longest, item)
 
 
 def _zip(sequences: list[Indexed], strict: bool = False) -> Indexed:
     length = sequences[0].length
     for other in (sequence.length for sequence in sequences[1:]):
-        traced = isinstance(length, Tracer) or isinstance(other, Tracer)
-        if strict and (traced or length != other):
+        if strict and (isinstance(length, Value) or isinstance(other, Value) or length != other):
             raise ValueError("zip(strict=True) needs sequences that are known to have the same length")
-        length = jnp.minimum(as_array(length), as_array(other)) if traced else jax.core.min_dim(length, other)
+        length = _extreme(np.minimum, length, other)
     longest = min(sequence.longest for sequence in sequences)
     return Indexed(length, longest, lambda position: tuple(sequence.item(position) for sequence in sequences))
 

@@ -6,6 +6,7 @@ import dis
 import functools
 import linecache
 import types
+import weakref
 from collections.abc import Iterator
 from typing import Any
 
@@ -15,6 +16,11 @@ from barejax.frontends.python.rewriting import Function, Unsupported
 
 _converted_code: set[types.CodeType] = set()
 _reasons: dict[types.CodeType, str] = {}
+
+operators = types.SimpleNamespace()  # what converted code calls; filled in by `runtime`
+
+# Converted functions, with the cells that they share with code that was not converted. Those outlive the trace.
+outer_cells: weakref.WeakKeyDictionary[Any, tuple[types.CellType, ...]] = weakref.WeakKeyDictionary()
 
 
 def why_not_converted(code: types.CodeType) -> str | None:
@@ -37,7 +43,7 @@ def rebuilt(function: Any, code: types.CodeType, closure: tuple[types.CellType, 
     return result
 
 
-def convert_function(function: types.FunctionType, operators: object) -> types.FunctionType:
+def convert_function(function: types.FunctionType) -> types.FunctionType:
     """The converted function, which shares the original's globals and closure, or the original if there can be none."""
     original = function.__code__
     if original in _converted_code:
@@ -49,7 +55,9 @@ def convert_function(function: types.FunctionType, operators: object) -> types.F
     if code is None:
         return function
     cells = {**dict(zip(original.co_freevars, function.__closure__ or ())), OPERATORS: types.CellType(operators)}
-    return rebuilt(function, code, tuple(cells[name] for name in code.co_freevars))
+    result = rebuilt(function, code, tuple(cells[name] for name in code.co_freevars))
+    outer_cells[result] = function.__closure__ or ()
+    return result
 
 
 def _nested(code: types.CodeType) -> Iterator[types.CodeType]:

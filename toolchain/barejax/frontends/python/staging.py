@@ -7,14 +7,25 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jax._src.interpreters.partial_eval import dce_jaxpr
 from jax.core import Tracer
 from jax.custom_derivatives import SymbolicZero
 
 from barejax.frontends.python.carrying import LoopBody
-from barejax.frontends.python.values import as_array, cast, is_traced
+from barejax.frontends.python.forms import typed as cast
+from barejax.support.jax_internals import core, dce_jaxpr, dimension_as_value
+from barejax.transforms.failures import fail_p
 
 _MOST_COUNTED = 2**24  # a `while` that takes more iterations than this is left as it is
+_CHECKS = fail_p.abstract_eval()[1]
+
+
+def _is_traced(value: Any) -> bool:
+    return isinstance(value, Tracer) or jax.export.is_symbolic_dim(value)
+
+
+def _acts(body: LoopBody) -> bool:
+    """Whether it has effects other than failing."""
+    return bool(set(body.region.jaxpr.effects) - _CHECKS)
 
 
 def _position(value: Any) -> Any:
@@ -23,9 +34,9 @@ def _position(value: Any) -> Any:
 
 def run_counted(body: LoopBody, length: int) -> list[Any]:
     def step(position: Any, state: list[Any]) -> list[Any]:
-        return body.iterate(body.region.jaxpr.consts, _position(position), [True, *state])[1:]
+        return body.iterate(body.region.jaxpr.consts, _position(position), [jnp.asarray(True), *state])[1:]
 
-    return [True, *lax.fori_loop(0, length, step, body.start()[1:])]
+    return [jnp.asarray(True), *lax.fori_loop(0, length, step, body.start()[1:])]
 
 
 def run_conditional(body: LoopBody, first: Any, length: Any = None, longest: Any = math.inf) -> list[Any]:
@@ -49,14 +60,14 @@ def run_conditional(body: LoopBody, first: Any, length: Any = None, longest: Any
             return lax.cond(goes_on(limit, carry), lambda c: step(consts, c), lambda c: c, carry), None
 
         # A symbolic length must come from an array, and one that is never empty.
-        count = {"xs": lax.iota(int, longest + 1)} if is_traced(longest) else {"length": int(longest)}
+        count = {"xs": lax.iota(int, longest + 1)} if _is_traced(longest) else {"length": int(longest)}
         return lax.scan(maybe, (_position(0), state), **count)[0][1]
 
-    limit = as_array(length)
+    limit = dimension_as_value(length) if jax.export.is_symbolic_dim(length) else length
     if body.never_stops_early and limit is not None and first is not True:
         limit = jnp.where(first, limit, 0)
     arguments = (body.region.jaxpr.consts, limit, [jnp.asarray(first), *body.start()[1:]])
-    if (isinstance(longest, float) and math.isinf(longest)) or body.region.jaxpr.effects:
+    if (isinstance(longest, float) and math.isinf(longest)) or _acts(body):
         return stopping_early(*arguments)
     return _differentiated_as(stopping_early, idling)(*arguments)
 
@@ -80,15 +91,14 @@ def _differentiated_as(function: Any, equivalent: Any) -> Any:
 
 def is_pure_python(body: LoopBody) -> bool:
     """Whether the loop reads nothing that is traced, so that Python can work it out now."""
-    jaxpr = body.region.jaxpr
-    return not jaxpr.effects and not any(map(is_traced, [*jaxpr.consts, *body.initial_leaves]))
+    return not _acts(body) and not any(map(_is_traced, [*body.region.jaxpr.consts, *body.initial_arrays]))
 
 
 def count_iterations(body: LoopBody) -> int | float | None:
     """How often a `while` runs: None if that depends on data, and NaN if only Python can tell."""
-    consts, start = body.region.jaxpr.consts, [True, *body.initial_leaves]
-    types = [jax.ShapeDtypeStruct(t.shape, t.dtype, weak_type=t.weak_type) for t in body.region.jaxpr.in_avals[1:]]
-    whole = jax.make_jaxpr(lambda state: body.iterate(consts, 0, state)[: len(types)])(types)
+    consts, start = body.region.jaxpr.consts, body.initial_arrays
+    types = [jax.ShapeDtypeStruct(t.shape, t.dtype, weak_type=t.weak_type) for t in body.types]
+    whole = jax.make_jaxpr(lambda state: body.iterate(consts, _position(0), state)[: len(types)])(types)
     needed = [position == 0 for position in range(len(types))]
     while True:
         _, used = dce_jaxpr(whole.jaxpr.replace(eqns=[e for e in whole.eqns if not e.effects]), needed, needed)
@@ -101,15 +111,15 @@ def count_iterations(body: LoopBody) -> int | float | None:
     known |= {id(v) for v, value in zip(jaxpr.constvars, whole.consts) if not isinstance(value, Tracer)}
     traced = {id(v) for v in (*jaxpr.constvars, *(v for e in whole.eqns for v in e.outvars))} - known
     state = [value for value, keep in zip(start, needed) if keep]
-    if read & traced or any(map(is_traced, state)):
+    if read & traced or any(map(_is_traced, state)):
         return None
     variables: list[Any] = [*jaxpr.invars, *(v for equation in jaxpr.eqns for v in equation.outvars)]
-    if any(value is None for value in state) or any(jnp.issubdtype(v.aval.dtype, jnp.inexact) for v in variables):
+    if any(jnp.issubdtype(v.aval.dtype, jnp.inexact) for v in variables):
         return math.nan  # float32 could stop one iteration sooner or later than Python's floats
     values = [None if isinstance(value, Tracer) else value for value in whole.consts]
 
     def step(carry: Any) -> Any:
-        return carry[0] + 1, jax.core.eval_jaxpr(jaxpr, values, *carry[1])
+        return carry[0] + 1, core.eval_jaxpr(jaxpr, values, *carry[1])
 
     with jax.ensure_compile_time_eval():
         first = [cast(value, variable.aval) for value, variable in zip(state, jaxpr.invars)]

@@ -6,6 +6,7 @@ everything that the code can reach, look afterwards at what it changed, and put 
 
 from __future__ import annotations
 
+import enum
 import functools
 import sys
 import types
@@ -14,25 +15,22 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+import jax
 import numpy as np
 
 from barejax import locations
-from barejax.frontends.python import session
-
-
-@dataclass(frozen=True)
-class Unusable:
-    """Stands for a value that cannot be known. Reading it is an error, and overwriting it is not."""
-
-    reason: str
-
+from barejax.frontends import session
+from barejax.frontends.numpy import arrays
+from barejax.frontends.numpy.arrays import Buffer, Unusable
+from barejax.frontends.numpy.selections import Selection
+from barejax.frontends.python.choices import Choice, Maybe
 
 UNSET = Unusable("has no value yet")
 
 
 @dataclass(frozen=True)
 class Slot:
-    """A variable's cell, an item of a list or dict, or an attribute."""
+    """A variable's cell, an item of a list or dict, an attribute, or the content of a buffer."""
 
     owner_id: int
     key: Any
@@ -42,6 +40,10 @@ class Slot:
     @property
     def is_variable(self) -> bool:
         return isinstance(self.owner, types.CellType)
+
+    @property
+    def is_memory(self) -> bool:
+        return isinstance(self.owner, Buffer)
 
     def get(self) -> Any:
         try:
@@ -83,48 +85,70 @@ def _global_names(code: types.CodeType) -> Iterator[str]:
 class Snapshot:
     """Everything mutable that some functions can reach, as it is now."""
 
-    def __init__(self, *functions: Any) -> None:
+    def __init__(self, *functions: Any, name: str = "") -> None:
+        self.buffers: dict[Buffer, str] = {}  # with the name by which each is reached
+        self.others: list[tuple[str, Any]] = []  # what it has met, and cannot look into
+        self.code: list[types.CodeType] = []  # of the user's functions
         self._values: dict[Slot, Any] = {}
         self._globals: dict[Slot, Any] = {}
         self._containers: list[tuple[str, Any, Any]] = []  # a name, the object, and a copy
-        self._seen: set[int] = set()
-        pending = deque(("", function) for function in functions)
+        seen: dict[int, Any] = {}
+        pending = deque((name, function) for function in functions)
         while pending:
             name, value = pending.popleft()
-            if not isinstance(value, int | float | str) and id(value) not in self._seen:
-                self._seen.add(id(value))
+            if not isinstance(value, int | float | str) and id(value) not in seen:
+                seen[id(value)] = value
                 pending.extend(self._record(name, value))
+
+    def _record_buffer(self, name: str, value: Any) -> None:
+        if buffer := arrays.buffer_of(value):
+            self.buffers.setdefault(buffer, name)
+            self._record_slots(Slot(id(one), "content", one, name) for one in (buffer, *buffer.partners))
 
     def _record(self, name: str, value: Any) -> list[tuple[str, Any]]:
         """Note one object, and return those that it leads to."""
         if isinstance(value, types.FunctionType):
             return self._record_function(value)
+        if isinstance(value, Selection | Maybe):
+            return [(name, value.items if isinstance(value, Selection) else value.value)]
+        if isinstance(value, Choice):
+            return [(name, option) for option in value.options.values()]
+        if isinstance(value, property):
+            return [(name, value.fget), (name, value.fset)]
+        if isinstance(value, staticmethod | classmethod | functools.cached_property):
+            return [(name, getattr(value, "__func__", None) or value.func)]  # type: ignore[union-attr]
+        if isinstance(value, (arrays.Array, np.ndarray, jax.Array, *arrays.CONTAINERS)) or is_users_object(value):
+            self._record_buffer(name, value)
         if isinstance(value, types.MethodType):
-            return [(name, value.__self__), (name, value.__func__)]
+            return [(name or "self", value.__self__), (name, value.__func__)]
         if isinstance(value, types.BuiltinMethodType):
+            self.others.append((name, value))
             return [(name, value.__self__)]
         if isinstance(value, functools.partial):
             return [(name, part) for part in (value.func, *value.args, *value.keywords.values())]
         if isinstance(value, tuple):
-            return [(f"{name}[{index}]", item) for index, item in enumerate(value)]
+            return [(name, type(value)), *((f"{name}[{index}]", item) for index, item in enumerate(value))]
         if isinstance(value, list | deque | dict | set | bytearray | np.ndarray):
             self._containers.append((name, value, value.copy()))
             if isinstance(value, set | bytearray | np.ndarray):
                 return []
             keys = value if isinstance(value, dict) else range(len(value))
             return self._record_slots(Slot(id(value), key, value, f"{name}[{key!r}]") for key in keys)
-        if isinstance(value, Iterator):
-            raise session.refusal(
-                f"{name} is an iterator, which a branch or loop that depends on run-time values cannot advance"
-            )
-        if isinstance(value, types.ModuleType):
-            file = getattr(value, "__file__", None)
-            return self._record_globals(vars(value), list(vars(value))) if file and locations.is_users(file) else []
-        if isinstance(value, type):
-            return self._record_class(value) if _is_users_class(value) else []
-        if isinstance(value, types.SimpleNamespace) or _is_users_class(type(value)):
-            return self._record_object(name, value)
-        return []
+        if (
+            isinstance(value, types.ModuleType)
+            and (file := getattr(value, "__file__", None))
+            and locations.is_users(file)
+        ):
+            return self._record_globals(vars(value), list(vars(value)))
+        if isinstance(value, type) and is_users_class(value):
+            return [] if issubclass(value, enum.Enum) else self._record_class(value)
+        if is_users_object(value):
+            if (own := getattr(value, "__dict__", None)) is not None:
+                self._containers.append((name, own, own.copy()))
+            return [*self._record_slots(attributes(value, name)), (name, type(value))]
+        self.others.append((name, value))
+        wrapped = getattr(value, "__dict__", None) if callable(value) and not isinstance(value, type) else None
+        return [(name, wrapped["__wrapped__"])] if wrapped and "__wrapped__" in wrapped else []
 
     def _record_slots(self, slots: Iterable[Slot]) -> list[tuple[str, Any]]:
         values = {slot: slot.get() for slot in slots}
@@ -136,8 +160,10 @@ class Snapshot:
         code, scope = function.__code__, function.__globals__
         cells = list(map(variable, function.__closure__ or (), code.co_freevars))
         if not locations.is_users(code.co_filename):  # it matters only if it wraps something of the user's
+            self.others.append((function.__name__, function))
             is_ours = locations.is_ours(code.co_filename)
             return [(cell.name, cell.get()) for cell in cells if is_ours or callable(cell.get())]
+        self.code.append(code)
         found = self._record_slots(cells)
         found += self._record_globals(scope, _global_names(code))
         return found + [("a default argument", value) for value in function.__defaults__ or ()]
@@ -151,26 +177,28 @@ class Snapshot:
         found: list[tuple[str, Any]] = [(base.__name__, base) for base in kind.__bases__]
         for key, member in vars(kind).items():
             slot = Slot(id(kind), key, kind, f"{kind.__name__}.{key}")
-            if isinstance(member, bool | int | float):
+            if not key.startswith("_") or not key.endswith("_"):
                 self._globals[slot] = member
-            elif isinstance(member, types.FunctionType) or not key.startswith("__"):
+            if isinstance(member, types.FunctionType) or slot in self._globals:
                 found.append((slot.name, member))
         return found
 
-    def _record_object(self, name: str, value: Any) -> list[tuple[str, Any]]:
-        slots = [
-            Slot(id(value), key, value, f"{name}.{key}")
-            for kind in type(value).__mro__
-            for key, member in vars(kind).items()
-            if isinstance(member, types.MemberDescriptorType) and not key.startswith("__")
-        ]
-        if (attributes := getattr(value, "__dict__", None)) is not None:
-            self._containers.append((name, attributes, attributes.copy()))
-            slots += [Slot(id(attributes), key, attributes, f"{name}.{key}") for key in attributes]
-        return [*self._record_slots(slots), (name, type(value))]
+    def __contains__(self, slot: Slot) -> bool:
+        return slot in self._values
 
     def __getitem__(self, slot: Slot) -> Any:
         return self._values[slot]
+
+    def differences(self) -> list[tuple[str, Any, Any]]:
+        """The name of everything but a buffer that has changed, with what it was and what it is."""
+        slots = {**self._globals, **self._values}
+        found = [(slot.name, old, slot.get()) for slot, old in slots.items() if not slot.is_memory]
+        for name, container, copy in self._containers:
+            if isinstance(container, dict):
+                found += [(f"{name}.{key}", UNSET, container[key]) for key in container if key not in copy]
+            elif not _same_layout(container, copy):
+                found.append((name, copy, container))
+        return [(name, old, new) for name, old, new in found if new is not old]
 
     def changes(self) -> dict[Slot, Any]:
         """The slots that hold something else now. Other side effects cannot be compiled, and are refused."""
@@ -179,7 +207,7 @@ class Snapshot:
                 change = "is changed in place" if isinstance(container, np.ndarray) else "gains or loses items"
                 raise session.refusal(
                     f"{name} {change} in a branch or loop that depends on run-time values"
-                    "\n  try: a JAX array of a fixed size, made beforehand, and assign to its items"
+                    "\n  try: an array of a fixed size, made beforehand, and assign to its items"
                 )
         for slot, value in self._globals.items():
             if slot.get() is not value:
@@ -198,7 +226,23 @@ class Snapshot:
                 slot.set(value)
 
 
-def _is_users_class(kind: type) -> bool:
+def attributes(value: Any, name: str) -> list[Slot]:
+    slots = [
+        Slot(id(value), key, value, f"{name}.{key}")
+        for kind in type(value).__mro__
+        for key, member in vars(kind).items()
+        if isinstance(member, types.MemberDescriptorType) and not key.startswith("__")
+    ]
+    own = getattr(value, "__dict__", {})
+    return slots + [Slot(id(own), key, own, f"{name}.{key}") for key in own]
+
+
+def is_users_object(value: Any) -> bool:
+    is_plain = isinstance(value, types.SimpleNamespace) or is_users_class(type(value))
+    return is_plain and not isinstance(value, type | enum.Enum | tuple)
+
+
+def is_users_class(kind: type) -> bool:
     module = sys.modules.get(kind.__module__)
     if module is None or kind.__module__ == "__main__":  # a notebook, or a file that was run by its path
         return True

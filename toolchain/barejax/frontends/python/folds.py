@@ -1,0 +1,169 @@
+"""`len`, `sum`, `min`, `max`, `any`, `all`, `next` and `sorted` of run-time values."""
+
+import functools
+import operator
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import export
+
+from barejax.frontends import session
+from barejax.frontends.numpy import arrays, building, operators, values
+from barejax.frontends.numpy.arrays import Array
+from barejax.frontends.numpy.selections import Selection
+from barejax.frontends.numpy.values import INT, Value
+from barejax.frontends.python import branches, comparisons, special
+from barejax.frontends.python.choices import Choice
+from barejax.frontends.python.flats import NoResultYet
+from barejax.frontends.python.sequences import Filtered, Indexed
+from barejax.support.jax_internals import core
+
+_MISSING: Any = object()
+_SMALL = 9  # so many items are sorted by comparing each pair of neighbours in turn
+
+
+def _pairs(items: Iterable[Any]) -> Iterable[tuple[Any, Any]]:
+    return items.pairs if isinstance(items, Filtered) else ((True, item) for item in items)
+
+
+def _is_line(items: Any) -> bool:
+    return isinstance(items, Array | Selection | jax.core.Tracer) and items.ndim == 1
+
+
+def length(items: Any) -> Any:
+    if isinstance(items, Indexed):
+        return items.length
+    if isinstance(items, Filtered):
+        return sum(is_kept for is_kept, _ in items.pairs)
+    if isinstance(items, Choice):
+        return branches.each(items, length)
+    if isinstance(items, jax.Array | Array | Selection) and items.ndim:
+        return items.shape[0]
+    return len(items) if (own := special.method("__len__", items)) is NotImplemented else own
+
+
+def total(items: Any, start: Any = 0) -> Any:
+    if isinstance(items, jax.core.Tracer):
+        return special.arithmetic("add", start, items.sum(axis=0))
+    if isinstance(items, Array | Selection):  # each partial sum has the type of the first
+        dtype = np.add(building.sample(start), items.dtype.type(0)).dtype
+        return start + items.astype(dtype).sum(axis=0, dtype=dtype)
+    for is_kept, item in _pairs(items):
+        start = branches.pick(is_kept, special.arithmetic("add", start, item), start)
+    return start
+
+
+def some(items: Any) -> Any:
+    if _is_line(items):
+        return branches.truth(items.any())
+    found: Any = False
+    for is_kept, item in _pairs(items):
+        if (is_true := is_kept & branches.truth(item)) is True:
+            return True
+        found = found | is_true
+    return found
+
+
+def every(items: Any) -> Any:
+    if _is_line(items):
+        return branches.truth(items.all())
+    return branches.negate(some(Filtered((is_kept, branches.negate(item)) for is_kept, item in _pairs(items))))
+
+
+def _or_else(is_found: Any, found: Any, default: Any, error: type[Exception]) -> Any:
+    if default is not _MISSING:
+        return branches.pick(is_found, found, default)
+    if is_found is False:
+        raise error("there is no item")
+    if is_found is not True:
+        values.fails(~is_found.raw, error, "there is no item")
+    return found
+
+
+def first(items: Any, default: Any = _MISSING) -> Any:
+    if not isinstance(items, Filtered):
+        return next(items) if default is _MISSING else next(items, default)
+    is_found: Any = False
+    found: Any = NoResultYet()
+    for is_kept, item in items.pairs:
+        found, is_found = branches.pick(is_found, found, item), is_kept is True or is_found | is_kept
+        if is_found is True:
+            break
+    return _or_else(is_found, found, default, StopIteration)
+
+
+def _better(builtin: Any, best: Any, other: Any) -> Any:
+    things = (best, other)
+    if all(isinstance(x, int) or export.is_symbolic_dim(x) for x in things) and any(
+        map(export.is_symbolic_dim, things)
+    ):
+        return (core.min_dim if builtin is min else core.max_dim)(best, other)
+    if all(type(x) is int or (isinstance(x, Value) and set(x.spans) == {INT}) for x in things) and arrays.is_run_time(
+        things
+    ):
+        comparisons.pair("Gt", best, other)  # a loop then knows this limit
+        return operators.elementwise(np.minimum if builtin is min else np.maximum, best, other, is_operator=True)
+    result = branches.pick(comparisons.pair("Lt" if builtin is min else "Gt", other, best), other, best)
+    if isinstance(result, Value) and not result.kind.is_whole and all(map(arrays.is_numeric, things)):
+        bounds = [arrays.read(x).span for x in things]
+        return result.given({result.key: (builtin(x.low for x in bounds), builtin(x.high for x in bounds))})
+    return result
+
+
+def extreme(builtin: Any, *arguments: Any, key: Callable[[Any], Any] | None = None, default: Any = _MISSING) -> Any:
+    """As in Python, the first of equal items wins, and a NaN only if it comes first."""
+    items = arguments[0] if len(arguments) == 1 else arguments
+    if _is_line(items) and key is None and default is _MISSING:
+        if isinstance(items, jax.core.Tracer):
+            return jnp.where(items[0] != items[0], items[0], (jnp.nanmin if builtin is min else jnp.nanmax)(items))
+        if items.dtype.kind == "f":
+            items = np.where(items != items, items[0], items) if isinstance(items, Array) else items
+        return items.min() if builtin is min else items.max()
+    is_found: Any = False
+    best: Any = NoResultYet()
+    for is_kept, item in _pairs(items):
+        if key is None and is_kept is True and is_found is True:
+            best = (_better(builtin, best[0], item),) * 2
+            continue
+        entry = (item if key is None else key(item), item)
+        if is_found is not False:
+            beats = branches.truth(comparisons.pair("Lt" if builtin is min else "Gt", entry[0], best[0]))
+            entry = branches.pick(is_kept & (beats | branches.negate(is_found)), entry, best)
+        best, is_found = entry, is_kept is True or is_found is True or is_found | is_kept
+    return _or_else(is_found, None if is_found is False else best[1], default, ValueError)
+
+
+def in_order(items: Any, *, key: Callable[[Any], Any] | None = None, reverse: bool = False) -> list[Any]:
+    found = list(items)
+    keys = found if key is None else list(map(key, found))
+    if not arrays.is_run_time(keys):
+        return [found[at] for at in sorted(range(len(found)), key=keys.__getitem__, reverse=reverse)]
+    if key is None and len(found) > _SMALL and all(arrays.is_numeric(x) and not np.ndim(x) for x in found):
+        kinds = functools.reduce(values.merged_spans, (arrays.read(x).spans for x in found))
+        if len(kinds) == 1:
+            kind, line = next(iter(kinds)), np.sort(building.array(found))
+            return [values.converted(x, kind) for x in (line[::-1] if reverse else line)]
+    if len(found) > 8 * _SMALL:
+        raise session.refusal("this list is too long to be sorted by a key\n  try: np.argsort")
+    entries = list(zip(keys, found))
+    for turn in range(len(entries)):
+        for at in range(turn % 2, len(entries) - 1, 2):
+            a, b = entries[at : at + 2]
+            swaps = comparisons.pair("Gt" if reverse else "Lt", b[0], a[0])
+            entries[at : at + 2] = branches.pick(swaps, (b, a), (a, b))
+    return list(map(operator.itemgetter(1), entries))
+
+
+def position(items: Any, wanted: Any) -> Any:
+    """`items.index(wanted)`."""
+    pairs = [(branches.truth(comparisons.pair("Eq", item, wanted)), at) for at, item in enumerate(items)]
+    is_found = functools.reduce(operator.or_, (is_equal for is_equal, _ in pairs), False)
+    return _or_else(is_found, first(Filtered(pairs), 0), _MISSING, ValueError)
+
+
+def matches(items: Any, wanted: Any) -> Any:
+    """`items.count(wanted)`."""
+    return sum(branches.truth(comparisons.pair("Eq", item, wanted)) for item in items)
