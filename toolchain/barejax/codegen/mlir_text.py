@@ -49,10 +49,11 @@ class _Name:
         return self.text
 
 
-def _attributes(inline: bool | None = None) -> str:
+def _attributes(inline: bool | None = None, is_pure: bool = False) -> str:
     """An unwinder is not linked. A loop that copies stays a loop: a small C library's memcpy moves single bytes."""
     inlining = {True: ', "alwaysinline"', False: ', "noinline"', None: ""}[inline]
-    return f'passthrough = ["nounwind", "no-builtins"{inlining}]'
+    purity = ', "barejax-pure"' * is_pure
+    return f'passthrough = ["nounwind", "no-builtins"{inlining}{purity}]'
 
 
 def _memref(buffer: ir.Buffer) -> str:
@@ -156,7 +157,7 @@ class _ModulePrinter:
             workspace = f"%$workspace: memref<{self.plan.workspace_bytes}xi8> {attributes}"
             parameters.insert(len(parameters) - handles, workspace)
         body.block(function.body)
-        flags = [_attributes(function.inline), *[_INTERNAL] * private]
+        flags = [_attributes(function.inline, is_pure=private and function.inline is False), *[_INTERNAL] * private]
         return f"func.func {'private ' * private}@{function.name}" + body.text(parameters, flags, function.result)
 
     def kernel(self, group: ir.Group) -> tuple[str, list[Scalar | ir.Buffer]]:

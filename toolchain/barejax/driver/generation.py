@@ -12,8 +12,8 @@ from barejax.codegen import llvm
 from barejax.codegen.translation import translate
 from barejax.driver.hooks import UserHooks
 from barejax.locations import Location
-from barejax.loops.builder import Builder
 from barejax.loops.routines import ROUTINE_PREFIX, assembly_of
+from barejax.loops.softfloat import builder_for
 from barejax.loops.tuning import MEMORY, SIZE, SPEED, Tuning
 from barejax.options import Options
 from barejax.registry import Target
@@ -52,7 +52,7 @@ class Generated:
 
 def _generate(job: Job, hooks: UserHooks) -> Generated:
     target, backend = job.target, backend_of(job.target)
-    builder = Builder(target, job.strict, job.tuning)
+    builder = builder_for(target, job.strict, job.tuning)
     translation = translate(
         job.versions,
         job.signature,

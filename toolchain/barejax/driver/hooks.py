@@ -3,8 +3,8 @@
 import re
 from collections.abc import Sequence
 
+from barejax.catalyst import upstream
 from barejax.catalyst.program import has_catalyst, needs_catalyst
-from barejax.codegen import upstream
 from barejax.codegen.llvm_ir import Untranslatable
 from barejax.codegen.translation import Hooks, deep_recursion, import_version
 from barejax.driver.user_passes import Passes, run_passes

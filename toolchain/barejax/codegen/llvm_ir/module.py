@@ -55,6 +55,8 @@ def _function(op: ir.Operation, shared: Shared, groups: dict[str, int]) -> str:
     promises = list(map(str, attributes["arg_attrs"])) if "arg_attrs" in attributes else [""] * len(arguments)
     passed = [word.value for word in attributes["passthrough"]] if "passthrough" in attributes else ["nounwind"]
     words = " ".join(word if word.isalpha() else f'"{word}"' for word in passed)
+    # LLVM cannot see this past the empty assembly that pins a value, and would keep calls that nothing needs.
+    words = words.replace('"barejax-pure"', "memory(none) willreturn")
     parameters = ", ".join(map(_parameter, arguments, promises))
     heading = f"{result.text} {_symbol(op)}({parameters}) #{groups.setdefault(words, len(groups))}"
     if not blocks:
