@@ -35,6 +35,11 @@ class Range:
         return max(-self.low, self.high)
 
     @property
+    def crest(self) -> float:
+        """The range, with 0, in units of the RMS value."""
+        return (max(self.high, 0) - min(self.low, 0)) / self.rms if self.rms else 0.0
+
+    @property
     def is_finite(self) -> bool:
         return math.isfinite(self.low) and math.isfinite(self.high)
 

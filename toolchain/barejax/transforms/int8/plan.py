@@ -14,8 +14,8 @@ from barejax.transforms.int8.layer import Layer, kept_operand
 from barejax.transforms.int8.recognition import PRODUCTS, find_layers
 from barejax.transforms.int8.tables import Table
 
-# A tensor whose range is more than this many times its RMS value would keep under 22 dB in 8 bits.
-_WIDEST_IN_A_BYTE = 64
+# A tensor whose range is this many times its RMS value keeps 23 dB in 8 bits, and 35 dB.
+_WIDEST_IN_A_BYTE, _NOISE_OF_A_PRODUCT = 64, 16
 
 
 @dataclass(frozen=True, order=True)
@@ -66,6 +66,7 @@ class Plan:
         self._passes = [(x, y) for node in traced.nodes for x, y in _passes(node) if y in self.ranges]
         self._find_origins()
         self.layers = self._choose()
+        self._narrow_products()
         self._share_ranges()
         heads = {layer.head for layer in self.layers}
         self.float_products = [node for node in traced.nodes if node.name in PRODUCTS and node not in heads]
@@ -90,8 +91,7 @@ class Plan:
         return inputs, outputs
 
     def needs_halfwords(self, value: Value) -> bool:
-        low, high = self.ranges[value].bounds
-        return self.settings.halfwords or max(high, 0) - min(low, 0) > _WIDEST_IN_A_BYTE * self.ranges[value].rms
+        return self.settings.halfwords or self.ranges[value].crest > _WIDEST_IN_A_BYTE
 
     def is_carried_as_integers(self, holder: Value) -> bool:
         return holder in self.widths and holder in self._integral
@@ -161,6 +161,14 @@ class Plan:
             return HALFWORD  # a normalisation, which magnifies the small rows
         is_fine = self.widths.get(layer.output, HALFWORD) == HALFWORD or layer.output in self._gated
         return HALFWORD if is_fine or layer.kind == "table" and self.tables[layer].is_steep else BYTE
+
+    def _narrow_products(self) -> None:
+        """The quickest kernels give bytes. They serve where that adds no more error than the operands have brought."""
+        for layer in self.layers:
+            value = layer.output
+            if layer.weights and self.widths.get(value) == HALFWORD and not self.settings.halfwords:
+                is_fine = self.needs_halfwords(layer.inputs[0]) or self.ranges[value].crest > _NOISE_OF_A_PRODUCT
+                self.widths[value] = HALFWORD if is_fine else BYTE
 
     def _share_ranges(self) -> None:
         """A state has one range wherever it goes, so that nothing is rescaled on the way round."""
