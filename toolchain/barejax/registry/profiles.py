@@ -8,8 +8,8 @@ from barejax.registry.boards import Fpu
 from barejax.registry.schema import SchemaError
 
 Architecture = Literal["arm", "riscv", "host", "neutral"]
-Backend = Literal["object", "c", "hls"]
-FPGA_BACKENDS = ("hls",)
+Backend = Literal["object", "c", "hls", "verilog"]
+FPGA_BACKENDS = ("hls", "verilog")
 Kernel = Literal["scalar", "dsp", "helium"]
 
 
@@ -46,7 +46,9 @@ class Profile:
         if self.default_fpu not in self.fpu:
             raise SchemaError(f"'default_fpu' is '{self.default_fpu}', and there is no [fpu.{self.default_fpu}] table")
         if (self.architecture == "neutral") == (self.backend == "object"):
-            raise SchemaError("the back ends 'c' and 'hls', and only they, take `architecture = \"neutral\"`")
+            raise SchemaError(
+                "the back ends 'c', 'hls' and 'verilog', and only they, take `architecture = \"neutral\"`"
+            )
         if self.architecture in ("arm", "riscv"):
             needed = {"llvm_architecture": self.llvm_architecture, "llvm_cpu": self.llvm_cpu}
             needed |= {f"fpu.{name}.zig_cpu": unit.zig_cpu for name, unit in self.fpu.items()}
