@@ -12,7 +12,7 @@ from typing import NamedTuple
 from barejax.deploy.library.elf import Address, Elf, Function
 from barejax.deploy.library.timing import cycles, helpers
 from barejax.deploy.library.timing.flash import Waits
-from barejax.deploy.library.timing.flow import RETURN, Block, Unbounded, flow_graph
+from barejax.deploy.library.timing.flow import Block, Unbounded, flow_graph
 from barejax.deploy.library.timing.line_rows import LineRows
 from barejax.deploy.library.timing.nests import Loop, Nests, NoProof
 from barejax.deploy.library.timing.paths import Path, longest_path, total
@@ -21,6 +21,7 @@ from barejax.registry import Board
 from barejax.support.artifacts import Lowered
 from barejax.support.timing import LOOP_MARKS, NO_SOURCE, TimeBound
 
+_COMPARISON = re.compile(r"cm[pn]|tst|teq|subs|adds")
 _OVERLAP_LOST_EVERY = 512  # bytes: the profile's trace breaks a run of loads at each page of QEMU's
 
 
@@ -66,8 +67,8 @@ class Routine:
         self._cycles: dict[Block, tuple[list[int], float]] = {}
 
     def _mark(self, block: Block) -> int:
-        """A branch to a return becomes a conditional return, and only its comparison keeps the mark."""
-        ending = block.instructions if RETURN in block.successors else block.instructions[-1:]
+        """Of its branch. LLVM rewrites some, as into a conditional return, and then only their comparison has it."""
+        ending = [*[x for x in block.instructions if _COMPARISON.match(x.text)][-1:], block.instructions[-1]]
         marks = (self.program.rows.at(self.function.section, x.address).mark for x in reversed(ending))
         return next((mark for mark in marks if mark in LOOP_MARKS), 0)
 

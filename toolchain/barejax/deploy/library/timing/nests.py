@@ -120,10 +120,11 @@ class Nests:
         if not exits:
             raise NoProof(max(blocks))
         mark = min(exits, key=lambda mark: (len(self._lineage(mark)), mark))
-        # Source loops that left no cycle of their own, or that end with this one, may have merged into it.
+        # Source loops that have no cycle apart from this one, or that end with it, may have merged into it.
         others = {other for other in exits if mark not in self._lineage(other)}
         around = {outer for inner in (mark, *others) for outer in self._lineage(inner)[1:]}
-        merged = (others | around - self._cycling) - counted
+        elsewhere = self._cycling - {self._marks.get(block) for block in blocks}
+        merged = (others | around - elsewhere) - counted
         for source in (mark, *merged):
             if self.bound(source).passes is None:
                 raise NoProof(max(blocks), self.bound(source))
