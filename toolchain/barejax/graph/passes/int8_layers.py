@@ -25,12 +25,13 @@ def int8_layers(region: Region, settings: Settings) -> Region:
         return region
     uses = Counter(x for node in region.walk() for x in node.operands)
     uses.update(x for inner in region.regions() for x in inner.results)
+    types = (dtypes.I8, dtypes.I16) if settings.target.kernel == "dsp" else (dtypes.I8,)
 
     def pattern(graph: GraphBuilder, node: Node) -> Value | None:
-        narrows = node.op == "convert" and (node.operands[0].dtype, node.result.dtype) == (dtypes.I32, dtypes.I8)
+        narrows = node.op == "convert" and node.operands[0].dtype == dtypes.I32 and node.result.dtype in types
         if not narrows or not rewriter.original or not affine.is_static(node.result.shape):
             return None
-        return _layer(rewriter, _Trail(graph, rewriter.original.operands[0], uses), settings)
+        return _layer(rewriter, _Trail(graph, rewriter.original.operands[0], uses), node.result.dtype, settings)
 
     rewriter = Rewriter(pattern)
     return rewriter.rebuilt(region)
@@ -67,7 +68,7 @@ class _Trail:
         return node, np.asarray(constant[tuple(index)], np.int64)
 
 
-def _clamp_and_zero(trail: _Trail) -> tuple[tuple[int, int], int] | None:
+def _clamp_and_zero(trail: _Trail, dtype: np.dtype) -> tuple[tuple[int, int], int] | None:
     limits, zero, clamps = np.array(dtypes.limits(dtypes.I32)), 0, []
     while clamp := trail.take("minimum", "maximum"):
         clamps.append(clamp)
@@ -77,21 +78,30 @@ def _clamp_and_zero(trail: _Trail) -> tuple[tuple[int, int], int] | None:
         clamps.append(addition)
         zero = int(addition[1].flat[0])
     is_uniform = all(np.ptp(numbers) == 0 for _, numbers in clamps)
-    return ((int(limits[0]), int(limits[1])), zero) if is_uniform and -128 <= limits[0] < limits[1] <= 127 else None
+    (low, high), (least, greatest) = map(int, limits), dtypes.limits(dtype)
+    return ((low, high), zero) if is_uniform and least <= low < high <= greatest else None
 
 
 def _is_worth_a_kernel(node: Node, settings: Settings) -> bool:
+    """Below a few results, gathering the terms costs more than the routine saves."""
     x, weights = node.operands
-    extents = (*node.result.shape, *node["reduced"])
-    if weights.constant is None or not x.dtype == weights.dtype == dtypes.I8 or not affine.is_static(extents + x.shape):
+    is_static = affine.is_static((*node.result.shape, *node["reduced"], *x.shape))
+    if weights.constant is None or not x.dtype == weights.dtype == dtypes.I8 or not is_static:
         return False
-    return (
-        affine.high(affine.size(extents)) > settings.small and affine.high(affine.size(node["reduced"])) <= _MOST_TERMS
-    )
+    results, terms = affine.high(node.result.size), affine.high(affine.size(node["reduced"]))
+    return results > 1 and results * terms > settings.small and terms <= _MOST_TERMS
 
 
-def _layer(graph: Rewriter, trail: _Trail, settings: Settings) -> Value | None:
-    ending = _clamp_and_zero(trail)
+def _has_a_kernel(layer: Layer) -> bool:
+    """The kernels take it that no sum wraps round, on the way through the rounding either."""
+    largest = np.abs(np.array(layer.sum_range()) + layer.bias).max(0)
+    if np.any(largest >= np.where(layer.shift > 2, 2**31, 2**30)) or abs(layer.zero) > 128:
+        return False
+    return not layer.spread or layer.weights[0].size <= _MOST_DEPTHWISE_TAPS and layer.dtype == dtypes.I8
+
+
+def _layer(graph: Rewriter, trail: _Trail, dtype: np.dtype, settings: Settings) -> Value | None:
+    ending = _clamp_and_zero(trail, dtype)
     shift, scale = trail.take("rounding_shift"), trail.take("high_multiply")
     bias = np.zeros((), np.int64)
     while addition := trail.take("add"):
@@ -113,11 +123,10 @@ def _layer(graph: Rewriter, trail: _Trail, settings: Settings) -> Value | None:
             return None
     limits, zero = ending[0], ending[1] + shift[0]["offset"]
     slides, (bias, multiplier, bits) = (windows.rows.slide, windows.columns.slide), by_channel
-    layer = Layer(*slides, weights, windows.spread, product["filler"] or 0, bias, multiplier, bits, zero, limits)
-    # The kernels take it that no sum wraps round, on the way through the rounding either.
-    largest = np.abs(np.array(layer.sum_range()) + bias).max(0)
-    may_wrap = np.any(largest >= np.where(bits > 2, 2**31, 2**30))
-    if may_wrap or abs(zero) > 128 or layer.spread and weights[0].size > _MOST_DEPTHWISE_TAPS:
+    layer = Layer(
+        *slides, weights, windows.spread, product["filler"] or 0, bias, multiplier, bits, zero, limits, dtype=dtype
+    )
+    if not _has_a_kernel(layer):
         return None
     graph.location = product.location
     return graph.view(layer.apply(graph, windows.operand(graph, graph.new(product.operands[0]))), trail.shape, position)

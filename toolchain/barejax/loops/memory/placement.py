@@ -14,7 +14,8 @@ def place(storages: Sequence[Storage]) -> dict[Storage, int]:
         sorted(items, key=lambda item: (-item.nbytes, -item.last)),
         # A result lies below the operand that it overwrites, so a chain of layers is placed from its end.
         sorted(items, key=lambda item: (4 * item.nbytes < largest, -item.last, -item.nbytes)),
-        sorted(items, key=lambda item: (16 * item.nbytes < largest, -item.last, -item.nbytes)),
+        # The same, with what one step uses as scratch filling the gaps.
+        sorted(items, key=lambda item: (item.first == item.last, -item.last, -item.nbytes)),
         sorted(items, key=lambda item: (4 * item.nbytes < largest, item.first, -item.nbytes)),
     ]
     best = min(map(_greedy, orders), key=lambda offsets: max((x.nbytes + at for x, at in offsets.items()), default=0))

@@ -101,6 +101,12 @@ class Assembler(ABC):
         self.count_down(counter or scratch, slot)
         self.repeat(head, counter or scratch, len(self.lines) - start)
 
+    def prepare_loop(self, first_read: int = 0) -> None:
+        """Moves the pointers once, to where no trip of the next loop needs to move them first."""
+        self.operand.settle(-first_read)
+        self.results.settle()
+        self.table.settle()
+
     def pieces(self, count: int, width: int, scratch: Register, counter: Register | None = None) -> Iterator[int]:
         """Yields `width` inside a loop, and then what is left of `count`."""
         if count >= width:

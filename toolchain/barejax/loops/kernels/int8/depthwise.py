@@ -112,9 +112,8 @@ class _Row:
         counters: list[Register | None] = [*code.counters] if isinstance(code, Helium) else [None, None]
         if len(work) > max(self.loads + min(layer.columns.size, 4), code.finishing_registers):
             counters[0] = counters[0] or work.pop()
-        if count * layer.channels > code.lanes:  # the first access of every trip then needs no step of its own
-            first = min((self._column(t, k) for t, taps in enumerate(shape) for k in taps), default=0)
-            code.operand.offset(first * self.image.strides[2], range(32))
+        first = min((self._column(t, k) for t, taps in enumerate(shape) for k in taps), default=0)
+        code.prepare_loop(first * self.image.strides[2])
         with code.loop(count, work[0], counters[1]):
             inner, outer = (counters[0], None) if layer.spread > 1 else (None, counters[0])
             with code.loop(depth // code.lanes, work[0], outer):

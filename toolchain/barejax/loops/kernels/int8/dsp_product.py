@@ -70,7 +70,7 @@ class _Routine:
 
     def __init__(self, scaling: Scaling | None, form: Form, panel: Panel, channels: int, tuning: Tuning) -> None:
         self.code, self.form, self.panel, self.channels, self.tuning = Dsp(scaling), form, panel, channels, tuning
-        self.itemsize, self.home = 1 if scaling else 4, self.code.slot()
+        self.itemsize, self.home = scaling.layer.dtype.itemsize if scaling else 4, self.code.slot()
 
     def text(self, rewind: int) -> str:
         code, panel, scratch = self.code, self.panel, self.code.pool[-1]

@@ -52,7 +52,7 @@ def full(builder: Builder, kind: type[Assembler], image: Image, layer: Layer) ->
             gather(copier, i * panel.length, image, layer.rows, layer.columns, pixel)
         if panel.form == "pairs":
             _pair(builder, panel, windows, operand)
-        spans = [Span(results, call * block, block, True), Span(operand, 0, operand.nbytes)]
+        spans = [Span(results, call * block, block * layer.dtype.itemsize, True), Span(operand, 0, operand.nbytes)]
         call_routine(builder, product.text, [*spans, Span(table, 0, table.nbytes)])
     return results
 

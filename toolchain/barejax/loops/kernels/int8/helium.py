@@ -28,6 +28,11 @@ class Helium(Thumb):
         entry.append(f"mvn {_ZERO}, #{~zero}" if zero < 0 else f"mov {_ZERO}, #{zero}")
         return "\n".join([*entry, *self._with_frame(), "vpop {d8-d15}", "pop {r4-r11, pc}"])
 
+    def prepare_loop(self, first_read: int = 0) -> None:
+        """A trip ends with the table's pointer at the last vector that it read."""
+        super().prepare_loop(first_read)
+        self.table.settle(4 * self.lanes)
+
     def vector_access(self, mnemonic: str, register: Register, pointer: Pointer, offset: int, unit: int = 1) -> None:
         """Offsets are short, so the pointer follows each access."""
         step = pointer.offset(offset, range(-127 * unit, 128 * unit, unit))

@@ -24,6 +24,7 @@ def helium_product(layer: Layer, weights: np.ndarray, pixels: int, tuning: Tunin
         pieces.append(as_bytes(tile.reshape(len(tile), -1, TERMS).transpose(1, 0, 2), I8))
         pieces.append(as_bytes(constants[first : first + width].reshape(-1, 4, 3).transpose(0, 2, 1), I32))
     table = np.concatenate(pieces)
+    code.prepare_loop()
     with code.loop(panel.tiles, _SUMS[0]):
         for count in code.pieces(channels, width, _SUMS[0], code.counters[0]):
             _tile(code, panel, count, channels, tuning)

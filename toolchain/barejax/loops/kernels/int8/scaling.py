@@ -52,6 +52,8 @@ def shared_shift(layer: Layer, gain: np.ndarray | int = 0) -> int:
 
 def search(layer: Layer, shift: np.ndarray | int, gain: np.ndarray | int = 0) -> Scaling | None:
     """Constants for these shifts, with which every channel is proved exact."""
+    if layer.dtype.itemsize > 1:  # with so many steps, none would be found
+        return None
     shift, gain = (np.broadcast_to(x, layer.channels) for x in (shift, gain))
     sums = _sums_at_steps(layer)
     wanted, points = layer.result_of(sums), sums << gain[:, None]

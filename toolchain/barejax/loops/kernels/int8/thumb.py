@@ -4,9 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from barejax.graph.layer import Layer
 from barejax.loops.kernels.int8 import scaling as scalings
 from barejax.loops.kernels.int8.assembler import Assembler, Pointer, Register
 from barejax.loops.kernels.int8.scaling import Scaling
+from barejax.support import dtypes
 from barejax.support.dtypes import I8, I16, I32, U8, U16
 
 LOADS = {I8: "ldrsb", U8: "ldrb", I16: "ldrsh", U16: "ldrh", I32: "ldr"}
@@ -101,13 +103,18 @@ class Thumb(Assembler):
                 self(f"asr {x}, {x}, {other}")
                 self.add_constant(x, 1 + 2 * layer.zero)
             shift = scaling.shift[channel] if scaling.is_quick else 1
-            self(f"{'usat' if layer.dtype == U8 else 'ssat'} {x}, #8, {x}" + f", asr #{shift}" * bool(shift))
-            for limit, widest, beyond in zip(
-                layer.limits, (np.iinfo(layer.dtype).min, np.iinfo(layer.dtype).max), "lg"
-            ):
-                if limit != widest:
-                    self(f"cmp {x}, #{limit}", f"it {beyond}t", f"mov{beyond}t {x}, #{limit}")
-            self.access("strb", x, self.results, offset)
+            self._clamp(x, layer, shift, temporaries)
+            self.access("strh" if layer.dtype == I16 else "strb", x, self.results, offset)
+
+    def _clamp(self, x: Register, layer: Layer, shift: int, work: Sequence[Register]) -> None:
+        saturate = f"{'usat' if layer.dtype == U8 else 'ssat'} {x}, #{8 * layer.dtype.itemsize}, {x}"
+        self(saturate + f", asr #{shift}" * bool(shift))
+        for limit, widest, beyond in zip(layer.limits, dtypes.limits(layer.dtype), ("lt", "gt")):
+            if limit != widest:
+                if abs(limit) > 255:
+                    self.constant(work[0], limit)
+                bound = work[0] if abs(limit) > 255 else f"#{limit}"
+                self(f"cmp {x}, {bound}", f"it {beyond}", f"mov{beyond} {x}, {bound}")
 
     def _add_high_product(self, x: Register, multiplier: Register, addend: Register, work: Sequence[Register]) -> None:
         self(f"smull {work[0]}, {x}, {x}, {multiplier}", f"add {x}, {addend}")
