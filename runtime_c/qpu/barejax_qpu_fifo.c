@@ -123,23 +123,23 @@ static int32_t fifo_read_syndrome(const barejax_qpu_t *qpu, barejax_syndrome_t *
 }
 
 #define PLAIN_ROUND (BAREJAX_FIFO_VALID | 1)
+#define UNLIKELY(condition) __builtin_expect(condition, 0)
 
 typedef struct {
     barejax_syndrome_t syndrome;
-    uint32_t correction, head, overruns;
+    uint32_t correction, overruns;
+    uint32_t plain; /* PLAIN_ROUND, which is quicker to load than to build */
     uint32_t alarm; /* a latency up to this is neither a new worst nor an overrun */
     const barejax_loop_t *loop;
     barejax_loop_statistics_t *statistics;
 } shot_t;
 
-/* Returns 0 once a plain round is there, and 1 after it has read any other. */
-__attribute__((noinline)) static int32_t unusual_round(shot_t *shot) {
-    const barejax_qpu_t *qpu = shot->loop->qpu;
-    int32_t status = await_round(qpu, &shot->head, qpu->timeout);
-    if (status || shot->head == PLAIN_ROUND) return status;
-    status = take_round(qpu, &shot->syndrome, shot->head);
-    return status ? status : 1;
-}
+/* These stay in registers. */
+typedef struct {
+    uint64_t rounds;
+    barejax_ticks_t latency;
+    uint32_t frame;
+} tally_t;
 
 __attribute__((noinline)) static int32_t judge(shot_t *shot, uint32_t latency) {
     int32_t status = barejax_loop_judge(shot->loop, shot->statistics, latency, &shot->overruns);
@@ -149,40 +149,50 @@ __attribute__((noinline)) static int32_t judge(shot_t *shot, uint32_t latency) {
     return status;
 }
 
-/* A round has about a microsecond, so its usual path calls only the step, and times it by the clock's low half. */
+/* Decode the round that has been read, and time it by the clock's low half. */
+__attribute__((always_inline)) static inline int32_t decode(shot_t *shot, const barejax_loop_t *loop, void *base,
+                                                            tally_t *tally) {
+    if (UNLIKELY(shot->syndrome.round != (uint32_t)tally->rounds))
+        return barejax_loop_wrong_round(shot->syndrome.round, (uint32_t)tally->rounds);
+    shot->correction = 0;
+    int32_t status = loop->step(loop->context, &shot->syndrome, &shot->correction);
+    if (UNLIKELY(status < 0)) return status;
+    tally->frame ^= shot->correction;
+    uint32_t latency = BAREJAX_FIFO_READ(base, BAREJAX_FIFO_TIME_LOW) - (uint32_t)shot->syndrome.time;
+    tally->latency += latency;
+    tally->rounds++;
+    return UNLIKELY(latency > shot->alarm) ? judge(shot, latency) : 0;
+}
+
+/* A round has about a microsecond, so the inner loop calls nothing but the step. */
 static int32_t fifo_run_loop(const barejax_qpu_t *qpu, const barejax_loop_t *loop, barejax_loop_statistics_t *statistics,
                              uint32_t *outcome) {
     void *base = qpu->context;
-    shot_t shot = {.syndrome = {.bits = loop->bits, .words = 1}, .loop = loop, .statistics = statistics};
-    uint32_t round = 0, frame = 0;
-    barejax_ticks_t total = 0;
+    shot_t shot = {.syndrome = {.bits = loop->bits, .words = 1}, .plain = PLAIN_ROUND, .loop = loop, .statistics = statistics};
+    tally_t tally = {0};
     int32_t status = judge(&shot, 0);
     do {
-        uint32_t head = BAREJAX_FIFO_READ(base, BAREJAX_FIFO_SYNDROME), number;
-        if (__builtin_expect(head != PLAIN_ROUND, 0) && (shot.head = head, status = unusual_round(&shot))) {
-            if (status < 0) break;
-            number = shot.syndrome.round;
-        } else {
+        uint32_t head = BAREJAX_FIFO_READ(base, BAREJAX_FIFO_SYNDROME);
+        if ((status = await_round(qpu, &head, qpu->timeout)) < 0) break;
+        for (uint32_t next = head;; next = BAREJAX_FIFO_READ(base, BAREJAX_FIFO_SYNDROME)) {
+            if (UNLIKELY(next != shot.plain)) {
+                head = next;
+                break;
+            }
             uint32_t low = BAREJAX_FIFO_READ(base, BAREJAX_FIFO_STAMP_LOW);
             shot.syndrome.time = (barejax_ticks_t)BAREJAX_FIFO_READ(base, BAREJAX_FIFO_STAMP_HIGH) << 32 | low;
-            shot.syndrome.round = number = BAREJAX_FIFO_READ(base, BAREJAX_FIFO_ROUND);
             *shot.syndrome.bits = BAREJAX_FIFO_READ(base, BAREJAX_FIFO_BITS);
+            shot.syndrome.round = BAREJAX_FIFO_READ(base, BAREJAX_FIFO_ROUND);
+            if (UNLIKELY((status = decode(&shot, loop, base, &tally)) < 0)) goto done;
         }
-        if (__builtin_expect(number != round, 0)) {
-            status = barejax_loop_wrong_round(number, round);
-            break;
-        }
-        shot.correction = 0;
-        if ((status = loop->step(loop->context, &shot.syndrome, &shot.correction)) < 0) break;
-        frame ^= shot.correction;
-        uint32_t latency = BAREJAX_FIFO_READ(base, BAREJAX_FIFO_TIME_LOW) - (uint32_t)shot.syndrome.time;
-        total += latency;
-        if (__builtin_expect(!++round, 0)) statistics->rounds += (uint64_t)1 << 32;
-        if (__builtin_expect(latency > shot.alarm, 0) && (status = judge(&shot, latency)) < 0) break;
-    } while (!shot.syndrome.final);
-    statistics->rounds += round;
-    statistics->total_latency += total;
-    if (status >= 0) *outcome = frame;
+        if (head & BAREJAX_FIFO_FAULT) status = fault_code(GET(STATUS));
+        else if ((head & BAREJAX_FIFO_VALID) && !(status = take_round(qpu, &shot.syndrome, head)))
+            status = decode(&shot, loop, base, &tally);
+    } while (status >= 0 && !shot.syndrome.final);
+done:
+    statistics->rounds += tally.rounds;
+    statistics->total_latency += tally.latency;
+    if (status >= 0) *outcome = tally.frame;
     return status;
 }
 
