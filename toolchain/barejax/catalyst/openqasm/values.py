@@ -137,8 +137,14 @@ _TESTS = {
 }
 _BITWISE = {"&": operator.and_, "|": operator.or_, "^": operator.xor}
 _OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
-    "+": operator.add, "-": operator.sub, "*": operator.mul, "**": operator.pow, "%": _remainder,
-    "<<": operator.lshift, ">>": operator.rshift, **_BITWISE,
+    "+": operator.add,
+    "-": operator.sub,
+    "*": operator.mul,
+    "**": operator.pow,
+    "%": _remainder,
+    "<<": operator.lshift,
+    ">>": operator.rshift,
+    **_BITWISE,
     "/": lambda a, b: a / b if a.dtype.kind == "f" else (a - _remainder(a, b)) // b,
 }
 

@@ -21,7 +21,7 @@ from barejax.catalyst.qnodes import controls
 from barejax.catalyst.qnodes.extra_rules import EXTRA_RULES
 from barejax.catalyst.qnodes.identity import identity
 from barejax.errors import CompileError
-from barejax.frontends.python.session import refusal
+from barejax.frontends.session import refusal
 from barejax.quantum.qnodes.circuit import is_traced
 from barejax.quantum.qnodes.gates import DELAY, IDLE_GATES
 

@@ -23,7 +23,7 @@ from barejax.catalyst.qnodes.noise import apply_channel
 from barejax.catalyst.qnodes.reversal import reverse
 from barejax.catalyst.qnodes.wires import Register
 from barejax.errors import CompileError
-from barejax.frontends.python.session import Refusal
+from barejax.frontends.session import Refusal
 from barejax.locations import here
 from barejax.quantum.qnodes.circuit import Block, Origin, gates_p, is_traced, measure_p, trace
 from barejax.support.jax_internals import core

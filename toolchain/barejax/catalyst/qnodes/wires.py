@@ -7,7 +7,7 @@ import numpy as np
 from jax import lax
 
 from barejax.errors import CompileError
-from barejax.frontends.python.session import refusal
+from barejax.frontends.session import refusal
 from barejax.quantum.qnodes.circuit import is_traced
 from barejax.quantum.qnodes.session import MAX_QUBITS
 from barejax.support.jax_internals import core

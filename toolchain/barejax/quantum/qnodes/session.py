@@ -51,13 +51,3 @@ def using_qpu(gates: Iterable[Any] | str | None = None) -> Iterator[Usage]:
             # QNode could come from the cache as PennyLane's simulation, or go into it as calls to a QPU.
             stack.enter_context(config.jax_xla_profile_version(-next(_sessions)))
         yield usage
-
-
-@contextmanager
-def capturing_qnodes(gates: Iterable[Any] | str | None = None) -> Iterator[Usage]:
-    with using_qpu(gates) as usage, ExitStack() as stack:
-        if "pennylane" in sys.modules:
-            from barejax.catalyst.qnodes.qnode import tracing_qnodes
-
-            stack.enter_context(tracing_qnodes())
-        yield usage
