@@ -66,9 +66,10 @@ class Affine:
     def quantize(self, real: Array) -> jax.Array:
         limits = np.iinfo(self.dtype)
         # Compilers multiply by the reciprocal of a constant divisor, which moves values that are near a tie.
-        steps = real / jnp.where(jnp.isnan(real), real, np.float32(self.scale))
-        steps = jnp.clip(steps, limits.min - self.zero_point, limits.max - self.zero_point)
-        return (lax.round(steps).astype(np.int32) + self.zero_point).astype(self.dtype)
+        halves = (real / lax.optimization_barrier(jnp.float32(self.scale / 2))).astype(np.int32)
+        # Whole half steps are enough to round with ties away from zero, and integers clip in one instruction.
+        halves = jnp.clip(halves, -4 * 2**limits.bits, 4 * 2**limits.bits - 1)
+        return self.saturate(halves + (halves >> 31) + np.int32(1 + 2 * self.zero_point) >> 1)
 
     def nearest(self, real: np.ndarray) -> np.ndarray:
         """`quantize` for a constant, with ties to even."""
