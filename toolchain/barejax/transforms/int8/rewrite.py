@@ -11,7 +11,7 @@ import numpy as np
 
 from barejax.transforms.inliner import Node, Value
 from barejax.transforms.int8 import arithmetic
-from barejax.transforms.int8.affine import Affine, Quantized, clamp
+from barejax.transforms.int8.affine import Affine, Bounds, Quantized, clamp
 from barejax.transforms.int8.fixed_point import Array, rescale
 from barejax.transforms.int8.layer import Layer, clip_bounds, kept_operand
 from barejax.transforms.int8.plan import BYTE, SYMMETRIC_BYTE, Plan, Width
@@ -121,7 +121,7 @@ class Rewrite(Walker):
         elif layer.output in self._plan.widths and layer.kind != "variance":
             # A scale finer than the sum's would gain nothing, and its shift to the left could overflow.
             target = self._plan.affine(layer.output, 1.001 * result.step.max())
-            result = Quantized(target.store(rescale(result.total, result.step / target.scale), layer.bounds), target)
+            result = _requantized(result, target, layer.bounds)
         else:
             real = result.total.astype(np.float32) * result.step.astype(np.float32)
             result = clamp(real.astype(layer.output.dtype), layer.bounds)
@@ -163,6 +163,16 @@ class Rewrite(Walker):
             target = plan.affine(layer.output, arithmetic.finest_sum(terms, offset))
             total = arithmetic.weighted_sum(terms, offset, target)
         return Quantized(target.saturate(jnp.broadcast_to(total, layer.head.outputs[0].shape), layer.bounds), target)
+
+
+def _requantized(sums: _Sums, target: Affine, bounds: Bounds) -> Quantized:
+    factor, lowest = sums.step / target.scale, target.levels(bounds)[0]
+    lift = np.rint((target.zero_point - lowest) / factor)
+    if target.dtype != np.int8 or not 0 < lift.max() < 2**28 or factor.max() > 1 / 8:
+        return Quantized(target.store(rescale(sums.total, factor), bounds), target)
+    # Counted from the lowest level, no result is negative, and the kernels round in fewer steps.
+    above_lowest = rescale(sums.total + lift.astype(np.int32), factor)
+    return Quantized(target.saturate(above_lowest + np.int32(lowest), bounds), target)
 
 
 def _excess_bits(largest_sum: float) -> int:
