@@ -1,6 +1,7 @@
 from . import quantization as quantization
 from . import quantum as quantum
 from .backends.hls.options import HlsOptions as HlsOptions
+from .catalyst.openqasm import load_openqasm as load_openqasm
 from .driver.compiler import compile as compile
 from .driver.program import Program as Program
 from .driver.user_passes import PassPlugin as PassPlugin

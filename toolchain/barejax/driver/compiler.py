@@ -11,6 +11,7 @@ from barejax.backends import backend_of
 from barejax.backends.hls.options import HlsOptions
 from barejax.backends.protocol import Order
 from barejax.catalyst import enzyme
+from barejax.catalyst.openqasm import is_openqasm, load_openqasm
 from barejax.catalyst.qjit import bound_to_lax
 from barejax.catalyst.qnodes import capturing_qnodes
 from barejax.codegen import isolation
@@ -25,6 +26,7 @@ from barejax.driver.stages import Stages
 from barejax.driver.user_passes import Pass, Stage, check_passes, run_passes
 from barejax.errors import BarejaxWarning, CompileError
 from barejax.frontends.c_functions import CSources, collecting
+from barejax.frontends.jax.size_arguments import with_size_arguments
 from barejax.frontends.sources import capture
 from barejax.locations import Location
 from barejax.loops.tuning import Tuning
@@ -100,6 +102,9 @@ def compile(
 
 
 def _compile(source: Any, examples: Sequence[Any], target: Target, board: Board | None, options: Options) -> Program:
+    if is_openqasm(source):
+        source = load_openqasm(source)
+        examples = examples or source.example_inputs()  # type: ignore[attr-defined]
     passes, options = check_passes(options.passes), with_samples(options, source, examples)
     bounds = {dimension.name: dimension.bound for dimension in options.dimensions}
     c_sources = CSources(options.read_c_sources(), lambda name, text: read_prototype(name, text, target))
@@ -110,7 +115,7 @@ def _compile(source: Any, examples: Sequence[Any], target: Target, board: Board 
         gradients.differentiating(target, enzyme.differentiate, options.tape_bytes, bounds) as modules,
         capturing_qnodes(options.gates) as usage,
     ):
-        captured = capture(source, examples, options, target)
+        captured = with_size_arguments(lambda *given: capture(*given, target), source, examples, options)
         differentiated_by = gradients.current().methods(version.text for version in captured.versions)
         versions = tuple(replace(v, text=run_passes("stablehlo", v.text, passes)) for v in captured.versions)
     captured = replace(captured, signature=replace(captured.signature, failures=tuple(checks)))
