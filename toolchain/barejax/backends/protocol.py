@@ -2,13 +2,16 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Protocol
 
 from barejax.frontends.captured import Captured
+from barejax.loops import ir
+from barejax.loops.memory import MemoryPlan
 from barejax.loops.tuning import Tuning
 from barejax.options import Options
 from barejax.registry import Board, Target
-from barejax.support.artifacts import Library, Lowered
+from barejax.support.artifacts import Estimates, Library, Lowered
 from barejax.support.signature import Signature
 
 
@@ -20,6 +23,7 @@ class Order:
     options: Options
     board: Board | None
     c_sources: Mapping[str, str]  # file name to text
+    loops: Callable[[], tuple[ir.Module, MemoryPlan]]  # lowers the program again, for a back end that reads the loop IR
 
 
 class Backend(Protocol):
@@ -42,3 +46,8 @@ class Backend(Protocol):
 
     def listings(self, library: Library) -> Mapping[str, Callable[[], str]]:
         """The last stages of `Program.stages`."""
+
+
+class FpgaBackend(Backend, Protocol):
+    def synthesize(self, library: Library, folder: Path, announce: Callable[[str], None]) -> Estimates:
+        """Run the tools on the files that were saved in `folder`."""

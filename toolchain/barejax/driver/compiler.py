@@ -18,7 +18,7 @@ from barejax.codegen import isolation
 from barejax.deploy.firmware.prototypes import read_prototype
 from barejax.deploy.library.timing.deadline import check_deadline, check_deadline_applies
 from barejax.driver.fitting import fitted
-from barejax.driver.generation import Generated, Job, choose_tuning, generate
+from barejax.driver.generation import Generated, Job, choose_tuning, generate, loops_of
 from barejax.driver.hooks import UserHooks
 from barejax.driver.inputs.calibration import with_samples
 from barejax.driver.program import Program
@@ -141,7 +141,7 @@ def _compile(source: Any, examples: Sequence[Any], target: Target, board: Board 
         with collecting(c_sources):
             generated = generate(replace(job, tuning=tuning), hooks)
         c_sources.check()
-        order = Order(captured, options, board, c_sources.files)
+        order = Order(captured, options, board, c_sources.files, lambda: loops_of(job, hooks))
         return generated, backend.deliver(generated.lowered, generated.code, order)
 
     generated, library = fitted(build, tuning)

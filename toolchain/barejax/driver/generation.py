@@ -9,9 +9,11 @@ import numpy as np
 
 from barejax.backends import assembling, backend_of
 from barejax.codegen import llvm
-from barejax.codegen.translation import translate
+from barejax.codegen.translation import lower, translate
 from barejax.driver.hooks import UserHooks
 from barejax.locations import Location
+from barejax.loops import ir
+from barejax.loops.memory import MemoryPlan
 from barejax.loops.routines import ROUTINE_PREFIX, assembly_of
 from barejax.loops.softfloat import builder_for
 from barejax.loops.tuning import MEMORY, SIZE, SPEED, Tuning
@@ -75,6 +77,11 @@ def _generate(job: Job, hooks: UserHooks) -> Generated:
     )
     lowered = dataclasses.replace(lowered, loop_bounds=translation.loop_bounds)
     return Generated(lowered, backend.machine_code(optimized, target), translation.loops, translation.float64_lines)
+
+
+def loops_of(job: Job, hooks: UserHooks) -> tuple[ir.Module, MemoryPlan]:
+    builder = builder_for(job.target, job.strict, job.tuning)
+    return builder.module, lower(job.versions, job.signature, builder, hooks).memory
 
 
 def _stored(generated: Generated) -> Entry:

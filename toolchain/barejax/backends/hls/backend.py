@@ -1,17 +1,21 @@
 """The back end for Vitis HLS: C, with a testbench and scripts."""
 
+from collections.abc import Callable
+from pathlib import Path
+
 import jax
 import numpy as np
 
 from barejax.backends.c.backend import CBackend
+from barejax.backends.hls import vitis
 from barejax.backends.hls.options import HlsOptions
 from barejax.backends.hls.project import build_project
-from barejax.backends.hls.vectors import make_vectors
+from barejax.backends.hls.vectors import Vectors, make_vectors
 from barejax.backends.protocol import Order
 from barejax.frontends.calling import without_key_type
 from barejax.frontends.captured import Captured
 from barejax.loops.tuning import PLAIN, Tuning
-from barejax.support.artifacts import Library, Lowered
+from barejax.support.artifacts import Estimates, Library, Lowered
 from barejax.transforms import jaxprs
 
 
@@ -22,16 +26,21 @@ class HlsBackend(CBackend):
         return PLAIN
 
     def deliver(self, lowered: Lowered, code: bytes, order: Order) -> Library:
-        captured = order.captured
-        assert captured.flat_reference is not None
-        examples = [
-            x if isinstance(x, jax.ShapeDtypeStruct) else np.asarray(without_key_type(x))
-            for x in captured.arguments.arrays_of(captured.examples)
-        ]
-        vectors = make_vectors(
-            captured.signature, captured.flat_reference, examples, captured.fixed, _always_ends(captured)
-        )
-        return build_project(lowered, order.options.hls or HlsOptions(), vectors, order.board, captured.fixed)
+        options, captured = order.options.hls or HlsOptions(), order.captured
+        return build_project(lowered, options, vectors_for(captured), order.board, captured.fixed)
+
+    def synthesize(self, library: Library, folder: Path, announce: Callable[[str], None]) -> Estimates:
+        announce("Running Vitis HLS")
+        return vitis.synthesize(folder, library.signature.name)
+
+
+def vectors_for(captured: Captured) -> Vectors:
+    assert captured.flat_reference is not None
+    examples = [
+        x if isinstance(x, jax.ShapeDtypeStruct) else np.asarray(without_key_type(x))
+        for x in captured.arguments.arrays_of(captured.examples)
+    ]
+    return make_vectors(captured.signature, captured.flat_reference, examples, captured.fixed, _always_ends(captured))
 
 
 def _always_ends(captured: Captured) -> bool:

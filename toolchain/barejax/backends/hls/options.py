@@ -19,7 +19,7 @@ _DEFAULT_MARGIN = 0.27  # of the period, as in Vitis HLS
 
 @dataclass(frozen=True, kw_only=True)
 class HlsOptions:
-    """Settings for target `fpga-hls`. Without `interval` or `reuse`, loops run one after another, each pipelined."""
+    """Settings for an FPGA target. Without `interval` or `reuse`, loops run one after another."""
 
     clock: float | None = None  # the period in ns; the default is the board's, or 10
     uncertainty: float | None = None  # in ns; the default is 27% of the period
@@ -67,6 +67,10 @@ class Device:
         return self.clock - self.uncertainty
 
 
+def clock_period(options: HlsOptions, board: Board | None) -> float:
+    return float(options.clock or (1e9 / board.clock_hz if board and board.clock_hz else _DEFAULT_CLOCK))
+
+
 def choose_device(options: HlsOptions, board: Board | None) -> Device:
     fpga = board.fpga if board else None
     if board and fpga and options.part and options.part.lower() != fpga.part.lower():
@@ -76,7 +80,7 @@ def choose_device(options: HlsOptions, board: Board | None) -> Device:
         raise CompileError(f"the board's part, {part!r}, is not a part number")
     known = (other.fpga for other in all_boards() if other.fpga)
     capacity = fpga or next((other for other in known if other.part.lower() == part.lower()), None)
-    clock = float(options.clock or (1e9 / board.clock_hz if board and board.clock_hz else _DEFAULT_CLOCK))
+    clock = clock_period(options, board)
     uncertainty = float(_DEFAULT_MARGIN * clock if options.uncertainty is None else options.uncertainty)
     if uncertainty >= clock:
         raise CompileError(f"an uncertainty of {uncertainty:g} ns leaves nothing of a clock period of {clock:g} ns")
