@@ -52,6 +52,9 @@ class Program:
 
     def call_entry(self, inputs: Sequence[np.ndarray], sizes: Mapping[str, int], entry: int = 0) -> Outcome:
         """With the flat arrays that C takes."""
+        if self.library.simulator:
+            results, clocks = self.library.simulator(inputs)
+            return Outcome(results, cycles=clocks)
         return self._runner.call(inputs, sizes, entry)
 
     def __call__(self, *arguments: Any) -> Any:

@@ -50,7 +50,7 @@ def reference_name(program: Program, samples: Samples) -> str | None:
     """Ask once the reference has run: a function that CPython cannot run falls back on another."""
     if samples.expected is not None:
         return RECORDED
-    return getattr(program.captured, "reference_name", "JAX") if _has_reference(program) else None
+    return program.captured.reference_name if _has_reference(program) else None
 
 
 def _function_steps(program: Program, samples: Samples, call: Call | None) -> Iterator[Step]:

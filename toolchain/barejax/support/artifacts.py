@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -11,6 +11,8 @@ from barejax.support.signature import Signature
 from barejax.support.timing import LoopBound, TimeBound
 
 if TYPE_CHECKING:
+    import numpy as np
+
     from barejax.registry import Board, Target
 
 
@@ -58,6 +60,11 @@ class Estimates(Protocol):
     def as_dict(self) -> dict[str, Any]: ...
 
 
+class Simulator(Protocol):
+    def __call__(self, inputs: Sequence[np.ndarray]) -> tuple[list[np.ndarray], int]:
+        """The results of a call, and the clocks until the first of them."""
+
+
 @dataclass(frozen=True)
 class Library:
     """The files that a user links, and what they need."""
@@ -73,6 +80,7 @@ class Library:
     timing: Mapping[str, TimeBound] = field(default_factory=dict)  # by entry's symbol; only of machine code
     gradients: tuple[str, ...] = ()  # what made each kind of derivative, and why
     fixed_point: Estimates | None = None  # its formats and errors
+    simulator: Simulator | None = None  # of a design that only a simulator of hardware can run
 
     @property
     def signature(self) -> Signature:

@@ -13,6 +13,7 @@ from barejax.deploy.library.c_parameters import ENCODINGS, init_parameters, para
 from barejax.deploy.library.c_parameters import c_dimension_names as c_dimension_names
 from barejax.deploy.library.c_parameters import c_length as c_length
 from barejax.deploy.library.c_parameters import c_type as c_type
+from barejax.deploy.library.c_parameters import comment_text as comment_text
 from barejax.deploy.library.c_time import time_macros
 from barejax.errors import Status
 from barejax.support.artifacts import WORKSPACE_ALIGNMENT
@@ -72,12 +73,6 @@ _RUN_COMMENT = """\
 /* Returns BAREJAX_OK or a negative code. After an error, outputs and state are unspecified.
  * Inputs are never written. Outputs, state and the workspace must overlap nothing.
  * Calls may run at the same time if each has its own outputs, state and workspace. */"""
-
-
-def comment_text(text: str) -> str:
-    """`text` as one line of ASCII that can neither end a C comment nor continue it on the next line."""
-    line = re.sub(r"[^ -~]|\\", "_", " ".join(text.split()))
-    return re.sub(r"(?<=\*)(?=/)|(?<=/)(?=\*)|(?<=\?)(?=\?)", " ", line)
 
 
 def status_macros() -> str:

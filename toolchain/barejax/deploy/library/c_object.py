@@ -2,7 +2,14 @@
 
 from collections.abc import Iterator
 
-from barejax.deploy.library.c_parameters import ENCODINGS, argument_names, c_type, parameters_of, prototype
+from barejax.deploy.library.c_parameters import (
+    ENCODINGS,
+    argument_names,
+    c_type,
+    comment_text,
+    parameters_of,
+    prototype,
+)
 from barejax.support.names import member_names, method_word, struct_name
 from barejax.support.signature import Signature
 from barejax.support.structs import Member, struct_of
@@ -12,7 +19,7 @@ def _member_lines(members: tuple[Member, ...]) -> Iterator[str]:
     for member in members:
         declarator = member.name + "".join(f"[{extent}]" for extent in member.extents)
         if leaf := member.leaf:
-            notes = ["parameter" * leaf.is_parameter, ENCODINGS.get(leaf.dtype.name, ""), leaf.meaning]
+            notes = ["parameter" * leaf.is_parameter, ENCODINGS.get(leaf.dtype.name, ""), comment_text(leaf.meaning)]
             comment = f" /* {'; '.join(filter(None, notes))} */" if any(notes) else ""
             yield f"    {c_type(leaf.dtype)} {declarator};{comment}"
         else:

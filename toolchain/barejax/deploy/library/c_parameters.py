@@ -1,5 +1,6 @@
 """The types and names of an entry's parameters in C."""
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -34,6 +35,12 @@ def c_type(dtype: np.dtype) -> str:
 def c_length(leaf: Leaf) -> int:
     """How many elements of its C type the leaf has."""
     return leaf.size * (2 if leaf.dtype.kind == "c" else 1)
+
+
+def comment_text(text: str) -> str:
+    """`text` as one line of ASCII that can neither end a C comment nor continue it on the next line."""
+    line = re.sub(r"[^ -~]|\\", "_", " ".join(text.split()))
+    return re.sub(r"(?<=\*)(?=/)|(?<=/)(?=\*)|(?<=\?)(?=\?)", " ", line)
 
 
 def c_dimension_names(signature: Signature) -> list[str]:

@@ -18,8 +18,10 @@ from typing import Any
 import jax
 import numpy as np
 
+from barejax.frontends.numpy.values import StandIn
 from barejax.frontends.objects.numbers import is_number, kind_of, shape_of
-from barejax.frontends.objects.variables import assign, is_variable, move_to_this_trace, unwrapped
+from barejax.frontends.objects.variables import assign, is_variable, unlock, unwrapped
+from barejax.frontends.python.choices import Maybe, settled
 
 Path = tuple[Hashable, ...]
 Contents = dict[Path, Any]
@@ -77,7 +79,7 @@ def _children(value: Any) -> dict[Hashable, Any] | None:
         return dict(value)
     if isinstance(value, list | tuple | deque):
         return dict(zip(getattr(value, "_fields", range(len(value))), value))
-    if isinstance(value, type | enum.Enum | io.IOBase) or is_number(value):
+    if isinstance(value, type | enum.Enum | io.IOBase | StandIn) or is_number(value):
         return None
     is_plain = type(value).__module__.partition(".")[0] not in _OPAQUE_PACKAGES or dataclasses.is_dataclass(value)
     return _attributes(value) if is_plain or isinstance(value, types.SimpleNamespace) else None
@@ -89,14 +91,20 @@ def _is_row(value: Any) -> bool:
     return len(set(map(shape_of, value))) <= 1
 
 
+def _row(items: Any) -> Row:
+    return Row(tuple(items), type(items), getattr(items, "maxlen", None))
+
+
 def _walk(value: Any, path: Path, split: Collection[Path], seen: dict[int, Path]) -> Iterator[tuple[Path, Any]]:
-    inner = unwrapped(value)
+    inner = settled(unwrapped(value))
     children = _children(inner)
-    is_shareable = inner is not value or children is not None and not isinstance(value, tuple)
+    is_shareable = is_variable(value) or children is not None and not isinstance(value, tuple)
     if is_shareable and seen.setdefault(id(value), path) != path:
         yield path, Link(seen[id(value)])
     elif path not in split and _is_row(inner):
-        yield path, Row(tuple(inner), type(inner), getattr(inner, "maxlen", None))
+        yield path, _row(inner)
+    elif isinstance(inner, Maybe) and _is_row(inner.value):
+        yield path, Maybe(inner.is_set, _row(inner.value))
     elif children is None:
         yield path, inner
     else:
@@ -175,7 +183,7 @@ def duplicate(root: Any) -> Any:
         result = copy.deepcopy(root, memo)
     for cell in cells:
         cell.cell_contents = copy.deepcopy(cell.cell_contents, memo)
-    move_to_this_trace(_objects(result, {}).values())
+    unlock(_objects(result, {}).values())
     return result
 
 

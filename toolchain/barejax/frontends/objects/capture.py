@@ -6,6 +6,7 @@ import contextlib
 import functools
 import inspect
 import operator
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any
@@ -13,7 +14,7 @@ from typing import Any
 import jax
 from jax import export
 
-from barejax.errors import CompileError
+from barejax.errors import CompileError, summary
 from barejax.frontends import calling
 from barejax.frontends.captured import Captured
 from barejax.frontends.jax import shapes
@@ -23,14 +24,14 @@ from barejax.frontends.jax.tracing import FlatFunction
 from barejax.frontends.objects import attributes
 from barejax.frontends.objects.discovery import Discovery, discover, with_parameters
 from barejax.frontends.objects.model import Model, Phase
-from barejax.frontends.objects.numbers import array_of
-from barejax.frontends.python import adopt, convert, is_converting
+from barejax.frontends.python import adopt, as_jax, convert, is_converting
 from barejax.frontends.python.branches import choose
 from barejax.options import Options
 from barejax.support import affine, jax_internals
 from barejax.support.names import c_names, check_program_name, default_program_name, method_word
 from barejax.support.signature import Leaf, Signature
 from barejax.support.structs import struct_of
+from barejax.transforms.failures import fail_if
 
 _TAKEN_WORDS = ("init", "t", "state_t", "workspace_t", "memory")  # NAME_init and the types
 _LONGEST_TITLE = 112  # what the serial link compares
@@ -102,18 +103,23 @@ def _own_options(options: Options, examples: Sequence[Any]) -> Options:
 
 def _trace(function: Callable[..., Any], examples: Sequence[Any], options: Options) -> Callable[[], str]:
     tree, arrays = calling.Tree.split(tuple(examples))
-    flat = FlatFunction(convert(lambda state, *rest: function(list(map(array_of, state)), *rest)), tree, arrays)
+    flat = FlatFunction(convert(lambda state, *rest: function(list(map(as_jax, state)), *rest)), tree, arrays)
     types = [_type_of(example, "an example") for example in arrays]
     shapes.check_dimensions(calling.input_names(function, tree), types, options.dimensions)
-    traces = [flat.trace([shapes.specialized(x, sizes) for x in types]) for sizes in shapes.choices(options.dimensions)]
+    with warnings.catch_warnings(action="ignore"):  # state that is still taken for a constant may divide by zero
+        traces = [
+            flat.trace([shapes.specialized(x, sizes) for x in types]) for sizes in shapes.choices(options.dimensions)
+        ]
     return lambda: "".join(str(jax_internals.stablehlo_module(traced)) for traced in traces)
 
 
-def _pure(model: Model, method: str, groups: Sequence[Sequence[Phase]]) -> Callable[..., Any]:
+def _pure(found: Discovery, method: str) -> Callable[..., Any]:
+    model = found.model
+
     def pure(state: Sequence[Any], *arguments: Any) -> Any:
         if not is_converting():
             return model.run_in_python(method, state, arguments)
-        state = list(map(array_of, state))
+        state = list(map(as_jax, state))
 
         def run(phase: Phase) -> Any:
             done = model.trace(method, phase, state, arguments)
@@ -132,7 +138,9 @@ def _pure(model: Model, method: str, groups: Sequence[Sequence[Phase]]) -> Calla
             is_second = functools.reduce(operator.or_, (holds(phase) for group in second for phase in group))
             return choose(is_second, lambda: dispatch(second), lambda: dispatch(first))
 
-        return dispatch(groups)
+        for phase, error in found.errors[method].items():
+            fail_if(holds(phase), summary(error.__cause__ or error), error.location)
+        return dispatch(found.groups[method])
 
     own = inspect.signature(getattr(model.template, method)).parameters.values()
     first = inspect.Parameter("self", inspect.Parameter.POSITIONAL_ONLY)
@@ -150,7 +158,7 @@ def _named_fields(model: Model) -> tuple[Leaf, ...]:
 
 def _capture_method(found: Discovery, method: str, examples: Sequence[Any], name: str, options: Options) -> Captured:
     model, own = found.model, _named_fields(found.model)
-    pure = convert(_pure(model, method, found.groups[method]))
+    pure = convert(_pure(found, method))
     captured = capture_function(pure, (model.initial_arrays, *examples), name, _own_options(options, examples))
     signature, results = captured.signature, captured.results
     arguments = signature.inputs[len(own) :]

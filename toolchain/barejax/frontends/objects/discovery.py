@@ -12,9 +12,10 @@ from typing import Any
 from barejax.errors import CompileError
 from barejax.frontends.objects import attributes
 from barejax.frontends.objects.attributes import ABSENT, Contents, Path, Row, text
-from barejax.frontends.objects.fields import Field, describe
+from barejax.frontends.objects.fields import Field, cases, describe
 from barejax.frontends.objects.model import Model, Phase, Run
-from barejax.frontends.objects.numbers import array_of, is_number, may_share, shape_of
+from barejax.frontends.objects.numbers import identity, is_number, is_plain, shape_of
+from barejax.frontends.python import converting, may_share, needs_conversion
 
 MOST_PHASES = 65
 
@@ -26,6 +27,7 @@ Tracer = Callable[[str, Model, Callable[..., Any]], Callable[[], str]]
 class Discovery:
     model: Model
     groups: Mapping[str, list[list[Phase]]]  # for each method, the phases in which it does the same
+    errors: Mapping[str, Mapping[Phase, CompileError]]  # and those in which it raises
 
 
 def _is_annotated_float(owner: Any, name: Any) -> bool:
@@ -55,7 +57,11 @@ def with_parameters(model: Model, names: Sequence[str]) -> Model:
         is_part = any(spelt[path] != prefix for path in numbers)
         for path, value in numbers.items():
             is_gain = type(value) is int and _is_annotated_float(attributes.at(model.template, path[:-1]), path[-1])
-            if is_part and isinstance(value, int) and not is_gain and path[:-1] not in model.split:
+            if (
+                is_part
+                and not is_gain
+                and (isinstance(value, int) or not is_plain(value) and not isinstance(value, Row))
+            ):
                 continue  # in a whole model, these are sizes and switches
             field = Field(path, is_parameter=True).widened(value, value)
             fields[path] = field.widened(float(value), value) if is_gain else field
@@ -75,16 +81,17 @@ def _with_fields(model: Model, fields: Mapping[Path, Field]) -> Model:
 def _is_written(run: Run, path: Path) -> bool:
     """Whether the array that the field held was changed in place."""
     value, entered = run.given[path], run.entered[path] or ()
-    return any(array_of(x) is not old for x, old in zip(value.items if isinstance(value, Row) else [value], entered))
+    return any(identity(x) is not old for x, old in zip(value.items if isinstance(value, Row) else [value], entered))
 
 
 def _sharing(contents: Contents, paths: Sequence[Path]) -> Iterator[tuple[Path, Path]]:
     """Each of `paths` whose array is also another attribute's, or another item's."""
     arrays = [
         (path, x)
-        for path, value in contents.items()
+        for path, held in contents.items()
+        for value in cases(held)
         for x in (value.items if isinstance(value, Row) else [value])
-        if is_number(x) and shape_of(x)
+        if shape_of(x)
     ]
     for i, (path, array) in enumerate(arrays):
         if path in paths:
@@ -96,7 +103,7 @@ class _Round:
 
     def __init__(self, model: Model, shared: set[tuple[Path, Path]]) -> None:
         self.model, self.fields = model, {field.path: field for field in model.fields}
-        self.phases = {model.phase(model.initial): None}
+        self.phases = dict.fromkeys(model.phases(model.initial))
         self.written: set[Path] = set()
         self.shared = set(shared)
 
@@ -109,13 +116,13 @@ class _Round:
         self._note(self.model.changes(run.after), run)
         if self.is_outdated:
             return None
-        self.phases[self.model.phase(run.after)] = None
+        self.phases |= dict.fromkeys(itertools.islice(self.model.phases(run.after), MOST_PHASES + 1))
         self.written |= {path for path in run.given if _is_written(run, path)}
         self.shared |= set(_sharing(run.after, list(run.given)))
         return self.model.traced_arrays(run, state), run.result
 
     def _note(self, changes: Contents, run: Run) -> None:
-        for path, value in changes.items():
+        for path, value in [(at, case) for at, held in changes.items() for case in cases(held)]:
             initial = self.model.initial.get(path, ABSENT)
             if outer := next((path[:end] for end in range(len(path)) if path[:end] in changes), None):
                 was = describe(self.model.initial.get(outer, ABSENT))
@@ -160,9 +167,10 @@ def discover(model: Model, subject: Any, methods: Sequence[str], trace: Tracer) 
     """A method that fails while other attributes are still taken for constants gets another try."""
     held = attributes.contents(subject, model.split)  # a copy has lost the views
     while True:
-        visits = _Round(model, set(_sharing(held, [field.path for field in model.fields])))
+        with converting():
+            visits = _Round(model, set(_sharing(held, [field.path for field in model.fields])))
         codes: dict[str, dict[Phase, Callable[[], str]]] = {method: {} for method in methods}
-        errors: list[CompileError] = []
+        errors: dict[str, dict[Phase, CompileError]] = {method: {} for method in methods}
         for number in itertools.takewhile(lambda n, visits=visits: n < len(visits.phases), itertools.count()):  # type: ignore[misc]
             if len(visits.phases) > MOST_PHASES:
                 raise _too_many_phases(model, list(visits.phases))
@@ -173,18 +181,25 @@ def discover(model: Model, subject: Any, methods: Sequence[str], trace: Tracer) 
                         method, model, lambda *a, v=visits, m=method, p=phase: v.visit(m, p, *a)
                     )
                 except CompileError as error:
-                    errors.append(error)
+                    errors[method][phase] = error
             if visits.is_outdated:
                 break
         if not visits.is_outdated:
             break
         model = _with_fields(model, visits.fields)
-    if errors:
-        raise errors[0]
+    for method, failed in errors.items():
+        for error in failed.values():
+            if not codes[method] or not _is_pythons(error):
+                raise error
     _refuse_shared_arrays(visits)
     longest = [max(forms) for forms in zip(*visits.phases)]
     fields = tuple(replace(field, capacity=n) if field.row else field for field, n in zip(model.fields, longest))
-    return Discovery(replace(model, fields=fields), {method: _groups(found) for method, found in codes.items()})
+    return Discovery(replace(model, fields=fields), {method: _groups(found) for method, found in codes.items()}, errors)
+
+
+def _is_pythons(error: CompileError) -> bool:
+    """Whether CPython would raise it too, as it does for the mean of a window that is still empty."""
+    return error.__cause__ is not None and type(error) is CompileError and not needs_conversion(error.__cause__)
 
 
 def _groups(codes: Mapping[Phase, Callable[[], str]]) -> list[list[Phase]]:

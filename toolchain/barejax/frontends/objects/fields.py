@@ -14,9 +14,12 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
-from barejax.errors import CompileError
+from barejax.errors import CompileError, RunError
 from barejax.frontends.objects.attributes import ABSENT, Link, Path, Row, text
-from barejax.frontends.objects.numbers import NumberType, array_of, is_number, is_run_time, shape_of
+from barejax.frontends.objects.numbers import identity, is_equal, is_number, is_run_time, shape_of
+from barejax.frontends.objects.storage import NumberType, type_of
+from barejax.frontends.python import as_jax
+from barejax.frontends.python.choices import Maybe
 from barejax.support import dtypes
 from barejax.support.signature import Leaf
 
@@ -30,13 +33,13 @@ def is_same(old: Any, new: Any) -> bool:
     if is_run_time(new) or type(old) is not type(new):
         return False
     if old is new or not is_number(old):
-        return old is new or isinstance(old, str | bytes | Link | set | frozenset | bytearray) and old == new
-    before, after = np.asarray(array_of(old)), np.asarray(array_of(new))
-    return (
-        before.shape == after.shape and before.tolist() == after.tolist()
-        if before.dtype == object
-        else ((before.shape, before.dtype, before.tobytes()) == (after.shape, after.dtype, after.tobytes()))
-    )
+        return old is new or isinstance(old, bytes | Link | set | frozenset | bytearray) and old == new
+    return is_equal(old, new)
+
+
+def cases(value: Any) -> tuple[Any, ...]:
+    """What it may be at run time."""
+    return (None, value.value) if isinstance(value, Maybe) else (value,)
 
 
 def describe(value: Any) -> str:
@@ -46,7 +49,7 @@ def describe(value: Any) -> str:
         return f"the same object as {text(value.path)}"
     if value is None or value is ABSENT:
         return "None" if value is None else "not set"
-    if is_number(value):
+    if is_number(value) and not isinstance(value, str):
         return f"an array of shape {list(shape_of(value))}" if shape_of(value) else "a number"
     return f"a {type(value).__name__}"
 
@@ -68,7 +71,7 @@ class Field:
         if isinstance(value, Row) != bool(self.row) or self.row and len(value.items) > self.capacity:
             return None
         items = value.items if self.row else [value]
-        fits = all(self.type and is_number(x) and shape_of(array_of(x)) == self.type.shape for x in items)
+        fits = all(self.type and self.type.is_like(x) for x in items)
         return (len(items) if self.row else SET) if fits else None
 
     def widened(self, value: Any, initial: Any) -> Field:
@@ -90,11 +93,11 @@ class Field:
             grown = replace(
                 self, row=replace(value, items=()), capacity=max(self.capacity, value.maxlen or len(value.items))
             )
-            grown = replace(grown, type=self.type or (NumberType.of(value.items[0]) if value.items else None))
+            grown = replace(grown, type=self.type or (type_of(value.items[0]) if value.items else None))
             if grown.form(value) is not None:
                 return grown
         if is_number(value) and is_new:
-            return replace(self, type=NumberType.of(value))
+            return replace(self, type=type_of(value))
         if not self.unset and value is not initial and (is_number(value) or isinstance(value, Row)):
             return Field(self.path, unset=(initial,))._reshaped(value, initial)  # as when 0.0 becomes a vector
         raise self.refusal(value, initial)
@@ -102,12 +105,10 @@ class Field:
     def refusal(self, value: Any, initial: Any) -> CompileError:
         if isinstance(value, Link):
             advice = "assign a copy"
-        elif isinstance(value, str):
-            advice = "an enum.Enum in place of strings"
         elif is_number(value) or isinstance(value, Row):
             advice = "give it its final shape in __init__, and assign to its elements"
         else:
-            advice = "keep state in numbers, arrays, enums, and lists or deques of those"
+            advice = "keep state in numbers, arrays, enums, strings, and lists or deques of those"
         change = f"becomes {describe(value)}, and was {describe(initial)} at first"
         change = (
             f"is {describe(value)} that changes" if type(value) is type(initial) and not is_number(value) else change
@@ -153,23 +154,30 @@ class Field:
             items = value.items if self.row else [value]
             places = array if self.row else array[None]
             for index, item in enumerate(items):
+                if not self.type.can_hold(item):
+                    raise RunError(f"{text(self.path)} is {self.type.dtype}, and cannot hold {item!r}")
                 places[index] = self.type.from_python(item)
         return [array, *[self.flag(form)] * self.varies]
 
     def traced_arrays(self, value: Any, before: Sequence[Any], entered: Any) -> list[Any]:
-        """For a value of converted code's. `before` are the arrays from which it was given `entered`, as arrays."""
+        """For a value of converted code's. `before` are the arrays from which the values `entered` were made."""
+        if isinstance(value, Maybe):
+            array, flag = self.traced_arrays(value.value, before, None)
+            return [array, jnp.where(as_jax(value.is_set), flag, self.flag(UNSET))]
         form = self.form(value)
         assert form is not None
         if form == UNSET:
             is_kept = entered is None
-            return list(before) if is_kept else [jnp.zeros_like(before[0]), *[self.flag(form)] * self.varies]
+            return (
+                list(before) if is_kept else [jnp.zeros_like(before[0]), *[jnp.asarray(self.flag(form))] * self.varies]
+            )
         items = list(value.items) if self.row else [value]
         places = {id(array): i for i, array in enumerate(entered or ())}
-        sources = [places.get(id(array_of(item))) for item in items]
+        sources = [places.get(id(identity(item))) for item in items]
         if entered is not None and sources == list(range(len(entered))):
             return list(before)
         array = self._joined(items, sources, before[0]) if self.row else self.type.stored(value)  # type: ignore[union-attr]
-        return [array, *[self.flag(form)] * self.varies]
+        return [array, *[jnp.asarray(self.flag(form))] * self.varies]
 
     def _joined(self, items: list[Any], sources: list[int | None], old: Any) -> Any:
         """Items that only moved stay slices, so a long delay line is a loop and not a statement for each item."""

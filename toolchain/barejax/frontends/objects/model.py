@@ -11,11 +11,12 @@ from typing import Any
 
 import numpy as np
 
-from barejax.errors import CompileError
+from barejax.errors import CompileError, RunError
 from barejax.frontends.objects import attributes
 from barejax.frontends.objects.attributes import ABSENT, Contents, Path, Row
-from barejax.frontends.objects.fields import UNSET, Field, is_same
-from barejax.frontends.objects.numbers import array_of, call, is_number
+from barejax.frontends.objects.fields import UNSET, Field, cases, is_same
+from barejax.frontends.objects.numbers import identity, is_number
+from barejax.frontends.python import call
 from barejax.support.signature import Leaf
 
 Phase = tuple[int, ...]  # the form of each field
@@ -28,7 +29,7 @@ class Run:
     result: Any
     after: Contents
     given: Contents  # the fields' values before it
-    entered: dict[Path, list[Any] | None]  # the arrays of those, or of their items, as they then were
+    entered: dict[Path, list[Any] | None]  # the identities of those, or of their items, as they then were
 
 
 def _is_frozen(subject: Any) -> bool:
@@ -73,10 +74,15 @@ class Model:
 
     @property
     def initial_arrays(self) -> list[np.ndarray]:
-        return self.arrays(self.initial)
+        try:
+            return self.arrays(self.initial)
+        except RunError as error:
+            raise CompileError(f"{error}, which it starts as\n  try: a NumPy type that holds all its values") from None
 
-    def phase(self, contents: Contents) -> Phase:
-        return tuple(field.form(contents.get(field.path, ABSENT)) or 0 for field in self.fields)
+    def phases(self, contents: Contents) -> Iterator[Phase]:
+        """Several, where it depends on run-time values whether an attribute is None."""
+        forms = ([field.form(x) or 0 for x in cases(contents.get(field.path, ABSENT))] for field in self.fields)
+        return itertools.product(*forms)
 
     def by_field(self, arrays: Sequence[Any]) -> Iterator[tuple[Field, list[Any]]]:
         rest = iter(arrays)
@@ -99,7 +105,7 @@ class Model:
         """A call must stay within what discovery saw."""
         fields = {field.path: field for field in self.fields}
         for path, value in self.changes(after).items():
-            if path not in fields or fields[path].form(value) is None:
+            if path not in fields or None in map(fields[path].form, cases(value)):
                 raise CompileError(f"{attributes.text(path)} changed in a way that tracing did not show")
 
     def holding(self, values: Contents) -> Any:
@@ -124,7 +130,7 @@ class Model:
         for (field, arrays), form in zip(self.by_field(state), phase):
             given[field.path] = value = field.value(arrays[0], form, field.type and field.type.entered)
             items = value.items if isinstance(value, Row) else [value]
-            entered[field.path] = None if form == UNSET else list(map(array_of, items))
+            entered[field.path] = None if form == UNSET else list(map(identity, items))
         subject = self.holding(given)
         return Run(*self._finish(subject, call(getattr(subject, method), *arguments)), given, entered)
 

@@ -1,88 +1,70 @@
-"""A number or an array in its three forms: as CPython has it, as it is stored, and as converted code sees it."""
+"""The values that can be state, whether they are CPython's or stand-ins."""
 
 from __future__ import annotations
 
 import enum
-from dataclasses import dataclass, replace
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
-from barejax.frontends.calling import is_array, is_key, without_key_type
+from barejax.frontends.calling import is_key, without_key_type
+from barejax.frontends.numpy import arrays, rotation
+from barejax.frontends.numpy.selections import Selection
+from barejax.frontends.numpy.values import Value
+from barejax.frontends.python import choices
+from barejax.frontends.python.choices import Choice, Maybe
 
 
-def is_run_time(value: Any) -> bool:
-    return isinstance(value, jax.core.Tracer)
+def is_option(value: Any) -> bool:
+    if isinstance(value, Choice):
+        return all(map(choices.is_option, value.options.values()))
+    return choices.is_option(value)
+
+
+def is_rotation(value: Any) -> bool:
+    return isinstance(value, rotation.Rotation) or rotation.is_scipys(value)
+
+
+def is_plain(value: Any) -> bool:
+    """A number or an array of them."""
+    if isinstance(value, Choice):
+        return value.is_integer
+    return arrays.is_numeric(value) and not isinstance(value, Maybe | Selection) and not is_key(value)
 
 
 def is_number(value: Any) -> bool:
-    return not isinstance(value, type) and is_array(value) and kind_of(value) in "biufcVk"
+    """Or anything else that is stored as numbers."""
+    return is_option(value) or is_plain(value) or is_rotation(value) or isinstance(value, jax.Array)
 
 
 def shape_of(value: Any) -> tuple[int, ...]:
-    return tuple(getattr(value, "shape", ()))
+    return tuple(getattr(value, "shape", ())) if is_plain(value) else ()
 
 
-def kind_of(value: Any) -> str:
-    """NumPy's letter, or k for a random key."""
-    return "k" if is_key(value) else getattr(getattr(value, "dtype", None) or np.asarray(value).dtype, "kind", "O")
+def kind_of(value: Any) -> object:
+    return (np.result_type(value).kind, isinstance(value, enum.Enum)) if is_plain(value) else type(value)
 
 
-def array_of(value: Any) -> Any:
-    return without_key_type(value)
+def is_equal(first: Any, second: Any) -> bool:
+    """Of two constants of one class, bit for bit."""
+    if is_option(first):
+        return bool(first == second)
+    with jax.core.eval_context():
+        a, b = (np.asarray(x.as_quat() if is_rotation(x) else without_key_type(x)) for x in (first, second))
+    return (a.shape, a.dtype) == (b.shape, b.dtype) and (
+        first == second if a.dtype == object else a.tobytes() == b.tobytes()
+    )
 
 
-def may_share(a: Any, b: Any) -> bool:
-    return isinstance(a, np.ndarray) and isinstance(b, np.ndarray) and np.shares_memory(a, b)
+def is_run_time(value: Any) -> bool:
+    return isinstance(value, rotation.Rotation) or arrays.is_run_time(value)
 
 
-@dataclass(frozen=True)
-class NumberType:
-    shape: tuple[int, ...]
-    dtype: np.dtype
-    python: Any  # what makes one in CPython
-
-    @classmethod
-    def of(cls, value: Any) -> NumberType:
-        kind = jax.typeof(array_of(value if not isinstance(value, enum.Enum) else value.value))
-        return cls(kind.shape, np.dtype(kind.dtype), value.dtype if is_key(value) else type(value))
-
-    def widened(self, value: Any) -> NumberType:
-        old = jax.ShapeDtypeStruct((), self.dtype, weak_type=self.python in (int, float))
-        return replace(
-            self,
-            dtype=np.dtype(jax.eval_shape(lambda a: jnp.zeros((), jnp.result_type(a, array_of(value))), old).dtype),
-        )
-
-    @property
-    def meaning(self) -> str:
-        return ""
-
-    def entered(self, array: Any) -> Any:
-        return jax.random.wrap_key_data(array) if not isinstance(self.python, type) else array
-
-    def stored(self, value: Any) -> Any:
-        return jnp.asarray(array_of(value)).astype(self.dtype)
-
-    def in_python(self, array: np.ndarray) -> Any:
-        return (
-            jax.random.wrap_key_data(array)
-            if not isinstance(self.python, type)
-            else array
-            if self.shape
-            else array.item()
-        )
-
-    def from_python(self, value: Any) -> np.ndarray:
-        return np.asarray(array_of(value)).astype(self.dtype)
-
-    def can_hold(self, value: Any) -> bool:
-        return True
-
-
-def call(*a: Any) -> Any:
-    from barejax.frontends.python import calls
-
-    return calls.call(*a)
+def identity(value: Any) -> Any:
+    """An object that stays the same for as long as a run-time value does, through changes in place too."""
+    if isinstance(value, arrays.Array) and not value.lenses:
+        value = value.buffer.content
+    if isinstance(value, rotation.Rotation):
+        return identity(value._quaternion)
+    return value.raw if isinstance(value, Value) else value.code if isinstance(value, Choice) else value

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import enum
 import inspect
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
@@ -11,14 +10,18 @@ from typing import Any
 import numpy as np
 
 from barejax.errors import RunError
-from barejax.frontends.objects.attributes import Link, Path, Row, text
+from barejax.frontends.objects.attributes import ABSENT, Link, Path, Row, text
 from barejax.frontends.objects.capture import CapturedObject
 from barejax.frontends.objects.fields import UNSET, describe
-from barejax.frontends.objects.numbers import is_number
+from barejax.frontends.objects.storage import Numbers
 
 
 class AttributeProblem(RunError, AttributeError):
     """No such attribute, or one that cannot take the value."""
+
+
+def _plain(value: Any) -> Any:
+    return value.items if isinstance(value, Row) else value
 
 
 class ObjectState:
@@ -70,21 +73,20 @@ class ObjectState:
                 form, array = field.form_in(arrays), arrays[0]
                 if form == UNSET:
                     return self._constant(path)
-                if field.row or array.ndim and array.dtype != np.uint32 or not field.type:
+                if isinstance(field.type, Numbers | None) and array.ndim:
                     return array[:form] if field.row else array
-                value = field.type.in_python(array)
-                return array if isinstance(value, np.ndarray) and array.ndim else value
+                return _plain(field.value(array, form, field.type and field.type.in_python))
         return self._constant(path)
 
     def _constant(self, path: Path) -> Any:
         fields = {field.path: field for field in self._model.fields}
-        value = fields[path].unset[0] if path in fields else self._model.initial.get(path, self)
-        if value is self or isinstance(value, enum.Enum) and path not in self._model.initial:
+        value = fields[path].unset[0] if path in fields else self._model.initial.get(path, ABSENT)
+        if value is ABSENT:
             raise AttributeProblem(f"the compiled object has no {text(path).removeprefix('self.')}")
         if isinstance(value, np.ndarray):
             value = value.view()
             value.flags.writeable = False
-        return value.items if isinstance(value, Row) else value
+        return _plain(value)
 
     def write(self, path: Path, value: Any) -> None:
         path, start = self._resolved(path), 0
@@ -98,9 +100,6 @@ class ObjectState:
                 form = field.form(value)
                 if form is None or not field.varies and form != field.form_in(arrays):
                     raise AttributeProblem(f"{name} is {field.leaves[0].type_text}, and cannot take {describe(value)}")
-                for item in value.items if isinstance(value, Row) else [value] * is_number(value):
-                    if field.type and not field.type.can_hold(item):
-                        raise AttributeProblem(f"{name} is {field.type.dtype}, and cannot hold {item!r}")
                 self.arrays[start : start + len(arrays)] = field.arrays(value)
                 return
             start += len(arrays)

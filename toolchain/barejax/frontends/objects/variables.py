@@ -23,8 +23,15 @@ def assign(variable: Any, value: Any) -> None:
     object.__setattr__(variable, _slot(), value)
 
 
-def move_to_this_trace(objects: Iterable[Any]) -> None:
+class _AnyTrace:
+    """Converted branches and loops carry what they change, so a copy's variables need no guard against that."""
+
+    def is_valid(self) -> bool:
+        return True
+
+
+def unlock(objects: Iterable[Any]) -> None:
     for value in objects if "flax.nnx" in sys.modules else ():
         holder = value if is_variable(value) else getattr(value, "__dict__", {}).get("_pytree__state")
         if holder is not None:
-            object.__setattr__(holder, "_trace_state", type(holder._trace_state)())
+            object.__setattr__(holder, "_trace_state", _AnyTrace())
