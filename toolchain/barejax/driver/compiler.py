@@ -92,6 +92,8 @@ def compile(
         machine = find_target("c")
     if settings.hls is not None and not machine.is_fpga:
         raise CompileError(f"hls is for an FPGA target, not for {machine.name}")
+    if settings.methods is not None and machine.is_fpga:
+        raise CompileError(f"an FPGA block has one function, so {machine.name} takes no object\n  try: state=")
     if not isinstance(settings.hls, HlsOptions | None):
         raise CompileError(f"hls is a barejax.HlsOptions, not {settings.hls!r}")
     isolation.start()
