@@ -50,7 +50,11 @@ def _boards(arguments: Namespace) -> Result:
     for board in boards:
         official = board.platformio and board.platformio.platform
         official = official and official.removeprefix("https://github.com/").partition("/")[0]  # a fork, by its owner
-        built_by = "barejax" if board.firmware else official or ("Vitis HLS" if board.fpga else "-")
+        built_by = (
+            "barejax"
+            if board.firmware
+            else official or ("-" if not board.fpga else "nextpnr" if board.fpga.pins else "Vitis HLS")
+        )
         sizes = _size(board.flash_bytes), _size(board.ram_bytes)
         rows.append((board.name, board.target, *sizes, built_by, _TESTED[board.tested], board.description))
         keys = ("name", "names", "description", "target", "flash_bytes", "ram_bytes", "clock_hz", "tested")

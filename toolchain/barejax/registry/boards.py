@@ -70,6 +70,20 @@ class PlatformIO:
 
 
 @dataclass(frozen=True)
+class Pins:
+    """The balls of the clock and of the serial port to the host."""
+
+    clk: str
+    rx: str
+    tx: str
+
+    def __post_init__(self) -> None:
+        for key, site in vars(self).items():
+            if not (site.isascii() and site.isalnum()):
+                raise SchemaError(f"'fpga.pins.{key}' is {site!r}, not a ball such as 'G2'")
+
+
+@dataclass(frozen=True)
 class Fpga:
     part: str
     luts: int
@@ -77,6 +91,7 @@ class Fpga:
     dsp_slices: int
     bram_18k: int
     uram: int = 0
+    pins: Pins | None = None
 
 
 @dataclass(frozen=True)

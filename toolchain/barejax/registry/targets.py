@@ -116,6 +116,8 @@ def find_target(
         asked, float_abi = _find_profile(name, cpu or next(iter(own.cpus), None), float_abi, strict=cpu is not None)
         if asked.backend == "c" and own.backend == "object":  # any processor can take portable C
             return _resolve(asked, board.fpu or own.default_fpu, float_abi)
+        if asked.backend == "verilog" and board.fpga:  # and any FPGA Verilog
+            return _resolve(asked, asked.default_fpu, float_abi)
         if asked.name != own.name:
             raise CompileError(f"the board {board.name} has the target {own.name}, not {asked.name}; leave one out")
     if board.fpu and board.fpu not in own.fpu:
