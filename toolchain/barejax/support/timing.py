@@ -1,7 +1,7 @@
 """What is known of a program's running time: the bounds of its loops, and the bounds that follow from them.
 
 A fact about a statement reaches the machine code as a *mark*: the column of its debug location, which changes no
-instruction. A load from RAM has one of `RAM_MARKS`. A conditional branch has the mark of the loop whose body it is in.
+instruction. A load from RAM has one of `RAM_MARKS`. A branch or a store has the mark of its innermost loop.
 """
 
 from dataclasses import dataclass

@@ -49,6 +49,7 @@ class Report:
             board.ram_bytes if board else None,
             library.hardware,
             gradients=library.gradients,
+            fixed_point=library.fixed_point,
             max_instructions=time.instructions,
             max_cycles=time.cycles,
             unbounded=time.obstacle,

@@ -59,6 +59,8 @@ class _Marker:
                 buffer = self._storage.get(statement.buffer, statement.buffer)
                 if self._marks_loads and not statement.is_store and buffer.space in _RAM:
                     statement.location = _marked(statement.location, next(scope.loads))
+                elif statement.is_store and around and buffer.space != "stack":
+                    statement.location = _marked(statement.location, around[-1][1])
             elif isinstance(statement, ir.If) and around:
                 statement.location = _marked(statement.location, around[-1][1])
             elif isinstance(statement, ir.For | ir.While):

@@ -19,9 +19,11 @@ from barejax.deploy.library.timing.paths import Path, longest_path, total
 from barejax.locations import Location
 from barejax.registry import Board
 from barejax.support.artifacts import Lowered
+from barejax.support.signature import Signature
 from barejax.support.timing import LOOP_MARKS, NO_SOURCE, TimeBound
 
-_COMPARISON = re.compile(r"cm[pn]|tst|teq|subs|adds")
+_CALL, _EACH_ARGUMENT = 8, 3  # the caller's instructions
+_COMPARISON = re.compile(r"cm[pn]|tst|teq|subs|adds|lsls")
 _OVERLAP_LOST_EVERY = 512  # bytes: the profile's trace breaks a run of loads at each page of QEMU's
 
 
@@ -54,7 +56,9 @@ class Routine:
             self.graph = {start: block.successors for start, block in self.blocks.items()}
             marks = {start: self._mark(block) for start, block in self.blocks.items() if block.is_branch}
             trips = {address: count for (place, address), count in program.stated_trips.items() if place == section}
-            self.nests = Nests(self.graph, function.start, marks, program.lowered.loop_bounds or (), trips)
+            self.nests = Nests(
+                self.graph, function.start, marks, self._other_marks, program.lowered.loop_bounds or (), trips
+            )
         except Unbounded as error:
             raise _Obstacle(str(error), program.location(*error.place)) from None
         except NoProof as error:
@@ -71,6 +75,9 @@ class Routine:
         ending = [*[x for x in block.instructions if _COMPARISON.match(x.text)][-1:], block.instructions[-1]]
         marks = (self.program.rows.at(self.function.section, x.address).mark for x in reversed(ending))
         return next((mark for mark in marks if mark in LOOP_MARKS), 0)
+
+    def _other_marks(self, start: int) -> set[int]:
+        return {self.program.rows.at(self.function.section, x.address).mark for x in self.blocks[start].instructions}
 
     def location(self, block: Block) -> Location | None:
         found = (self.program.location(self.function.section, x.address) for x in reversed(block.instructions))
@@ -219,17 +226,23 @@ class Analysis:
     def entry(self, symbol: str) -> Routine:
         return self.routine(next(place for place, function in self._functions.items() if function.name == symbol))
 
-    def bound(self, symbol: str) -> TimeBound:
+    def bound(self, entry: Signature) -> TimeBound:
+        """It includes the caller's instructions that pass the arguments and make the call."""
         if self.lowered.loop_bounds is None:
             return TimeBound(obstacle="a pass at the stage loops or llvm may have changed the loops")
         try:
-            entry = self.entry(symbol)
+            routine = self.entry(entry.symbol)
         except _Obstacle as obstacle:
             return TimeBound(obstacle=str(obstacle))
-        return TimeBound(entry.longest(False).cost, entry.longest(True).cost + self._cold_start if self.core else None)
+        calling = _CALL + _EACH_ARGUMENT * (len(entry.dimensions) + len(entry.inputs) + len(entry.outputs) + 1)
+        instructions = calling + routine.longest(False).cost
+        if not self.core:
+            return TimeBound(instructions)
+        waits = math.ceil(self.waits.fetching(4 * calling)) if self.waits else 0
+        return TimeBound(instructions, 2 * calling + waits + self._cold_start + routine.longest(True).cost)
 
 
 def time_bounds(elf: Elf, lowered: Lowered, board: Board | None) -> dict[str, TimeBound]:
     """By each entry's symbol."""
     analysis = Analysis(elf, lowered, board)
-    return {entry.symbol: analysis.bound(entry.symbol) for entry in lowered.signature.entries}
+    return {entry.symbol: analysis.bound(entry) for entry in lowered.signature.entries}

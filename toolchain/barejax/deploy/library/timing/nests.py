@@ -8,7 +8,7 @@ entered. A cycle that cannot avoid such a branch is bounded by it.
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from barejax.locations import Location
@@ -71,13 +71,23 @@ def components(graph: Graph, blocks: Collection[int], head: int | None = None) -
 
 
 class Nests:
-    """`marks` has those of the blocks that end in a choice, and `trips` the bounds that assembly states at a head."""
+    """`marks` has those of the branches that end blocks, and `other_marks` gives those of all a block's instructions.
+
+    `trips` has the bounds that assembly states at the head of a loop.
+    """
 
     def __init__(
-        self, graph: Graph, start: int, marks: Mapping[int, int], bounds: Sequence[LoopBound], trips: Mapping[int, int]
+        self,
+        graph: Graph,
+        start: int,
+        marks: Mapping[int, int],
+        other_marks: Callable[[int], set[int]],
+        bounds: Sequence[LoopBound],
+        trips: Mapping[int, int],
     ) -> None:
         self._graph, self._start, self._bounds, self._trips = graph, start, bounds, trips
-        self._marks = {block: mark for block, mark in marks.items() if 0 <= mark - LOOP_MARKS.start < len(bounds)}
+        self._known, self._other_marks = set(LOOP_MARKS[: len(bounds)]), other_marks
+        self._marks = {block: mark for block, mark in marks.items() if mark in self._known}
         self._predecessors: dict[int, set[int]] = {block: set() for block in graph}
         for block, successors in graph.items():
             for successor in self._predecessors.keys() & successors:
@@ -116,21 +126,27 @@ class Nests:
             parts = self._nested(list(components(self._graph, blocks, entries[0])), counted)
             return Loop(blocks, entries[0], entries, parts, self._trips[entries[0]])
 
-        exits = {self._marks[x] for x in blocks & self._marks.keys() if not blocks.issuperset(self._graph[x])}
+        marks = {block: {self._marks[block]} for block in blocks & self._marks.keys()}
+        exits = {self._marks[block] for block in marks if not blocks.issuperset(self._graph[block])}
+        if not exits:
+            # LLVM has dropped the mark of the way out. A store or a count runs no more often than a branch beside it,
+            # but what belongs to an outer loop may have been recomputed in here.
+            marks = {block: self._other_marks(block) & self._known - counted for block in blocks}
+            exits = set().union(*marks.values())
         if not exits:
             raise NoProof(max(blocks))
         mark = min(exits, key=lambda mark: (len(self._lineage(mark)), mark))
         # Source loops that have no cycle apart from this one, or that end with it, may have merged into it.
         others = {other for other in exits if mark not in self._lineage(other)}
         around = {outer for inner in (mark, *others) for outer in self._lineage(inner)[1:]}
-        elsewhere = self._cycling - {self._marks.get(block) for block in blocks}
+        elsewhere = self._cycling.difference(*marks.values())
         merged = (others | around - elsewhere) - counted
         for source in (mark, *merged):
             if self.bound(source).passes is None:
                 raise NoProof(max(blocks), self.bound(source))
         source_entries = math.prod(max(self.bound(source).passes or 0, 1) for source in merged)
 
-        checks = {block for block in blocks if self._marks.get(block) == mark}
+        checks = {block for block, found in marks.items() if mark in found}
         choices = []
         for head in dict.fromkeys([*entries, *sorted(checks, reverse=True)]):
             cut = list(components(self._graph, blocks, head))
