@@ -96,9 +96,9 @@ def test_what_needs_the_whole_of_a_tensor_ends_the_chain():
 BOARD = find_board("mps2-an386")
 CHAIN = [
     same_layer((1, 32, 16, 3), 3, 16, 1),
-    same_layer((1, 32, 16, 16), 3, 16, 2, strides=(2, 2)),
-    same_layer((1, 16, 8, 16), 3, 16, 3),
-    same_layer((1, 16, 8, 16), 3, 4, 4, strides=(2, 2)),
+    same_layer((1, 32, 16, 16), 3, 24, 2, strides=(2, 2)),
+    same_layer((1, 16, 8, 24), 3, 20, 3),
+    same_layer((1, 16, 8, 20), 3, 4, 4, strides=(2, 2)),
 ]
 IMAGE = np.random.default_rng(2).integers(-128, 128, CHAIN[0].shape, np.int8)
 

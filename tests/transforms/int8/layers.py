@@ -8,6 +8,7 @@ from jax import lax
 
 import barejax
 from barejax.quantization import quantize_multiplier, requantize
+from barejax.transforms.int8.layers import look_up
 
 TARGETS = ["cortex-m4f", "cortex-m55", "rv32imac", "cortex-m0plus", "cortex-m3"]
 CHANNELS = [1, 2, 3, 4, 5, 7, 8, 9, 12, 15, 16, 17, 20, 31, 32, 33, 64]
@@ -81,6 +82,10 @@ class Layer:
         """What follows the layer, and may fuse into it. The same code serves NumPy and JAX."""
         if self.epilogue == "residual" and x.shape == y.shape:
             return ((3 * x.astype(np.int32) - 5 * y.astype(np.int32)) >> 2).clip(-128, 127).astype(np.int8)
+        if self.epilogue == "table":
+            table = np.clip(np.abs(np.arange(-128, 128) + 40) * 1.7 - 140, -128, 127).astype(np.int8)
+            index = y.astype(np.int32) + 128
+            return table[index] if isinstance(y, np.ndarray) else look_up(table, index)
         if self.epilogue == "pool" and y.shape[1] % 2 == 0:
             return y.reshape(len(y), -1, 2, *y.shape[2:]).max(2)
         return y
@@ -122,7 +127,7 @@ def random_layer(random, shape=None, keep_shape=False):
     zeros = [pick(-128, -128, 127, 0, random.integers(-128, 128)) for _ in range(2)]
     limits = [(-128, 127), (-128, 127), (min(zeros[1], 50), 127), (-77, 93)][pick(0, 1, 2, 3)]
     layout = kind == "dense", *zeros, limits, random.random() < 0.1
-    epilogue = str(random.choice(["", "", "residual", "residual", "pool"]))
+    epilogue = str(random.choice(["", "", "residual", "table", "pool"]))
     return Layer(shape, *zip(*axes), groups, channels, *layout, epilogue, pick(*range(10_000)), random.random() < 0.25)
 
 
@@ -164,7 +169,7 @@ def random_mobile_network(random):
     while len(chain) < 6:
         depth, seed = x.shape[3], random.integers(10_000)
         channels, size = int(random.choice([depth, 8, 12, 16, 18, 32])), int(random.choice([1, 3, 3, 3]))
-        layer = same_layer(x.shape, size, channels, seed, epilogue=str(random.choice(["", "", "residual"])))
+        layer = same_layer(x.shape, size, channels, seed, epilogue=str(random.choice(["", "", "residual", "table"])))
         if chain and random.random() < 0.5:
             layer = same_layer(x.shape, int(random.choice([3, 3, 5, 7])), depth, seed, groups=depth)
         zero = int(random.choice([-128, -128, -128, random.integers(-30, 30)]))

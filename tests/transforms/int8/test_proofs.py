@@ -3,6 +3,7 @@
 import functools
 from dataclasses import replace
 
+import jax
 import numpy as np
 import pytest
 
@@ -89,6 +90,22 @@ def test_every_fallback_is_exact(target):
     assert_exact([[layer] for layer in layers], np.random.default_rng(1), target=target)
 
 
+@pytest.mark.parametrize("target", ["cortex-m4f", "cortex-m55"])
+def test_a_long_vector_is_read_in_place(target):
+    layer = dense(np.random.default_rng(8).integers(-127, 128, (2048, 40)), 2**-13.2, 2_000_000, pixels=1)
+    assert assert_exact([[layer]], np.random.default_rng(1), target=target).report.workspace_bytes < 100
+
+
+def test_variants_share_their_weights():
+    layer = dense(np.random.default_rng(9).integers(-127, 128, (200, 100)), 2**-11.2, 500_000)
+    spec = jax.ShapeDtypeStruct((1, 1, *jax.export.symbolic_shape("n"), 200), np.int8)
+    program = barejax.compile(layer.__call__, spec, variants={"n": [1, 5]}, target="cortex-m4f")
+    assert program.report.flash_bytes < 1.5 * 200 * 100
+    for n in (1, 5):
+        x = np.random.default_rng(n).integers(-128, 128, (1, 1, n, 200), np.int8)
+        np.testing.assert_array_equal(program(x), layer.expected(x))
+
+
 def test_results_of_16_bits_are_exact():
     limits = [(-32768, 32767), (-32767, 32767), (0, 3000)]
     layer = dense(RANDOM.integers(-127, 128, (50, 7)), 0.45, output_zero=0, dtype=np.int16)
@@ -110,6 +127,14 @@ def test_a_constant_channel_is_removed_unless_padding_shows_its_border():
     unpadded = [unlike[0], replace(unlike[1], padding=((0, 0), (0, 0)))]
     assert [found_in(*chain)[0].channels for chain in (like_padding, unlike, unpadded)] == [8, 16, 8]
     assert_exact([like_padding, unlike, unpadded], np.random.default_rng(4), target="cortex-m4f")
+
+
+def test_a_table_joins_its_layer_and_keeps_its_constant_channels_constant():
+    first, second = with_dead_channels(-100)
+    chain = [replace(first, epilogue="table"), replace(second, padding=((0, 0), (0, 0)))]
+    assert [(layer.table is not None, layer.channels) for layer in found_in(*chain)] == [(True, 8), (False, 8)]
+    depthwise = same_layer((1, 5, 5, 16), 3, 16, 1, groups=16, epilogue="table")
+    assert_exact([chain, [chain[0], depthwise]], np.random.default_rng(4), target="cortex-m4f")
 
 
 def test_winograd_is_exact_at_full_scale_and_keeps_to_its_budget():

@@ -6,12 +6,28 @@ The operand is [batch, rows, columns, channels], and so is the result.
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
 from barejax.graph.builder import GraphBuilder
 from barejax.graph.ir import Value
 from barejax.support import dtypes
+
+if TYPE_CHECKING:
+    from barejax.registry import Target
+
+
+def instruction_set(target: Target) -> Literal["helium", "dsp", "thumb", "thumb1", "riscv"] | None:
+    """The family of kernels that the core can run, if any."""
+    features = target.llvm_features.split(",")
+    if target.architecture == "riscv":
+        return "riscv" if {"+m", "+zmmul"} & {*features} and "+e" not in features else None
+    if not target.llvm_triple.startswith("thumb"):
+        return None
+    if not target.wide_multiply or target.llvm_triple.startswith(("thumbv6m", "thumbv8m.base")):
+        return "thumb1"
+    return "thumb" if target.kernel == "scalar" or "+strict-align" in features else target.kernel
 
 
 @dataclass(frozen=True)
@@ -60,6 +76,7 @@ class Layer:
     operand_type: np.dtype = dtypes.I8
     dtype: np.dtype = dtypes.I8
     winograd: bool = False
+    table: np.ndarray | None = None  # of 256 bytes: an activation, in which each int8 result is then looked up
 
     @property
     def channels(self) -> int:
@@ -100,9 +117,17 @@ class Layer:
         """The same layer, for an operand from which `amount` has been taken."""
         return replace(self, filler=self.filler - amount, bias=self.bias + amount * self.weights.sum((1, 2, 3)))
 
+    def unsigned(self) -> Layer:
+        """The same layer with uint8 results, each 128 greater."""
+        if self.table is not None:
+            return replace(self, table=(self.table.astype(int) + 128).astype(dtypes.U8))
+        limits = (self.limits[0] + 128, self.limits[1] + 128)
+        return replace(self, dtype=dtypes.U8, zero=self.zero + 128, limits=limits)
+
     def apply(self, graph: GraphBuilder, x: Value) -> Value:
         shape = (x.shape[0], self.rows.count, self.columns.count, self.channels)
-        return graph.node("layer", (x,), [(self.dtype, shape)], layer=self)[0]
+        dtype = self.dtype if self.table is None else self.table.dtype
+        return graph.node("layer", (x,), [(dtype, shape)], layer=self)[0]
 
     def __repr__(self) -> str:
         return f"{'depthwise' if self.spread else 'full'} {self.rows.size}x{self.columns.size}"

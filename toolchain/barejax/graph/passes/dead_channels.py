@@ -46,8 +46,13 @@ def _bounded(layer: Layer, operand: Bounds | None) -> tuple[Layer, Bounds]:
     """The layer without the weights of its constant channels, and the bounds of its result."""
     least, greatest = layer.sum_range(operand)
     low, high = layer.result_of(np.stack([least, greatest], 1)).T
-    weights = layer.weights * (low < high)[:, None, None, None]
-    return replace(layer, weights=weights, bias=layer.bias + least * (low == high)), (low, high)
+    plain = {"bias": low - layer.zero << 9, "multiplier": 1 << 30, "shift": 8}  # their own are often extreme
+    numbers = {name: np.where(low < high, getattr(layer, name), number) for name, number in plain.items()}
+    layer = replace(layer, weights=layer.weights * (low < high)[:, None, None, None], **numbers)
+    if layer.table is None:
+        return layer, (low, high)
+    reached = layer.table[np.arange(256).clip(low[:, None] + 128, high[:, None] + 128)].astype(np.int64)
+    return layer, (reached.min(1), reached.max(1))
 
 
 def _kept_channels(region: Region, layers: dict[Node, Layer], bounds: dict[Value, Bounds]) -> dict[Value, np.ndarray]:

@@ -1,7 +1,7 @@
 """Lets a convolution read an image in place of its padded copy."""
 
 from barejax.graph.builder import GraphBuilder
-from barejax.graph.ir import Node, Region, Value, apply_map, axes
+from barejax.graph.ir import Node, Region, Value, apply_map, axes, axis_symbols
 from barejax.graph.rewriting import rewrite
 from barejax.graph.settings import Settings
 from barejax.support import affine, dtypes
@@ -35,9 +35,22 @@ def _folded(graph: GraphBuilder, node: Node) -> Value | None:
         return None
     if filler != 0 and not dtypes.is_integer(x.dtype):
         return None
+    if not all(_slides(node, index, d) for d, extent in enumerate(x.shape) if extent != source.shape[d]):
+        return None
     index = tuple(_unbounded(part - low) for part, low in zip(index, pad["low"]))
     attributes = node.attributes | {"lhs": index, "filler": int(filler)}
     return graph.node("contract", (source, node.operands[1]), [(node.result.dtype, node.result.shape)], **attributes)[0]
+
+
+def _slides(node: Node, index: tuple[Index, ...], dimension: int) -> bool:
+    """Whether the dimension is read as a convolution reads one that it pads itself, which is all that kernels know."""
+    own = {*affine.symbols(index[dimension])}
+    others = {symbol for d, part in enumerate(index) if d != dimension for symbol in affine.symbols(part)}
+    positions = own & {*axis_symbols(node.result.shape)}
+    of_weights = {symbol for part in node["rhs"] for symbol in affine.symbols(part)}
+    is_linear = all((affine.coefficient(index[dimension], symbol) or 0) > 0 for symbol in own)
+    is_alone = not own & others and not positions & of_weights
+    return is_linear and is_alone and len(positions) == 1 and len(own) == 2
 
 
 def _only_transposes(view: Node) -> bool:

@@ -1,74 +1,42 @@
 """Makes one `layer` of an int8 product and its requantisation, for the cores that have kernels for it."""
 
-from collections import Counter
-from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 
 from barejax.graph.builder import GraphBuilder
-from barejax.graph.ir import Node, Region, Value, apply_map, axes, axis_symbols
-from barejax.graph.layer import Layer
+from barejax.graph.ir import Node, Region, Value
+from barejax.graph.layer import Layer, instruction_set
 from barejax.graph.rewriting import Rewriter
 from barejax.graph.settings import Settings
+from barejax.graph.trail import Trail, count_uses
 from barejax.graph.windows import find_windows
 from barejax.support import affine, dtypes
-from barejax.support.affine import Index
 
+_ON_NUMBERS = {"add": np.add, "minimum": np.minimum, "maximum": np.maximum}
 _MOST_TERMS = 8192  # in a sum: a kernel keeps them all in RAM
-_MOST_DEPTHWISE_TAPS = 100  # each is code of its own
+_MOST_DEPTHWISE_TAPS = 64  # each is code of its own, which a branch of the Cortex-M0 must cross
 
 
 def int8_layers(region: Region, settings: Settings) -> Region:
-    if not settings.kernels or settings.target.architecture not in ("arm", "riscv"):
+    if not settings.kernels or not instruction_set(settings.target):
         return region
     if not any(node.op == "rounding_shift" for node in region.walk()):
         return region
-    uses = Counter(x for node in region.walk() for x in node.operands)
-    uses.update(x for inner in region.regions() for x in inner.results)
-    types = (dtypes.I8, dtypes.I16) if settings.target.kernel == "dsp" else (dtypes.I8,)
+    uses = count_uses(region)
+    types = (dtypes.I8, dtypes.I16) if instruction_set(settings.target) == "dsp" else (dtypes.I8,)
 
     def pattern(graph: GraphBuilder, node: Node) -> Value | None:
         narrows = node.op == "convert" and node.operands[0].dtype == dtypes.I32 and node.result.dtype in types
         if not narrows or not rewriter.original or not affine.is_static(node.result.shape):
             return None
-        return _layer(rewriter, _Trail(graph, rewriter.original.operands[0], uses), node.result.dtype, settings)
+        return _layer(rewriter, Trail(graph, rewriter.original.operands[0], uses), node.result.dtype, settings)
 
     rewriter = Rewriter(pattern)
-    return rewriter.rebuilt(region)
+    return _with_tables(rewriter.rebuilt(region))
 
 
-class _Trail:
-    """Follows a value back through rearrangements and operations with constants, while nothing else reads it."""
-
-    def __init__(self, graph: GraphBuilder, value: Value, uses: Mapping[Value, int]) -> None:
-        self._graph, self._value, self._uses = graph, value, uses
-        self.shape = affine.static(value.shape)
-        self.position: tuple[Index, ...] = axes(self.shape)
-        self._grid = dict(zip(axis_symbols(self.shape), np.ix_(*map(np.arange, self.shape))))
-
-    def spread_out(self, index: Index) -> np.ndarray:
-        return affine.evaluate(index, self._grid)
-
-    def next(self, *ops: str) -> Node | None:
-        """The operation that made the value, if it is one of these."""
-        while (node := self._value.node) and self._uses[self._value] == 1:
-            if node.op != "view" or node.operands[0].size != node.result.size:
-                return node if node.op in ops else None
-            self.position, self._value = apply_map(node["index"], node.result.shape, self.position), node.operands[0]
-        return None
-
-    def take(self, *ops: str) -> tuple[Node, np.ndarray] | None:
-        """Steps over such an operation, and gives its constant for each element of the value that was first."""
-        node = self.next(*ops)
-        constant = node and self._graph.known(node.operands[1]).constant
-        if node is None or constant is None:
-            return None
-        self._value = node.operands[0]
-        index = [self.spread_out(part) if step else 0 for part, step in zip(self.position, constant.strides)]
-        return node, np.asarray(constant[tuple(index)], np.int64)
-
-
-def _clamp_and_zero(trail: _Trail, dtype: np.dtype) -> tuple[tuple[int, int], int] | None:
+def _clamp_and_zero(trail: Trail, dtype: np.dtype) -> tuple[tuple[int, int], int] | None:
     limits, zero, clamps = np.array(dtypes.limits(dtypes.I32)), 0, []
     while clamp := trail.take("minimum", "maximum"):
         clamps.append(clamp)
@@ -100,7 +68,7 @@ def _has_a_kernel(layer: Layer) -> bool:
     return not layer.spread or layer.weights[0].size <= _MOST_DEPTHWISE_TAPS and layer.dtype == dtypes.I8
 
 
-def _layer(graph: Rewriter, trail: _Trail, dtype: np.dtype, settings: Settings) -> Value | None:
+def _layer(graph: Rewriter, trail: Trail, dtype: np.dtype, settings: Settings) -> Value | None:
     ending = _clamp_and_zero(trail, dtype)
     shift, scale = trail.take("rounding_shift"), trail.take("high_multiply")
     bias = np.zeros((), np.int64)
@@ -130,3 +98,32 @@ def _layer(graph: Rewriter, trail: _Trail, dtype: np.dtype, settings: Settings) 
         return None
     graph.location = product.location
     return graph.view(layer.apply(graph, windows.operand(graph, graph.new(product.operands[0]))), trail.shape, position)
+
+
+def _with_tables(region: Region) -> Region:
+    """An activation that is a table becomes part of the layer before it."""
+    uses = count_uses(region)
+
+    def pattern(graph: GraphBuilder, node: Node) -> Value | None:
+        if node.op != "gather" or not rewriter.original or not affine.is_static(node.result.shape):
+            return None
+        table = node.operands[0].constant
+        if table is None or table.dtype != dtypes.I8 or table.ndim != 1 or node["index"] != (0,):
+            return None
+        trail, steps = Trail(graph, rewriter.original.operands[1], uses), []
+        while step := trail.take(*_ON_NUMBERS):
+            steps.append(step)
+        widening = trail.step_over("convert")
+        source = trail.next("layer") if widening and widening.result.dtype == dtypes.I32 else None
+        if not source or source.result.dtype != dtypes.I8 or source["layer"].table is not None:
+            return None
+        index = np.arange(-128, 128, dtype=np.int32)
+        for operation, numbers in reversed(steps):
+            index = _ON_NUMBERS[operation.op](index, np.int32(numbers.flat[0]))
+        if any(np.ptp(numbers) for _, numbers in steps):
+            return None
+        graph.location, layer = source.location, replace(source["layer"], table=table.take(index, mode="clip"))
+        return graph.view(layer.apply(graph, rewriter.new(source.operands[0])), trail.shape, trail.position)
+
+    rewriter = Rewriter(pattern)
+    return rewriter.rebuilt(region)

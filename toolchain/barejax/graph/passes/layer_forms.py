@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from barejax.graph.builder import GraphBuilder
 from barejax.graph.ir import Node, Region, Value
-from barejax.graph.layer import Layer
+from barejax.graph.layer import Layer, instruction_set
 from barejax.graph.rewriting import Rewriter
 from barejax.graph.settings import Settings
 from barejax.support import dtypes
@@ -17,7 +17,7 @@ def layer_forms(region: Region, settings: Settings) -> Region:
     if not layers:
         return region
     _store_unsigned(region, layers)
-    if settings.winograd and settings.target.kernel == "dsp":
+    if settings.winograd and instruction_set(settings.target) == "dsp":
         _choose_winograd(layers)
 
     def pattern(graph: GraphBuilder, node: Node) -> Value | None:
@@ -32,13 +32,12 @@ def _store_unsigned(region: Region, layers: dict[Node | None, Layer]) -> None:
     readers = [node for node, layer in layers.items() if node and layer.spread and layer.filler == -128]
     others = {x for node in {*region.walk()} - {*readers} for x in node.operands}
     others.update(x for inner in region.regions() for x in inner.results)
+    sources = {node.operands[0] for node in readers if node.operands[0].node in layers} - others
+    for source in sources:
+        layers[source.node] = layers[source.node].unsigned()
     for node in readers:
-        source = node.operands[0]
-        if source.node in layers and source not in others:
+        if node.operands[0] in sources:
             layers[node] = replace(layers[node].less(-128), operand_type=dtypes.U8)
-            if (writer := layers[source.node]).dtype != dtypes.U8:
-                limits = (writer.limits[0] + 128, writer.limits[1] + 128)
-                layers[source.node] = replace(writer, dtype=dtypes.U8, zero=writer.zero + 128, limits=limits)
 
 
 def _gains_from_winograd(layer: Layer) -> bool:

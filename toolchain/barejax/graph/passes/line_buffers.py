@@ -122,7 +122,7 @@ class _Plan:
         """Ways to reach the end of a step: the first step, the axis of a chain, its peak, and the bytes it copies."""
         yield last, None, self.peak(last), 0
         end = self.roots[last][0]
-        for axis, extent in enumerate(end.shape[:3]):
+        for axis, extent in enumerate(end.shape[: max(len(end.shape) - 1, 1)]):
             for first, links in self.chains(last, axis) if affine.low(extent) > 1 else ():
                 stages = [link for link in links.values() if _is_stage(link)]
                 buffers = sum(link.kept * link.row_bytes for link in stages) + max(x.row_bytes for x in stages)

@@ -2,7 +2,12 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from barejax.graph.ir import Node
+from barejax.graph.layer import instruction_set
+from barejax.loops import ir, nests
+from barejax.loops.builder import Builder
 from barejax.loops.context import Context
 from barejax.loops.kernels.int8.assembler import Assembler
 from barejax.loops.kernels.int8.depthwise import depthwise
@@ -14,14 +19,16 @@ from barejax.loops.kernels.int8.thumb import Dsp, Thumb
 from barejax.loops.kernels.int8.thumb1 import Thumb1
 from barejax.loops.kernels.int8.winograd import winograd
 from barejax.loops.tensors import Stored, Tensor
-from barejax.registry import Target
+from barejax.support import dtypes
+from barejax.support.affine import Index
 
-
-def _instruction_set(target: Target) -> type[Assembler]:
-    if target.architecture == "riscv":
-        return RiscV
-    plain = Thumb if target.wide_multiply else Thumb1
-    return {"helium": Helium, "dsp": Dsp}.get(target.kernel, plain)
+_ASSEMBLERS: dict[str | None, type[Assembler]] = {
+    "helium": Helium,
+    "dsp": Dsp,
+    "thumb": Thumb,
+    "thumb1": Thumb1,
+    "riscv": RiscV,
+}
 
 
 def layer(context: Context, node: Node, straight: bool) -> Sequence[Tensor]:
@@ -30,5 +37,18 @@ def layer(context: Context, node: Node, straight: bool) -> Sequence[Tensor]:
         results = winograd(builder, image, node["layer"])
     else:
         kernel = depthwise if node["layer"].spread else full
-        results = kernel(builder, _instruction_set(builder.target), image, node["layer"])
+        results = kernel(builder, _ASSEMBLERS[instruction_set(builder.target)], image, node["layer"])
+    if node["layer"].table is not None:
+        results = _looked_up(builder, results, node.result.size, node["layer"].table)
     return [Stored(builder, results, node.result.shape)]
+
+
+def _looked_up(builder: Builder, indices: ir.Buffer, count: Index, activation: np.ndarray) -> ir.Buffer:
+    """The table is turned so that a result's own bits are its index. The memory plan puts this in place."""
+    table, results = builder.table(np.roll(activation, 128)), builder.buffer(activation.dtype, count)
+    with nests.step(builder, count):
+        for tile in nests.tiles(builder, count, 2 * builder.tuning.unroll):
+            places = [builder.load(indices, i).astype(dtypes.U8) for i in tile]
+            for i, value in zip(tile, [builder.load(table, place) for place in places]):
+                builder.store(results, i, value)
+    return results

@@ -25,6 +25,7 @@ from barejax.support.dtypes import I8, I16, I32
 
 Taps = tuple[int, ...]
 _WIDEST_TILE = 12
+_MOST_LINES_A_TAP = 14
 
 
 def depthwise(builder: Builder, kind: type[Assembler], image: Image, layer: Layer) -> ir.Buffer:
@@ -97,7 +98,7 @@ class _Row:
     def text(self, is_for_speed: bool) -> str:
         code, columns = self.code, self.layer.columns
         most = min(code.room(self.loads + min(columns.size, 3)), _WIDEST_TILE if is_for_speed else 2)
-        most = max(min(most, code.most_lines // (9 * self.layer.weights[0].size + 40)), 1)
+        most = max(min(most, code.most_lines // (_MOST_LINES_A_TAP * self.layer.weights[0].size + 40)), 1)
         width = -(-columns.count // -(-columns.count // most))
         starts = range(0, columns.count, width)
         shapes = [tuple(map(columns.taps, range(start, min(start + width, columns.count)))) for start in starts]

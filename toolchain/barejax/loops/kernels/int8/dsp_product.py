@@ -14,7 +14,7 @@ import numpy as np
 from barejax.graph.layer import Layer
 from barejax.loops.kernels.int8 import scaling as scalings
 from barejax.loops.kernels.int8.assembler import Register, as_bytes
-from barejax.loops.kernels.int8.product import Panel, Product, affordable, padded, plain_scaling, unrolling
+from barejax.loops.kernels.int8.product import Panel, Product, affordable, is_a_vector, padded, plain_scaling, unrolling
 from barejax.loops.kernels.int8.scaling import Scaling
 from barejax.loops.kernels.int8.thumb import Dsp
 from barejax.loops.tuning import Tuning
@@ -22,6 +22,7 @@ from barejax.support.dtypes import I8, I16, I32
 
 Form: TypeAlias = Literal["merged", "bytes", "halves"]
 _WIDTHS = {1: 6, 2: 4}  # by height
+_FEW_CHANNELS, _LONG_VECTOR = 36, 1024  # for either, a vector is widened as it is read, and not into a panel
 _FURTHEST_PIXEL = 3900  # bytes that an offset can reach, less those of a loop's trip
 
 
@@ -30,6 +31,11 @@ def dsp_product(layer: Layer, weights: np.ndarray, pixels: int, tuning: Tuning) 
     weights = padded(weights, 2, 2)
     heights = affordable([2] * (pixels > 1 and 2 * weights.shape[1] <= _FURTHEST_PIXEL), layer, 2)
     panel = Panel.of("halves", max(heights, default=1), weights.shape[1], pixels)
+    is_worth_widening = (
+        layer.channels > _FEW_CHANNELS and panel.length <= _LONG_VECTOR and tuning.workspace_bytes is None
+    )
+    if is_a_vector(layer, pixels) and layer.weights.shape[3] % 4 == 0 and not is_worth_widening:
+        panel = Panel("bytes", 1, panel.length, 1)
     merged = merged_scaling(layer, weights)
     scaling = merged or Dsp.choose_scaling(plain_scaling(layer))
     routine = _Routine(scaling, "merged" if merged else "bytes", panel, layer.channels, tuning)
@@ -101,7 +107,10 @@ class _Routine:
             code.read(column[-1], I32)
         steps, lines = self.panel.length // 2, height + columns * (height + 1)
         is_rare = width < _WIDTHS[height] and self.channels > 4 * _WIDTHS[height]
-        trip = unrolling(steps, lines, code.loop_lines // (4 if is_rare else 1), self.tuning)
+        in_a_word = 2 if self.panel.form == "bytes" else 1  # steps
+        trip = in_a_word * unrolling(
+            steps // in_a_word, lines * in_a_word, code.loop_lines // (4 if is_rare else 1), self.tuning
+        )
         starts = [column[-1] if code.scaling else None for column in sums]
         if steps >= 2 * trip:  # the first step is then like any other
             for total, start in ((total, start) for column, start in zip(sums, starts) for total in column):
@@ -109,10 +118,10 @@ class _Routine:
                     code.move(total, start or "#0")
             starts = []
         for count in code.pieces(steps, trip, work[1]):
-            for _ in range(count):
-                self._step(sums, work, starts)
+            for step in range(count):
+                self._step(sums, work, starts, is_odd=step % 2 == 1)
                 starts = []
-        code.operand.advance(-4 * steps)
+        code.operand.advance(-4 * steps // in_a_word)
         for even, odd in zip(sums[::2], sums[1:width:2]) if self.form == "merged" else ():
             code(*(f"sub {a}, {a}, {b}" for a, b in zip(odd, even)))
         code.restore(code.results.register, self.home)
@@ -125,14 +134,18 @@ class _Routine:
                     code.access("str", total, code.results, offset)
         self._advance_results(width)
 
-    def _step(self, sums: list[list[Register]], work: list[Register], starts: list[Register | None]) -> None:
+    def _step(
+        self, sums: list[list[Register]], work: list[Register], starts: list[Register | None], is_odd: bool
+    ) -> None:
         """Two terms. Loads cost less in a run, so as many come together as the registers allow."""
         code, height = self.code, self.panel.height
         pixels, free = work[:height], work[height:]
         spare = free.pop() if self.form == "bytes" else ""
-        for i, pixel in enumerate(pixels):
-            code.load(pixel, I32, code.operand, 2 * self.panel.length * i)
-        code.operand.advance(4)
+        narrow = free.pop() if self.panel.form == "bytes" else ""  # four terms, for this step and the next
+        if not (narrow and is_odd):
+            for i, pixel in enumerate(pixels):
+                code.load(narrow or pixel, I32, code.operand, 2 * self.panel.length * i)
+            code.operand.advance(4)
 
         def accumulate(j: int, word: Register) -> None:
             for total, pixel in zip(sums[j], pixels):
@@ -143,6 +156,8 @@ class _Routine:
             run = list(zip(columns[first:], free))
             for _, word in run:
                 code.read(word, I32)
+            if narrow and first == 0:
+                code(f"sxtb16 {pixels[0]}, {narrow}" + ", ror #8" * is_odd)
             for j, word in run:
                 if self.form == "bytes":
                     code(f"sxtb16 {spare}, {word}, ror #8")

@@ -9,7 +9,7 @@ from barejax.loops.kernels.int8.dsp_product import dsp_product
 from barejax.loops.kernels.int8.helium import Helium
 from barejax.loops.kernels.int8.helium_product import helium_product
 from barejax.loops.kernels.int8.image import Image, gather, only_below, widened_order, with_padding
-from barejax.loops.kernels.int8.product import Panel, Product
+from barejax.loops.kernels.int8.product import Panel, Product, is_a_vector
 from barejax.loops.kernels.int8.scalar_product import scalar_product
 from barejax.loops.kernels.int8.thumb import Dsp
 from barejax.loops.routines import Span, call_routine
@@ -17,6 +17,8 @@ from barejax.support.dtypes import I8, I32
 
 
 def _product(builder: Builder, kind: type[Assembler], layer: Layer, pixels: int) -> Product:
+    if builder.tuning.one_packing:  # a single pixel has a packing of its own
+        pixels = max(pixels, 2)
     if kind is Dsp:
         weights = layer.weights[..., widened_order(layer.weights.shape[3])]
         return dsp_product(layer, weights.reshape(layer.channels, -1), pixels, builder.tuning)
@@ -34,11 +36,10 @@ def full(builder: Builder, kind: type[Assembler], image: Image, layer: Layer) ->
     panel, table = product.panel, builder.table(product.table)
     calls, block = -(-pixels // panel.pixels), panel.pixels * layer.channels
     results, terms = builder.buffer(layer.dtype, calls * block), panel.pixels * panel.length
-    is_a_vector = image.shape[:3] == (1, 1, 1) and layer.weights[0].size == image.shape[3] and not layer.is_padded
-    if is_a_vector and kind not in (Dsp, Helium):
+    if panel.form == "bytes" and is_a_vector(layer, panel.pixels * calls) and terms == image.shape[3]:
         with builder.group():
             spans = [
-                Span(results, 0, block, True),
+                Span(results, 0, results.nbytes, True),
                 Span(image.buffer, image.start, terms),
                 Span(table, 0, table.nbytes),
             ]

@@ -14,6 +14,7 @@ from barejax.loops.tuning import Tuning
 from barejax.support.dtypes import I16, I32, U16
 
 MIDDLE = 1 << 15  # added to the lower half, so that it never borrows from the upper
+MOST_OFFSET = 1 << 16  # of a listed term
 _MOST_MAGNITUDE = 255
 _SIZES = (2, 3, 4, 5, 6, 8, 12, 16)
 _LIST_INSTRUCTIONS = 3  # to pass over an empty one

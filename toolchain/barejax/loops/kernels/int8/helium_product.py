@@ -59,12 +59,13 @@ def _tile(code: Helium, panel: Panel, width: int, channels: int, tuning: Tuning)
 def _steps(code: Helium, panel: Panel, sums: list[tuple[Register, ...]], count: int, is_first: bool = False) -> None:
     """A few steps of one pixel are loaded before those of the other, which is further than an offset reaches."""
     word, *free = code.pool
+    load, unit = ("vldrw.u32", 4) if panel.height > 1 else ("vldrb.u8", 1)  # a lone pixel may be anywhere
     ahead = len(free) // panel.height
     for first in range(0, count, ahead):
         run = range(min(ahead, count - first))
         for i in range(panel.height):
             for k in run:
-                code.vector_access("vldrw.u32", free[i * ahead + k], code.operand, i * panel.length + k * TERMS, 4)
+                code.vector_access(load, free[i * ahead + k], code.operand, i * panel.length + k * TERMS, unit)
         code.operand.advance(len(run) * TERMS)
         for k in run:
             for column in zip(*sums):

@@ -46,6 +46,11 @@ class Product:
     table: np.ndarray
 
 
+def is_a_vector(layer: Layer, pixels: int) -> bool:
+    """Whether the only window is the operand's first pixel, which a routine can read in place."""
+    return pixels == 1 and all(x.size == 1 and x.before == 0 for x in (layer.rows, layer.columns))
+
+
 def affordable(heights: Iterable[int], layer: Layer, bytes_a_term: int) -> list[int]:
     """The heights of tile whose panels are small, or small beside the operand."""
     most = max(_LARGE_PANEL_BYTES, layer.rows.length * layer.columns.length * layer.weights.shape[3] // 2)

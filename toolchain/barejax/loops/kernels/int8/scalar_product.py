@@ -4,7 +4,7 @@ import numpy as np
 
 from barejax.graph.layer import Layer
 from barejax.loops.kernels.int8.assembler import Assembler, Register, as_bytes, in_words
-from barejax.loops.kernels.int8.groups import MIDDLE, Groups
+from barejax.loops.kernels.int8.groups import MIDDLE, MOST_OFFSET, Groups
 from barejax.loops.kernels.int8.product import Panel, Product, affordable, plain_scaling, unrolling
 from barejax.loops.kernels.int8.quad_product import quad_product
 from barejax.loops.kernels.int8.riscv import RiscV
@@ -14,11 +14,13 @@ from barejax.support.dtypes import I8, I32
 
 def scalar_product(kind: type[Assembler], layer: Layer, weights: np.ndarray, pixels: int, tuning: Tuning) -> Product:
     code = kind(kind.choose_scaling(plain_scaling(layer)))
-    tiles = [(pairs, width) for pairs in (1, 2, 3) for width in (1, 2, 3, 4)]
+    heights = affordable((2,) if tuning.one_packing else (2, 4, 6), layer, 1 if tuning.workspace_bytes is None else 3)
     tiles = [
-        (n, width) for n, width in tiles if 2 * n * width < kind.room(n * width + width + 1) and width <= len(weights)
+        (height // 2, width)
+        for height in heights
+        for width in range(1, min(len(weights), 4) + 1)
+        if height * width < kind.room((height // 2 + 1) * width + 1) and 2 * height * weights.shape[1] <= MOST_OFFSET
     ]
-    tiles = [(n, width) for n, width in tiles if affordable([2 * n], layer, 1 if tuning.workspace_bytes is None else 3)]
     if pixels == 1 or not tiles:
         if isinstance(code, RiscV) and (product := quad_product(code, weights, tuning)):
             return product
