@@ -22,8 +22,9 @@ from barejax.frontends.jax.functions import _type_of, capture_function
 from barejax.frontends.jax.precision import single_precision
 from barejax.frontends.jax.tracing import FlatFunction
 from barejax.frontends.objects import attributes
-from barejax.frontends.objects.discovery import Discovery, discover, with_parameters
+from barejax.frontends.objects.discovery import Discovery, discover
 from barejax.frontends.objects.model import Model, Phase
+from barejax.frontends.objects.parameters import with_parameters
 from barejax.frontends.python import adopt, as_jax, convert, is_converting
 from barejax.frontends.python.branches import choose
 from barejax.options import Options
@@ -101,9 +102,20 @@ def _own_options(options: Options, examples: Sequence[Any]) -> Options:
     return replace(options, state=(0,), methods=None, parameters=(), variants=variants, bounds=bounds)
 
 
+def _converted(function: Callable[..., Any], template: Any) -> Callable[..., Any]:
+    """The closure holds the object, so that tracing guards all that its methods can reach, such as globals."""
+
+    @functools.wraps(function, updated=())
+    def guarded(state: Sequence[Any], *arguments: Any) -> Any:
+        assert template is not None
+        return function(list(map(as_jax, state)) if is_converting() else state, *arguments)
+
+    return convert(guarded)
+
+
 def _trace(function: Callable[..., Any], examples: Sequence[Any], options: Options) -> Callable[[], str]:
     tree, arrays = calling.Tree.split(tuple(examples))
-    flat = FlatFunction(convert(lambda state, *rest: function(list(map(as_jax, state)), *rest)), tree, arrays)
+    flat = FlatFunction(function, tree, arrays)
     types = [_type_of(example, "an example") for example in arrays]
     shapes.check_dimensions(calling.input_names(function, tree), types, options.dimensions)
     with warnings.catch_warnings(action="ignore"):  # state that is still taken for a constant may divide by zero
@@ -119,7 +131,6 @@ def _pure(found: Discovery, method: str) -> Callable[..., Any]:
     def pure(state: Sequence[Any], *arguments: Any) -> Any:
         if not is_converting():
             return model.run_in_python(method, state, arguments)
-        state = list(map(as_jax, state))
 
         def run(phase: Phase) -> Any:
             done = model.trace(method, phase, state, arguments)
@@ -158,7 +169,7 @@ def _named_fields(model: Model) -> tuple[Leaf, ...]:
 
 def _capture_method(found: Discovery, method: str, examples: Sequence[Any], name: str, options: Options) -> Captured:
     model, own = found.model, _named_fields(found.model)
-    pure = convert(_pure(found, method))
+    pure = _converted(_pure(found, method), model.template)
     captured = capture_function(pure, (model.initial_arrays, *examples), name, _own_options(options, examples))
     signature, results = captured.signature, captured.results
     arguments = signature.inputs[len(own) :]
@@ -181,7 +192,11 @@ def capture_object(subject: Any, examples: Sequence[Any], options: Options) -> C
     parameters = [options.parameters] if isinstance(options.parameters, str) else options.parameters or ()
 
     def trace(method: str, model: Model, function: Callable[..., Any]) -> Callable[[], str]:
-        return _trace(function, (model.initial_arrays, *methods[method]), _own_options(options, methods[method]))
+        return _trace(
+            _converted(function, model.template),
+            (model.initial_arrays, *methods[method]),
+            _own_options(options, methods[method]),
+        )
 
     with single_precision() if options.precision else contextlib.nullcontext():
         found = discover(with_parameters(Model.of(subject), parameters), subject, list(methods), trace)

@@ -5,8 +5,8 @@ from __future__ import annotations
 import functools
 import itertools
 import pickle
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -67,6 +67,15 @@ class Model:
         template = attributes.duplicate(subject)
         split = attributes.mixed_rows(template)
         return cls(template, split, attributes.contents(template, split))
+
+    def with_fields(self, fields: Mapping[Path, Field]) -> Model:
+        """In the object's own order, with each nested object's together."""
+        ranks: dict[Path, int] = {}
+        for path in (*self.initial, *fields):
+            for end in range(1, len(path) + 1):
+                ranks.setdefault(path[:end], len(ranks))
+        paths = sorted(fields, key=lambda path: [ranks[path[:end]] for end in range(1, len(path) + 1)])
+        return replace(self, fields=tuple(fields[path] for path in paths))
 
     @functools.cached_property
     def leaves(self) -> list[Leaf]:

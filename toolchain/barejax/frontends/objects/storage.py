@@ -79,8 +79,11 @@ class Numbers:
                 wider, least=min(self.least, max(spans[INT].low, -2)), most=max(self.most, min(spans[INT].high, 2))
             )
         dtype = np.dtype(jax.dtypes.canonicalize_dtype(wider._kind.dtype))
-        if wider._kind.is_elastic:
-            dtype = python.state_dtype(value, self.dtype if self.dtype.itemsize >= dtype.itemsize else dtype)
+        if wider._kind.is_elastic:  # a counter stays in 32 bits, where its next value can be bounded and checked
+            is_large = isinstance(value, int) and not -(2**31) <= value < 2**32
+            least = dtypes.I32 if wider._kind == INT and not is_large else dtype
+            is_wide_enough = self.dtype.kind in "iu" and self.dtype.itemsize >= least.itemsize
+            dtype = python.state_dtype(value, self.dtype if is_wide_enough else least)
         return replace(wider, dtype=dtype)
 
     def can_hold(self, value: Any) -> bool:
