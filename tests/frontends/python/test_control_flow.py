@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 
 from barejax.frontends.python import convert, needs_conversion
+from barejax.support.jax_internals import enable_x64
 
 LINES = [np.float32(line) for line in ([3, -1, 4, 1, -5, 9], [-2, -7, -1, -8, -2, -8], [0.5, 0, 2, 2, 1, 0.25])]
 TABLE = np.float32([2, 3, 5, 7, 11, 13])
@@ -334,7 +335,7 @@ def test_long_loops_stay_loops():
 
 
 def test_float32_stays_float32_with_x64_on():
-    with jax.experimental.enable_x64():
+    with enable_x64():
         assert "f64[] = add" not in str(jaxpr := traced(break_continue_else))
         assert jaxpr.out_avals[0].dtype == traced(endless_until_return).out_avals[0].dtype == np.float32
 

@@ -17,6 +17,7 @@ import barejax
 from barejax.deploy.firmware import link_firmware
 from barejax.deploy.run import run_to_end
 from barejax.errors import Status
+from barejax.support.jax_internals import enable_x64
 
 CORES = ["cortex-m4f", "rv32imac"]
 EXAMPLES = Path(__file__).parents[3] / "examples"
@@ -139,7 +140,7 @@ def test_single_precision():
     def step(x):
         return jnp.cumsum(x * np.float64(0.1)) + jnp.ones(5, jnp.float64)
 
-    with jax.experimental.enable_x64():
+    with enable_x64():
         program = barejax.compile(step, X.astype(float), target="cortex-m4f", precision="f32")
         assert jax.config.jax_enable_x64
         np.testing.assert_allclose(program(X), np.float32(step(X.astype(float))), rtol=1e-6, strict=True)
@@ -188,11 +189,11 @@ def test_passes_at_the_later_stages():
         return lambda module: module.operation.walk(visit)
 
     passes = {
-        "loops": [turn("arith.addf", "arith.subf"), "canonicalize"],
-        "llvm": ["cse", turn("llvm.fmul", "llvm.fdiv")],
+        "loops": [turn("arith.subf", "arith.addf"), "canonicalize"],
+        "llvm": ["cse", turn("llvm.fdiv", "llvm.fmul")],
     }
-    program = barejax.compile(lambda x, y: (x + y) * y, X, X, target="cortex-m4f", passes=passes)
-    np.testing.assert_allclose(program(X, X[::-1]), (X - X[::-1]) / X[::-1], rtol=1e-6)
+    program = barejax.compile(lambda x, y: (x - y) / y, X, X, target="cortex-m4f", passes=passes)
+    np.testing.assert_allclose(program(X, X[::-1]), (X + X[::-1]) * X[::-1], rtol=1e-6)
 
 
 CUBE = """#include <stdint.h>

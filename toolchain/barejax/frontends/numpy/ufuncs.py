@@ -15,7 +15,7 @@ from jax import lax
 from barejax.frontends import session
 from barejax.frontends.numpy import spans, values, wide
 from barejax.frontends.numpy.spans import Span
-from barejax.frontends.numpy.values import BOOL, COMPLEX, FLOAT, I32, INT, NEAR, NUMPY_BOOL, Kind, Value, cast, make
+from barejax.frontends.numpy.values import BOOL, COMPLEX, FLOAT, I32, I64, INT, NEAR, NUMPY_BOOL, Kind, Value, cast, make
 from barejax.frontends.session import Facts
 
 Signature = tuple[tuple[np.dtype, ...], Kind]
@@ -35,6 +35,11 @@ _BITWISE = {"bitwise_and", "bitwise_or", "bitwise_xor"}
 _MODULAR = {"add", "subtract", "multiply", "negative", "positive", "square", "invert", "left_shift", "power", *_BITWISE}
 _COUNTED = {"left_shift", "power"}  # these need their second operand whole
 _DIVISIONS = {"divide", "floor_divide", "remainder"}
+_ESTIMATES: dict[str, Callable[..., Any]] = {
+    **{name: getattr(jnp, name) for name in ("add", "subtract", "multiply", "negative", "absolute")},
+    "floor_divide": jnp.divide,
+    "left_shift": lambda a, b: a * 2**b,
+}
 _SYNONYMS = {"fmax": "maximum", "fmin": "minimum"}
 
 
@@ -124,6 +129,8 @@ def _on_integers(name: str, operands: list[Value], kind: Kind) -> Value:
         last = _not_negative(last, "a negative count or exponent")
         operands = [first, last]
     span = spans.OF_INTEGERS[name](*(operand.span for operand in operands))
+    if kind == INT and not span.fits(I64) and span.size < 2**72 and any(x.span.low <= -(2**63) for x in operands):
+        span = _checked_in_floats(name, operands, span)
     span = span if kind == INT or span.fits(kind.dtype) else spans.of_dtype(kind.dtype)
     exact = [operand.span for operand in (operands if name not in _MODULAR else operands[1:] * (name in _COUNTED))]
     needed = spans.hull(span, *exact)
@@ -133,6 +140,15 @@ def _on_integers(name: str, operands: list[Value], kind: Kind) -> Value:
     raw = wide.compute(_integer_function(name, first.span, last.span), *(cast(x, dtype) for x in operands))
     result = _with_shortcuts(name, make(raw, kind, span), first, last)
     return replace(result, raw=values.held(result))
+
+
+def _checked_in_floats(name: str, operands: list[Value], span: Span) -> Span:
+    """An operand may be any int64, so no bound can show that even `n + 1` fits."""
+    if name not in _ESTIMATES or not all(operand.span.fits(I64) for operand in operands):
+        return span
+    estimate = _ESTIMATES[name](*(cast(operand, FLOAT.dtype) for operand in operands))
+    values.fails(jnp.abs(estimate) > 0.99999 * 2**63, OverflowError, "an integer needs more than 64 bits")
+    return spans.of_dtype(I64).within(span.low, span.high)
 
 
 def _not_negative(count: Value, what: str) -> Value:

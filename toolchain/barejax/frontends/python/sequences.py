@@ -89,6 +89,18 @@ def _extreme(ufunc: np.ufunc, a: Any, b: Any) -> Any:
     return (core.max_dim if ufunc is np.maximum else core.min_dim)(a, b)
 
 
+def _modest(value: Value) -> Value:
+    values.check_exact(value.span)
+    return value.given({value.key: (-(2**61), 2**61)})
+
+
+def _steps(start: Any, stop: Any, step: Any) -> Any:
+    if isinstance(step, int):
+        return stop - start if step == 1 else -((start - stop) // step)
+    session.may_raise(ValueError)
+    return values.converted(-np.floor_divide(start - stop, step), INT)  # none, if the step is 0
+
+
 def make_range(*arguments: Any) -> range | Indexed:
     start, stop, step = map(whole_number, {1: (0, *arguments, 1), 2: (*arguments, 1)}.get(len(arguments), arguments))
     if all(isinstance(value, int) for value in (start, stop, step)):
@@ -96,8 +108,8 @@ def make_range(*arguments: Any) -> range | Indexed:
     if isinstance(step, int) and step == 0:
         raise ValueError("range() arg 3 must not be zero")
     if not isinstance(step, int) or isinstance(start, Value) or isinstance(stop, Value):
-        start, stop, step = (x if isinstance(x, int) else arrays.read(x) for x in (start, stop, step))
-    length = _extreme(np.maximum, stop - start if isinstance(step, int) and step == 1 else -((start - stop) // step), 0)
+        start, stop, step = (x if isinstance(x, int) else _modest(arrays.read(x)) for x in (start, stop, step))
+    length = _extreme(np.maximum, _steps(start, stop, step), 0)
     length = _extreme(np.minimum, length, _MOST) if isinstance(length, Value) else length
     first, last, stride = (arrays.read(value).span for value in (start, stop, step))
     low = first.low if stride.low >= 0 else min(first.low, last.low + 1) if stride.high > 0 else last.low + 1
