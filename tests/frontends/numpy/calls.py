@@ -60,7 +60,13 @@ CALLS = {
     "numpy: gcd lcm": lambda f, s: f(s.u, 6),
     "numpy: power float_power": lambda f, s: (f(s.p, s.x), f(s.x, 3), f(2, s.x)),
     "numpy: ldexp": lambda f, s: f(s.x, s.u),
-    "numpy: add multiply maximum": lambda f, s: (f.reduce(s.m), f.accumulate(s.u), f.outer(s.x, s.p), f(s.x, 1, out=s.y), s.y),
+    "numpy: add multiply maximum": lambda f, s: (
+        f.reduce(s.m),
+        f.accumulate(s.u),
+        f.outer(s.x, s.p),
+        f(s.x, 1, out=s.y),
+        s.y,
+    ),
     """numpy: all any amax amin argmax argmin argsort average count_nonzero cumprod cumsum max mean median min prod ptp
     sort std sum var diff flip""": lambda f, s: (f(s.x), f(s.tall, axis=0), f(s.u)),
     "numpy: sum cumsum max mean diff": lambda f, s: (f(s.big), f(s.i), f(s.x > 0)),
@@ -110,6 +116,7 @@ CALLS = {
     "numpy: insert": lambda f, s: f(s.x, 0, s.t),
     "numpy: searchsorted": lambda f, s: (f([-1, 0, 1], s.x), f(np.sort(s.u), 3, "right")),
     "numpy: digitize": lambda f, s: f(s.x, [-1, 0, 1]),
+    "numpy: isin": lambda f, s: f(s.u, [3, 5, 300]),
     "numpy: lexsort": lambda f, s: f((s.x, s.u)),
     "numpy: unravel_index": lambda f, s: f(np.argmax(s.tall), s.tall.shape),
     "numpy: bincount": lambda f, s: (f(s.u, minlength=7), f(s.u, s.x, 6)),
@@ -181,12 +188,14 @@ CALLS = {
     "scipy.signal: savgol_filter": lambda f, s: (f(s.long, 7, 2), f(s.long, 6, 3, deriv=1, mode="mirror")),
     "scipy.signal: periodogram": lambda f, s: f(s.long, 100),
     "scipy.signal: welch": lambda f, s: f(s.long, 100, nperseg=16),
-    """scipy.special: digamma entr erf erfc erfinv expit gamma gammaln i0 i0e i1 i1e log_ndtr log_softmax logit logsumexp
-    ndtr ndtri softmax""": lambda f, s: f(s.p),
+    """scipy.special: digamma entr erf erfc erfinv expit gamma gammaln i0 i0e i1 i1e log_ndtr log_softmax logit
+    logsumexp ndtr ndtri softmax""": lambda f, s: f(s.p),
     "scipy.special: beta betaln gammainc gammaincc kl_div rel_entr xlog1py xlogy": lambda f, s: f(s.p, s.p[::-1] + 1),
     "scipy.special: betainc": lambda f, s: f(2, s.t + 1, s.p),
 }
 MODES = ("full", "same", "valid")
 CASES = [
-    (f"{names.partition(':')[0]}.{name}", call) for names, call in CALLS.items() for name in names.partition(":")[2].split()
+    (f"{names.partition(':')[0]}.{name}", call)
+    for names, call in CALLS.items()
+    for name in names.partition(":")[2].split()
 ]

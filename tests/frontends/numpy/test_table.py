@@ -31,7 +31,9 @@ def differences(cases, target):
     found = barejax.compile(barejax.autograph(together), samples(), target=target)(samples())
     for (name, _), ours, theirs in zip(cases, found, expected):
         for at, (a, b) in enumerate(zip(jax.tree.leaves(ours), map(np.asarray, jax.tree.leaves(theirs)), strict=True)):
-            is_narrowed = b.dtype.itemsize >= 8 and (a.dtype.kind == b.dtype.kind or {a.dtype.kind, b.dtype.kind} == set("iu"))
+            is_narrowed = b.dtype.itemsize >= 8 and (
+                a.dtype.kind == b.dtype.kind or {a.dtype.kind, b.dtype.kind} == set("iu")
+            )
             scale = np.abs(b[np.isfinite(b)].astype(complex)).max(initial=0)
             if a.shape != b.shape or not (a.dtype == b.dtype or is_narrowed):
                 yield f"{name}, result {at}: {a.dtype}{a.shape}, not {b.dtype}{b.shape}"
@@ -41,7 +43,9 @@ def differences(cases, target):
 
 def test_every_entry_has_a_case():
     called = {real(name) for name, _ in CASES}
-    assert [name for module in table.MODULES for key, (name, _) in table.entries(module).items() if key not in called] == []
+    assert [
+        name for module in table.MODULES for key, (name, _) in table.entries(module).items() if key not in called
+    ] == []
     assert len(table.entries("numpy")) >= 200
 
 

@@ -18,7 +18,7 @@ LENGTH, SAMPLES = 6, 6
 
 
 class Writer:
-    """A program takes the arrays `x` and `y`, and has the numbers `a`, `b` and `c`, a flag, and the arrays `u` and `v`."""
+    """A program takes the arrays `x` and `y`. It has the numbers `a` to `c`, a flag, and the arrays `u` and `v`."""
 
     def __init__(self, seed):
         self.random = random.Random(seed)
@@ -59,7 +59,9 @@ class Writer:
         simple = f"{left} {self.pick(['<', '>', '<=', '>=', '==', '!='])} {right}"
         if not depth:
             return self.pick([simple, simple, simple, "flag", f"bool({right})"])
-        return self.pick([simple, simple, f"{simple} and {self.test(names, 0)}", f"not {self.test(names, 0)} or {simple}"])
+        return self.pick(
+            [simple, simple, f"{simple} and {self.test(names, 0)}", f"not {self.test(names, 0)} or {simple}"]
+        )
 
     def scalar_statement(self, names):
         name, value = self.pick("abc"), self.number(names)
@@ -99,11 +101,15 @@ class Writer:
 
     def statement(self, depth, names, in_loop):
         pick = self.pick
-        kind = pick(["scalar", "scalar", "array"] + ["jump"] * (depth < 2) + ["if", "if", "for", "for", "while"] * (depth > 0))
+        kind = pick(
+            ["scalar", "scalar", "array"] + ["jump"] * (depth < 2) + ["if", "if", "for", "for", "while"] * (depth > 0)
+        )
         if kind in ("scalar", "array"):
             return [getattr(self, f"{kind}_statement")(names)]
         if kind == "jump":
-            jump = pick([f"return {self.number(names, 1)}, b, c, flag, x, y, u, v"] + ["break", "continue"] * 2 * in_loop)
+            jump = pick(
+                [f"return {self.number(names, 1)}, b, c, flag, x, y, u, v"] + ["break", "continue"] * 2 * in_loop
+            )
             return [f"if {self.test(names, 0)}:", f"    {jump}"]
         if kind == "if":
             otherwise = ["else:", *self.block(depth - 1, names, in_loop)] if self.random.random() < 0.4 else []
@@ -112,7 +118,9 @@ class Writer:
         name = f"i{self.loops}"
         body = self.block(depth - 1, [*names, name], True)
         if kind == "for":
-            items = pick(["range(2)", "range(7)", f"range(int({self.number(names, 0)}) % 9)", "x", "y", "range(300, 0, -50)"])
+            items = pick(
+                ["range(2)", "range(7)", f"range(int({self.number(names, 0)}) % 9)", "x", "y", "range(300, 0, -50)"]
+            )
             return [f"for {name} in {items}:", *body]
         test = pick([f"{name} < 6", f"{name} < 5 and ({self.test(names, 0)})"])
         return [f"{name} = 0", f"while {test}:", f"    {name} += 1", *body]
@@ -121,11 +129,14 @@ class Writer:
         pick = self.pick
         start = [
             f"def {name}(x, y):",
-            f"    a, b, c, flag = {pick(CONSTANTS)}, {pick(['0', 'int(y[0])', 'x[1]'])}, {pick([0, -1])}, {pick([True, False])}",
+            f"    a, b = {pick(CONSTANTS)}, {pick(['0', 'int(y[0])', 'x[1]'])}",
+            f"    c, flag = {pick([0, -1])}, {pick([True, False])}",
             f"    u = {pick(['x', 'x.copy()', 'x[::-1]', 'np.zeros(6, x.dtype)'])}",
             f"    v = {pick(['x[2:5]', 'u[:3]', 'x.reshape(3, 2).T[1]', 'x[:3].copy()'])}",
         ]
-        return "\n".join([*start, *self.block(2, [], False), *self.block(1, [], False), "    return a, b, c, flag, x, y, u, v\n"])
+        return "\n".join(
+            [*start, *self.block(2, [], False), *self.block(1, [], False), "    return a, b, c, flag, x, y, u, v\n"]
+        )
 
 
 def _inputs(seed):
@@ -135,7 +146,9 @@ def _inputs(seed):
     def arrays(limits):
         kinds = [rng.integers(0, 8, (SAMPLES, LENGTH)), rng.integers(limits.min, limits.max, (SAMPLES, LENGTH))]
         kinds.append(rng.choice([limits.min, limits.max, limits.max - 1, limits.max // 2 + 1], (SAMPLES, LENGTH)))
-        return np.choose(rng.integers(0, 3, (SAMPLES, LENGTH)) * (np.arange(SAMPLES) > 1)[:, None], kinds).astype(limits.dtype)
+        return np.choose(rng.integers(0, 3, (SAMPLES, LENGTH)) * (np.arange(SAMPLES) > 1)[:, None], kinds).astype(
+            limits.dtype
+        )
 
     return list(zip(*(arrays(np.iinfo(dtype)) for dtype in rng.choice(DTYPES, 2))))
 
@@ -182,7 +195,9 @@ def check(seeds, folder, target="host"):
             refused[str(error).partition("\n")[0].partition(" at generated")[0]] += 1
 
     def together(samples):
-        return [jax.core.eval_jaxpr(jaxpr.jaxpr, jaxpr.consts, *sample) for (_, jaxpr, _), sample in zip(cases, samples)]
+        return [
+            jax.core.eval_jaxpr(jaxpr.jaxpr, jaxpr.consts, *sample) for (_, jaxpr, _), sample in zip(cases, samples)
+        ]
 
     program, wrong = barejax.compile(together, [runs[0][0] for _, _, runs in cases], target=target), {}
     for at in range(SAMPLES):

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from barejax.frontends.numpy import building, values
+from barejax.frontends.numpy.indexing import get
 
 _SERIES = {"polyval", "chebval", "legval", "lagval", "hermval", "hermeval"}
 
@@ -19,15 +20,15 @@ def _piecewise(curve: Any, x: Any, nu: int = 0) -> Any:
         x = curve.x[0] + (x - curve.x[0]) % (curve.x[-1] - curve.x[0])
     piece = np.clip(np.searchsorted(curve.x, x, "right") - 1, 0, len(curve.x) - 2)
     trailing = (..., *[None] * (curve.c.ndim - 2))
-    offset = (x - np.take(curve.x, piece))[trailing]
-    y = functools.reduce(lambda total, term: total * offset + term, [np.take(row, piece, 0) for row in curve.c])
+    offset = (x - get(curve.x, piece))[trailing]
+    y = functools.reduce(lambda total, term: total * offset + term, [get(row, piece) for row in curve.c])
     return y if curve.extrapolate else np.where(((x < curve.x[0]) | (x > curve.x[-1]))[trailing], np.nan, y)
 
 
 def _linear(curve: Any, x: Any) -> Any:
     x = building.array(x, float)
     piece = np.clip(np.searchsorted(curve.x, x) - 1, 0, len(curve.x) - 2)
-    y = np.take(np.diff(curve.y) / np.diff(curve.x), piece) * (x - np.take(curve.x, piece)) + np.take(curve.y, piece)
+    y = get(np.diff(curve.y) / np.diff(curve.x), piece) * (x - get(curve.x, piece)) + get(curve.y, piece)
     is_below, is_above = x < curve.x[0], x > curve.x[-1]
     if isinstance(curve.fill_value, str):
         return y

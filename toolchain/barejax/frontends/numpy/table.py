@@ -32,7 +32,7 @@ _VIEWS = """array_split atleast_1d atleast_2d atleast_3d broadcast_to diagonal d
 hsplit matrix_transpose moveaxis ravel reshape rollaxis rot90 split squeeze swapaxes transpose unstack vsplit"""
 _BY_BOUND = {
     dispatch.moves: """
-        amax amin append block choose column_stack concatenate delete diagflat dstack hstack insert max
+        amax amin append block column_stack concatenate delete diagflat dstack hstack insert max
         min nanmax nanmin repeat resize roll select stack take take_along_axis tile tril triu vstack fft.fftshift
         fft.ifftshift""",
     dispatch.counts: "argmax argmin count_nonzero digitize lexsort nanargmax nanargmin searchsorted",
@@ -75,6 +75,7 @@ _ADAPTED: dict[str, tuple[Function, Any]] = {
     # Sorted is one of the orders that these may give.
     "partition": (lambda a, kth, axis=-1: jnp.sort(a, axis), dispatch.moves),
     "argpartition": (lambda a, kth, axis=-1: jnp.argsort(a, axis), dispatch.counts),
+    "choose": (lambda indices, choices: jnp.choose(indices, choices, mode="clip"), dispatch.moves),
     "convolve": (functions.sliding(jnp.convolve), dispatch.sums),
     "correlate": (functions.sliding(jnp.correlate), dispatch.sums),
     "unravel_index": (lambda flat, shape: jnp.unravel_index(flat, shape), None),

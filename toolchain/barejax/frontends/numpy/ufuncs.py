@@ -15,7 +15,20 @@ from jax import lax
 from barejax.frontends import session
 from barejax.frontends.numpy import spans, values, wide
 from barejax.frontends.numpy.spans import Span
-from barejax.frontends.numpy.values import BOOL, COMPLEX, FLOAT, I32, I64, INT, NEAR, NUMPY_BOOL, Kind, Value, cast, make
+from barejax.frontends.numpy.values import (
+    BOOL,
+    COMPLEX,
+    FLOAT,
+    I32,
+    I64,
+    INT,
+    NEAR,
+    NUMPY_BOOL,
+    Kind,
+    Value,
+    cast,
+    make,
+)
 from barejax.frontends.session import Facts
 
 Signature = tuple[tuple[np.dtype, ...], Kind]

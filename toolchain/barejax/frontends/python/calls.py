@@ -81,6 +81,8 @@ def _call(function: Any, arguments: tuple[Any, ...], options: dict[str, Any]) ->
         return direct(*(arguments if is_users or package == "barejax" else map(_calling, arguments)), **options)
     if package.lstrip("_") not in sys.stdlib_module_names:
         return _in_library(function, module, arguments, options)
+    if package == "builtins" and name != "print" and len(arguments) == 1 and isinstance(arguments[0], Choice):
+        return branches.each(arguments[0], function)
     try:
         return function(
             *(map(_calling, arguments) if name in ("map", "reduce", "accumulate") else arguments), **options

@@ -197,7 +197,9 @@ ALWAYS: dict[Any, Function] = {
 
 def overload(function: Any, arguments: tuple[Any, ...]) -> Function | None:
     """The function to call in place of a built-in one, if there is one for these arguments."""
-    if type(function).__hash__ is None:
+    try:
+        hash(function)
+    except TypeError:  # an Equinox module's is that of its arrays
         return None
     if function in ALWAYS:
         return ALWAYS[function]

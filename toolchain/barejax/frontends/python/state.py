@@ -147,6 +147,11 @@ class Snapshot:
                 self._containers.append((name, own, own.copy()))
             return [*self._record_slots(attributes(value, name)), (name, type(value))]
         self.others.append((name, value))
+        if (nnx := sys.modules.get("flax.nnx")) and isinstance(value, nnx.Variable):
+            slots = [key for key in nnx.Variable.__slots__ if key.endswith("raw_value")]
+            return self._record_slots(Slot(id(value), key, value, name) for key in slots)
+        if nnx and isinstance(value, nnx.Pytree):
+            return self._record_slots(attributes(value, name))
         wrapped = getattr(value, "__dict__", None) if callable(value) and not isinstance(value, type) else None
         return [(name, wrapped["__wrapped__"])] if wrapped and "__wrapped__" in wrapped else []
 
