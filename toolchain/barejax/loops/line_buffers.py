@@ -43,7 +43,7 @@ class _LineBuffer:
 
 def _copy(place: Stored, tensor: Tensor) -> None:
     with nests.step(place.builder, place.size):
-        nests.write([(place, tensor)])
+        nests.write([(place, tensor)], nests.is_straight(tensor))
 
 
 def _rows_of(tensor: Tensor, axis: int, first: Index, count: int) -> Tensor:

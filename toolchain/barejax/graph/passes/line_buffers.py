@@ -62,9 +62,24 @@ class _Link:
         return _nbytes(self.value) // affine.high(self.value.shape[self.axis])
 
 
+def _stored(region: Region) -> list[list[Value]]:
+    """The results of each step. What is padded counts as a step too, since only a line buffer can hold the padding."""
+    steps = [step.roots for step in region.steps or ()]
+    position, roots = {node: i for i, node in enumerate(region.nodes)}, {root for step in steps for root in step}
+    for pad in (node for node in region.nodes if node.op == "pad"):
+        source = pad.operands[0].node
+        while source and source not in roots and source.op in ("view", "convert"):
+            source = source.operands[0].node
+        if source and source not in roots:
+            roots.add(source)
+            steps.append([source])
+    steps.sort(key=lambda step: max(position[root] for root in step))
+    return [[x for root in step for x in root.results] for step in steps]
+
+
 class _Plan:
     def __init__(self, region: Region) -> None:
-        self.roots = [[x for root in step.roots for x in root.results] for step in region.steps or ()]
+        self.roots = _stored(region)
         self.made_at = {x: i for i, values in enumerate(self.roots) for x in values}
         self.sources = functools.cache(self._sources)
         self.reads = functools.cache(lambda value, axis: bands.reads(value, axis, self.made_at))
