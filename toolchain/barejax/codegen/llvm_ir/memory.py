@@ -40,7 +40,7 @@ def _load(body: Body, op: ir.Operation, operands: list[Value]) -> Sequence[Value
 def _store(body: Body, op: ir.Operation, operands: list[Value]) -> Sequence[Value]:
     value, base, *indices = operands
     address = _address(body, base, indices, value.type)
-    body.emit(f"store {_volatile(op)}{value}, {address}, align {_alignment(body, op, value.type)}")
+    body.emit(f"store {_volatile(op)}{value}, {address}, align {_alignment(body, op, value.type)}", body.marked(op))
     return ()
 
 
