@@ -152,6 +152,8 @@ def cost(node: Node) -> int:
         return 10
     if node.op in ("divide", "remainder", "power", "high_multiply", "rounding_shift", "maximum", "minimum"):
         return 4
+    if node.op == "tanh" and node.result.dtype == dtypes.F32:
+        return 12  # two copies of its loop's body hide each other's stalls
     return 20 if node.op in mathlib.FUNCTIONS else 1
 
 

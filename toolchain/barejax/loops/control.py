@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from barejax.graph.ir import Node, Region, Value, axes
-from barejax.loops import calls, mathlib, nests
+from barejax.loops import calls, intrinsics, mathlib, nests
 from barejax.loops.builder import Builder
 from barejax.loops.context import Context
 from barejax.loops.scalar import Scalar
@@ -89,24 +89,30 @@ def _is_overwritten(node: Node, i: int, counter: _Counter) -> bool:
     return bool(whole_rows and every_row and offset is body.arguments[counter.position])
 
 
+def _as_words(state: Tensor) -> Tensor:
+    """LLVM would carry the state already widened, and then not know that one SMLAL multiplies it."""
+    if not isinstance(state, Registers) or state.dtype != dtypes.I32:
+        return state
+    return Registers(state.builder, state.shape, [intrinsics.pinned(x) for x in state.elements])
+
+
 def _work(node: Node) -> float:
     if node.op == "formula":
         return float("inf") if node["formula"].calls_library else node["formula"].cost
+    if node.op == "contract":
+        return affine.high(affine.size((*node.result.shape, *node["reduced"]))) * 2
     return affine.high((node.operands[-1] if node.op == "scatter" else node.result).size)
 
 
 def _unrolling(builder: Builder, body: Region, count: Scalar) -> int:
     """A long loop over a short body of scalars is worth a few copies of it."""
-    if count.constant is None or count.constant < 32 or builder.target.fpu == "none":
+    has_floats = any(x.dtype.kind == "f" for node in body.nodes for x in node.results)
+    if count.constant is None or count.constant < 32 or builder.target.fpu == "none" and has_floats:
         return 1
     if any(node.regions or node.op in mathlib.FUNCTIONS for node in body.nodes):
         return 1
     nodes = [node for node in body.nodes if node.op not in ("view", "concatenate", "convert", "index")]
-    return (
-        builder.tuning.unroll
-        if sum(map(_work, nodes)) <= 48 and not any(node.op == "contract" for node in nodes)
-        else 1
-    )
+    return builder.tuning.unroll if sum(map(_work, nodes)) <= 48 else 1
 
 
 def loop(context: Context, node: Node, straight: bool) -> Sequence[Tensor]:
@@ -115,9 +121,12 @@ def loop(context: Context, node: Node, straight: bool) -> Sequence[Tensor]:
     needed = [i for i, slot in enumerate(slots) if not (counter and slot.place and _is_overwritten(node, i, counter))]
     _set_all([slots[i] for i in needed], [initials[i] for i in needed])
 
+    has_wide_products = any(x.op in ("multiply", "contract") and x.result.dtype == dtypes.I64 for x in body.nodes)
+
     def iterate(count: Scalar | None) -> None:
         state = [slot.get() for slot in slots]
         if counter and count is not None:
+            state = [_as_words(x) if has_wide_products and is_counted else x for x in state]
             least, greatest = counter.first.low, max(counter.limit.high - 1, counter.first.low)
             state[counter.position] = Registers(builder, (), [builder.within(count, least, greatest)])
         _set_all(slots, context.region(body, state), aliased=True)
@@ -127,7 +136,8 @@ def loop(context: Context, node: Node, straight: bool) -> Sequence[Tensor]:
         return result & context.status.get().eq(0) if context.status else result
 
     can_fail = any(map(calls.is_external, body.walk()))  # after a failed check, a counted loop may run to its end
-    if counter and counter.limit.high - counter.first.low < 1 << 31 and not can_fail:
+    is_counted = counter and counter.limit.high - counter.first.low < 1 << 31 and not can_fail
+    if counter and is_counted:
         first, limit = counter.first, counter.limit
         if context.status and limit.constant is None:  # the check may have been of this very count
             limit = builder.select(context.status.get().eq(0), limit, first)

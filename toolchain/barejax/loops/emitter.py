@@ -54,6 +54,8 @@ class Emitter:
         saved, self._terms = (self._fused, self._terms, self.builder.location), {}
         for step in region.steps:
             self._fused, self.builder.location = {}, (step.contraction or step.roots[0]).location
+            if not step.straight:
+                formulas.forget_loads(self._terms, self.builder.tuning.small)
             results = [value for root in step.roots for value in root.results]
             self._kept.update(zip(results, self._step(step), strict=True))
         self._fused = {}

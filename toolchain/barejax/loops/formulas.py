@@ -1,5 +1,6 @@
 """Straight-line code for a formula. `scheduling` puts it in a good order afterwards."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
@@ -8,9 +9,30 @@ from barejax.graph.formulas.terms import Formula, Term, reachable
 from barejax.graph.ir import Node
 from barejax.loops import arithmetic, mathlib
 from barejax.loops.builder import Builder
+from barejax.loops.mathlib.trigonometry import sin_and_cos
 from barejax.loops.scalar import Scalar
-from barejax.loops.tensors import Registers, Tensor
-from barejax.support import affine
+from barejax.loops.tensors import Registers, Stored, Tensor
+from barejax.support import affine, dtypes
+
+_MOST_HELD = 12  # elements of a tensor that stay in registers through a loop that reads them
+
+
+def _element(source: Tensor, index: int) -> Scalar:
+    position = tuple(map(int, np.unravel_index(index, affine.static(source.shape))))
+    if isinstance(source, Stored):
+        return source.builder.load(source.buffer, source.address(position))
+    is_outer = isinstance(source, Registers) and source.block is not source.builder.block
+    if isinstance(source, Registers) and is_outer and source.dtype.kind == "f":
+        computed = {x for x in source.elements if x.constant is None}
+        if len(computed) > max(_MOST_HELD, len(source.elements) // 2):
+            return source.builder.load(source.spilled(), index)
+    return source.at(position)
+
+
+def forget_loads(scalars: dict[Term, Scalar], small: int) -> None:
+    """Before a loop. Loading again costs less than spilling, but a large tensor must not live longer for it."""
+    for term in [x for x in scalars if x.place and affine.high(x.place[0].size) <= small]:
+        del scalars[term]
 
 
 def generate(builder: Builder, node: Node, operands: Sequence[Tensor], scalars: dict[Term, Scalar]) -> Tensor:
@@ -19,13 +41,21 @@ def generate(builder: Builder, node: Node, operands: Sequence[Tensor], scalars: 
     sources, terms = dict(zip(formula.sources, operands)), reachable(formula.terms, scalars)
     # Calls come first, since few registers survive one.
     calls = [term for term in terms if term.op in mathlib.FUNCTIONS and term.op != "sqrt"]
-    for term in dict.fromkeys([*reachable(calls, scalars), *terms]):
+    angles: dict[Term, dict[str, Term]] = defaultdict(dict)
+    for term in calls if builder.target.fpu != "none" and not builder.math else ():
+        if term.op in ("sine", "cosine") and term.dtype == dtypes.F32:
+            angles[term.operands[0]][term.op] = term
+    for term in [*reachable(calls, scalars), *terms]:
+        if term in scalars:
+            continue
         if term.node:
             builder.location = term.node.location
+            if len(pair := angles.get(term.operands[0], {})) == 2 and term.op in pair:
+                scalars[pair["sine"]], scalars[pair["cosine"]] = sin_and_cos(scalars[term.operands[0]])
+                continue
             scalars[term] = arithmetic.compute(term.node, [scalars[x] for x in term.operands])
         elif term.place:
-            source = sources[term.place[0]]
-            scalars[term] = source.at(tuple(map(int, np.unravel_index(term.place[1], affine.static(source.shape)))))
+            scalars[term] = _element(sources[term.place[0]], term.place[1])
         else:
             scalars[term] = builder.constant(term.number, term.dtype)
     builder.location = node.location

@@ -51,6 +51,20 @@ def add_lane_products(total: Scalar, a: Scalar, b: Scalar) -> Scalar:
     return _call("arm.mve.vmldava", [*signed_plain_sum, total, a, b])
 
 
+def multiply(a: Scalar, b: Scalar) -> Scalar:
+    """LLVM hoists a large constant as 64 bits, and then no longer knows that one SMULL or SMLAL would do."""
+    a, b = (b, a) if a.constant is not None else (a, b)
+    builder, (least, greatest) = a.builder, dtypes.limits(I32)
+    is_wide = a.dtype == I64 and a.lanes == 1 and a.constant is None and builder.target.architecture == "arm"
+    fits = is_wide and all(least <= x.low and x.high <= greatest for x in (a, b)) and builder.target.wide_multiply
+    if not fits or b.constant is None or abs(b.low) < 2 or not builder.tuning.kernels:
+        return a * b
+    factor = Scalar(builder, I32, within=(b.low, b.low))
+    operator = Operator("llvm.inline_asm", constraints="=r,0")
+    builder.block.append(ir.Op(factor, operator, (builder.constant(b.low, I32),), builder.location))
+    return a * factor.astype(I64)
+
+
 def high_multiply(x: Scalar, multiplier: Scalar, normalized: bool) -> Scalar:
     """(x * multiplier + 2**30) >> 31. The multiplier is not negative and, if normalized, at least 2**30."""
     builder = x.builder

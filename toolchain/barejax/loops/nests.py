@@ -7,11 +7,13 @@ import numpy as np
 
 from barejax.loops import ir
 from barejax.loops.builder import Builder, Lane
+from barejax.loops.copies import copy_bytes
 from barejax.loops.tensors import Position, Registers, Stored, Tensor
 from barejax.support import affine, dtypes
 from barejax.support.affine import Index, Shape
 
 _OUTLINED_ELEMENTS = 128
+_LONG_COPY = 96  # elements
 VECTOR_LANES = 4
 
 
@@ -81,13 +83,15 @@ def step(
 def write(pairs: Sequence[tuple[Stored, Tensor]], unrolled: bool = False) -> None:
     """Evaluate tensors of one shape into their places, in one loop nest."""
     builder, shape = pairs[0][1].builder, pairs[0][1].shape
-    if 0 in shape:
+    if 0 in shape or len(pairs) == 1 and copy_bytes(*pairs[0]):
         return
     tensors = [tensor for pair in pairs for tensor in pair]
     if unrolled:
         batches: Iterator[list[Position]] = ([position] for position in np.ndindex(affine.static(shape)))
     else:
-        width = unrolling(builder, sum(tensor.cost for tensor in tensors))
+        width = unrolling(builder, cost := sum(tensor.cost for tensor in tensors))
+        if cost <= 2 and width > 1 and affine.high(pairs[0][1].size) >= _LONG_COPY and builder.target.integer_registers > 8:
+            width *= 2
         lanes = lanes_for(builder, *(x.dtype for x in tensors)) if all(x.has_vector_form for x in tensors) else 1
         batches = positions(builder, shape, all(tensor.flat for tensor in tensors), width, lanes)
     for batch in batches:
@@ -117,6 +121,9 @@ def is_straight(tensor: Tensor) -> bool:
 
 def assign(place: Stored, tensor: Tensor) -> None:
     """Fill all of `place`. A copy of a whole buffer is marked, and the memory plan removes it if it can."""
+    is_own = isinstance(tensor, Registers) and tensor.block is tensor.builder.block and tensor.size != 1
+    if isinstance(tensor, Registers) and is_own and place.buffer.space == "output" and tensor.builder.tuning.kernels:
+        return tensor.store_at_once(place)
     whole = isinstance(tensor, Stored) and tensor.is_dense and tensor.buffer.space in ("workspace", "state")
     copy = (place.buffer, tensor.buffer) if whole and isinstance(tensor, Stored) else None
     with step(tensor.builder, tensor.size, copy):

@@ -285,6 +285,8 @@ def _float_binary(name: str, a: Scalar, b: Scalar) -> Scalar:
         return a - b.negation_of if name == "add" else a + b.negation_of
     if name == "add" and a.negation_of is not None:
         return b - a.negation_of
+    if name == "sub" and a.negation_of is not None and not builder.strict:
+        return -(a.negation_of + b)
     fuse = builder.target.fused_multiply_add and not builder.strict and name != "div"
     return builder.op(Operator(_arith(f"{name}f"), contract=fuse), builder.same_lanes(a, b), a.dtype)
 

@@ -118,6 +118,7 @@ class Registers(Tensor):
         self.elements, self.in_registers = list(elements), len(elements)
         self._spill = ir.Group([], builder.location)
         self._buffer: ir.Buffer | None = None
+        self.block = builder.block  # where they were computed
         if len(elements) > 1:
             builder.block.append(self._spill)
 
@@ -131,9 +132,15 @@ class Registers(Tensor):
         if not isinstance(index, affine.Affine) or all(x is self.elements[0] for x in self.elements):
             return self.elements[index if isinstance(index, int) else 0]
         within = (min(x.low for x in self.elements), max(x.high for x in self.elements))
-        return builder.shared((self, index), lambda: builder.load(self._spilled(), index, within=within))
+        return builder.shared((self, index), lambda: builder.load(self.spilled(), index, within=within))
 
-    def _spilled(self) -> ir.Buffer:
+    def store_at_once(self, place: Stored) -> None:
+        """Where they were computed, so that they take no registers from there on."""
+        with self.builder.inside(self._spill.body, isolated=True):
+            for position, element in zip(np.ndindex(affine.static(place.shape)), self.elements):
+                self.builder.store(place.buffer, place.address(position), element)
+
+    def spilled(self) -> ir.Buffer:
         if self._buffer is None:
             saved, self.builder.location = self.builder.location, self._spill.location
             with self.builder.inside(self._spill.body, isolated=True):

@@ -5,6 +5,7 @@ from typing import TypeAlias
 
 from barejax.graph.ir import Region
 from barejax.graph.passes.dead_channels import dead_channels
+from barejax.graph.passes.fast_filters import fast_filters
 from barejax.graph.passes.fold_padding import fold_padding
 from barejax.graph.passes.fuse import fuse
 from barejax.graph.passes.int8_layers import int8_layers
@@ -33,6 +34,7 @@ PASSES: tuple[Pass, ...] = (
     layer_forms,
     line_buffers,
     unroll,
+    fast_filters,
     schedule,
     fuse,
 )

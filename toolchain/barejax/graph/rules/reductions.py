@@ -44,7 +44,8 @@ def _reduce(op: Op) -> list[Parts]:
     graph = op.graph
     if _is_largest_magnitude(xs, initials, combine):
         # Magnitudes are ordered as their bits are, with NaN above the rest. Integers compare in half the time.
-        bits = graph.transpose(graph.bitcast(xs[0], dtypes.U32), order)
+        assert xs[0].node is not None
+        bits = graph.transpose(graph.apply("and", graph.bitcast(xs[0].node.operands[0], dtypes.U32), 2**31 - 1), order)
         greater = graph.region([(dtypes.U32, ())] * 2, lambda a, b: [graph.apply("maximum", a, b)])
         (largest,) = reduce(graph, [bits], [graph.constant(0, dtypes.U32)], len(reduced), greater)
         return [(graph.bitcast(largest, dtypes.F32),)]

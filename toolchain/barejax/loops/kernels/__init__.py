@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from barejax.loops import nests
-from barejax.loops.kernels import sparse, tiled, windowed
+from barejax.loops.kernels import paired_filter, sparse, tiled, windowed
 from barejax.loops.kernels.contraction import Contraction, Finish
 from barejax.support import affine
 
@@ -17,6 +17,8 @@ def generate_kernel(problem: Contraction, finish: Finish, vectors: bool) -> None
         return _plain(problem, finish)
     if sparse.applies(problem):
         return sparse.generate(problem, finish)
+    if paired_filter.applies(problem):
+        return paired_filter.generate(problem, finish)
     if windowed.applies(problem):
         return windowed.generate(problem, finish, vectors)
     if not problem.has_weights and problem.lhs.filler is None and problem.columns.size == 1:

@@ -11,6 +11,7 @@ from typing import TypeAlias
 import numpy as np
 
 from barejax.graph.ir import Node, axis_symbols
+from barejax.loops import intrinsics
 from barejax.loops.builder import Builder
 from barejax.loops.scalar import Scalar
 from barejax.loops.tensors import Computed, Constant, Position, Registers, Stored, Tensor, assume_inside, at_or
@@ -133,7 +134,7 @@ class Contraction:
         return tuple(point.get(symbol, 0) for symbol in self.symbols[: len(self.shape)])
 
     def product(self, a: Scalar, b: Scalar) -> Scalar:
-        return a.astype(self.dtype) * b.astype(self.dtype)
+        return intrinsics.multiply(a.astype(self.dtype), b.astype(self.dtype))
 
     def term(self, position: Sequence[Index]) -> Scalar:
         point = dict(zip(self.symbols, position))

@@ -42,9 +42,11 @@ class Multiplier:
     def shapes(self) -> Iterator[tuple[int, int]]:
         """The tiles that fit the registers."""
         registers = 8 if self.lanes > 1 else accumulator_registers(self.problem)
+        is_scheduled = self.problem.dtype == dtypes.F32 and intrinsics.keeps_our_order(self.builder.target)
         for rows in range(1, 5):
-            for columns in range(1, 17):
+            for columns in range(1, 25 if is_scheduled and rows == 1 else 17):
                 operands = columns if self.lanes > 1 else rows + (columns if self.problem.dtype.kind == "f" else 1) + 1
+                operands = 7 if is_scheduled and rows == 1 else operands  # constants are loaded a few at a time
                 if rows * columns + operands <= registers or rows * columns == 1:
                     yield rows, columns
 

@@ -6,6 +6,8 @@ LLVM's strength reduction prefers one index and several bases, for which a full 
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+import numpy as np
+
 from barejax.loops import intrinsics, ir, nests
 from barejax.loops.builder import Builder, Variable
 from barejax.loops.scalar import Scalar
@@ -65,6 +67,21 @@ def _address(builder: Builder, buffer: ir.Buffer, index: Index) -> Scalar:
     base = Scalar(builder, dtypes.I32)
     builder.block.append(ir.AddressOf(base, buffer, builder.location))
     return base + builder.scalar(index) * buffer.dtype.itemsize
+
+
+class Stream:
+    """Loads through one pointer. LLVM neither merges them nor moves them, to a loop's head for example."""
+
+    def __init__(self, builder: Builder, buffer: ir.Buffer, start: Index = 0) -> None:
+        self.builder, self.buffer, self.start = builder, buffer, start
+        self.pointer = _address(builder, buffer, start)
+
+    def load(self, offset: int, dtype: np.dtype) -> Scalar:
+        builder, value, index = self.builder, Scalar(self.builder, dtype), self.start + offset
+        access = ir.Access(False, value, self.buffer, index, builder.scalar(index), builder.location)
+        access.through, access.is_volatile = (self.pointer, offset * self.buffer.dtype.itemsize), True
+        builder.block.append(access)
+        return value
 
 
 def streamed_tiles(builder: Builder, count: int, width: int) -> Iterator[list[Index]]:

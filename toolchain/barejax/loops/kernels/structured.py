@@ -2,15 +2,18 @@
 
 import functools
 
-import numpy as np
-
 from barejax.loops import nests
 from barejax.loops.kernels.contraction import Axes, Contraction, Finish
 from barejax.loops.kernels.multipliers import accumulator_registers
 from barejax.loops.scalar import Scalar
 
-_WORKING_REGISTERS = 8
+_WORKING_REGISTERS = 6
 _MOST_TERMS = 200  # in one trip
+_SHORT_TRIP = 32
+
+
+def _unsigned(x: Scalar) -> Scalar:
+    return x if x.negation_of is None else x.negation_of
 
 
 def generate(problem: Contraction, side: int, finish: Finish) -> None:
@@ -25,10 +28,12 @@ def generate(problem: Contraction, side: int, finish: Finish) -> None:
         rows.append([(point, factor) for point in points if (factor := sparse.at(point)).constant != 0])
 
     # Factors that do not fit the registers are loaded in each trip, so a trip then takes several columns.
-    held = {x for terms in rows for _, x in terms if x.constant is None or np.abs(x.constant) != 1}
+    held = {_unsigned(x) for terms in rows for _, x in terms if x.constant is None or abs(x.constant) != 1}
     widest = min(_MOST_TERMS // sum(map(len, rows)), 3) if builder.tuning.kernels else 1
     fits = len(held) + _WORKING_REGISTERS <= accumulator_registers(problem) or builder.target.fpu == "none"
     width = 1 if fits else next((n for n in range(widest, 1, -1) if looped.size % n == 0), max(min(widest, 2), 1))
+    if sum(map(len, rows)) <= _SHORT_TRIP and looped.size >= 32:
+        width = builder.tuning.unroll
     zero = builder.constant(0, problem.dtype)
     with builder.group():
         for tile in nests.tiles(builder, looped.size, width):

@@ -6,13 +6,17 @@ import numpy as np
 
 from barejax.loops import nests
 from barejax.loops.builder import Lane, lane_of
+from barejax.loops.intrinsics import keeps_our_order
 from barejax.loops.ir import Buffer
 from barejax.loops.kernels import multipliers
 from barejax.loops.kernels.contraction import Contraction, Finish, Point
 from barejax.loops.kernels.multipliers import LaneMultiplier, Multiplier, Tile
 from barejax.loops.kernels.streams import streamed_tiles
-from barejax.support import affine
+from barejax.support import affine, dtypes
 from barejax.support.affine import Index
+
+_FLOAT_TERMS_IN_LOOP = 64  # under 1 KiB of code, which a flash cache holds
+_SMALLEST_OUTLINED = 8  # times a loop nest's: a call to a tile saves and restores the whole FPU
 
 
 def _pieces(count: int, width: int) -> list[tuple[int, int]]:
@@ -42,7 +46,10 @@ def generate(problem: Contraction, finish: Finish, vectors: bool) -> None:
     height, width = _tile_shape(multiplier)
     multiplier.prepare(min(height, problem.rows.size))
     work = problem.batch.size * problem.rows.size * problem.columns.size * problem.depth.size
-    with nests.step(builder, work), builder.loop(problem.batch.size) as batch:
+    with (
+        nests.step(builder, work // _SMALLEST_OUTLINED if problem.dtype.kind == "f" else work),
+        builder.loop(problem.batch.size) as batch,
+    ):
         for row_tile in nests.tiles(builder, problem.rows.size, height):
 
             def row_point(offset: Index, first: Index = row_tile[0]) -> Point:
@@ -81,14 +88,19 @@ def _tile(
     columns = [problem.batch.point(batch) | problem.columns.point(number) for number in numbers]
     tile = Tile(rows, columns, _Packed(multiplier, batch, numbers).at if problem.has_weights else None)
     zero = builder.constant(0, problem.dtype, multiplier.lanes if lane_of(numbers[0]) else 1)
-    variables = [[builder.variable(zero) for _ in columns] for _ in rows]
-
     steps = multiplier.length // multiplier.depth
-    for trip in streamed_tiles(builder, steps, _unrolling(multiplier, steps, len(rows), len(columns))):
+    first, unrolled = _trips(multiplier, steps, len(rows), len(columns))
+    sums = [[zero] * len(columns) for _ in rows]
+    for step in range(first):
+        multiplier.step(sums, tile, step * multiplier.depth)
+    variables = [[builder.variable(total) for total in row] for row in sums]
+
+    is_scheduled = problem.dtype == dtypes.F32 and keeps_our_order(builder.target)
+    for trip in streamed_tiles(builder, steps - first, unrolled):
         sums = [[variable.get() for variable in row] for row in variables]
         for step in trip:
-            multiplier.step(sums, tile, step * multiplier.depth)
-            if builder.streams:
+            multiplier.step(sums, tile, (first + step) * multiplier.depth)
+            if builder.streams and not is_scheduled:
                 builder.streams.fence()
         for row, totals in zip(variables, sums):
             for variable, total in zip(row, totals):
@@ -101,6 +113,18 @@ def _tile(
     for j, column in enumerate(columns):  # a column's scale and bias then serve all its rows at once
         for point, totals in zip(rows, sums):
             finish(problem.position({**point, **column}), totals[j])
+
+
+def _trips(multiplier: Multiplier, steps: int, rows: int, columns: int) -> tuple[int, int]:
+    """The steps before the loop, and those in each trip. Float sums start from their first products, not from zero."""
+    unrolled, builder = _unrolling(multiplier, steps, rows, columns), multiplier.builder
+    if multiplier.problem.dtype.kind != "f" or unrolled == 1 or builder.strict or not keeps_our_order(builder.target):
+        return 0, unrolled
+    if steps <= unrolled + 2:
+        return steps, 1
+    wanted = max(min(_FLOAT_TERMS_IN_LOOP // (rows * columns), 8), 2)
+    unrolled = min(range(wanted + 1, max(wanted - 2, 1), -1), key=lambda n: (steps - 1) % n)
+    return (steps - 1) % unrolled + 1, unrolled
 
 
 def _unrolling(multiplier: Multiplier, steps: int, rows: int, columns: int) -> int:

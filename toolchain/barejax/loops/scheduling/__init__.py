@@ -68,7 +68,7 @@ class _Scheduler:
         return self.plan.storage.get(written, written) is self.plan.storage.get(read, read)
 
     def _function(self, body: ir.Block) -> None:
-        frame = Frame(self.builder)
+        frame = Frame(self.builder, body)
         self._block(body, frame)
         body[:0] = frame.definitions()
 
@@ -96,7 +96,8 @@ class _Scheduler:
         if sum(map(is_float, results)) < _FEWEST_OPERATIONS or is_vector or is_by_hand:
             return statements
         tasks = tasks_of(statements, self.plan)
-        order = ordering.fewest_spills(tasks, lambda order: cost_of(order, self.builder.target.float_registers))
+        registers = self.builder.target.float_registers
+        order = ordering.fewest_spills(tasks, lambda order: cost_of(order, registers, frame.is_short))
         definitions: ir.Block = [x for x in statements if isinstance(x, ir.Define)]
         if not ours:
             return definitions + [task.statement for task in order]

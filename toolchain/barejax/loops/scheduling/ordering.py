@@ -7,7 +7,7 @@ from barejax.loops import ir
 from barejax.loops.scalar import Scalar
 from barejax.loops.scheduling.tasks import Task
 
-_WINDOW = 48  # how far ahead to look for work to put between a result and its use
+_WINDOW = 64  # how far ahead to look for work to put between a result and its use
 
 
 def fewest_spills(tasks: Sequence[Task], cost: Callable[[Sequence[Task]], int]) -> list[Task]:
@@ -137,10 +137,16 @@ def without_stalls(order: Sequence[Task]) -> list[Task]:
             pending = task.result if task.stalls else None
 
     def is_ready(task: Task, depth: int = 0) -> bool:
-        return all(x in done or x.is_lazy and not x.reads and depth < 6 and is_ready(x, depth + 1) for x in task.needs)
+        if pending in task.reads or depth > 6:
+            return False
+        return all(
+            x in done or x.is_lazy and (not x.reads or len(x.users) == 1) and is_ready(x, depth + 1) for x in task.needs
+        )
 
     def can_fill(task: Task) -> bool:
-        return (task.stalls or task.is_store) and task not in done and pending not in task.reads and is_ready(task)
+        """A choice stays with the others that use its comparison."""
+        is_bound = any(x.is_lazy and x.reads and len(x.users) > 1 for x in task.needs)
+        return not (task in done or task.is_lazy or task.is_variable or is_bound) and is_ready(task)
 
     for i, task in enumerate(order):
         if task not in done and not task.is_load:

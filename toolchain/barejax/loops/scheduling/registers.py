@@ -23,7 +23,10 @@ _RESERVED = 1  # for the constants that an instruction makes
 _ROOM_FOR_RUNS = 4
 _SCRATCH = 16  # registers that a function need not save
 _LONGEST_MOVE = 160  # of a load, in tasks
+_LONGEST_RUN = 16
 _FEWEST_IN_TABLE = 4
+_SHORT_FUNCTION = 400  # statements
+_SLACK_FOR_VARIABLES = 3  # each must end a trip in the register where it began
 
 
 def _is_immediate(value: Scalar) -> bool:
@@ -47,8 +50,12 @@ def _stays(
 ) -> list[_Stay]:
     """`resident` values have registers apart from these. `stored` ones begin in memory."""
     uses: dict[Scalar, list[int]] = defaultdict(list)
-    for i in reversed(range(len(order))):
-        for value in order[i].reads:
+    wanted: list[list[Scalar]] = []
+    for i, task in reversed(list(enumerate(order))):
+        # What a store overwrites must have been loaded by then, if it is needed later.
+        rescued = [x.result for x in task.needs if x.is_load and task in x.overwritten_by and x.result in uses]
+        wanted.append([*task.reads, *(x for x in rescued if x is not None and x not in task.reads)])
+        for value in wanted[-1]:
             uses[value].append(i)
     own = {task.result for task in order}
     loaded = {task.result for task in order if task.is_load}
@@ -65,7 +72,7 @@ def _stays(
         loaded.update([value] * is_loaded)
 
     for i, task in enumerate(order):
-        reads = [x for x in task.reads if x not in resident and not _is_immediate(x)]
+        reads = [x for x in wanted[-1 - i] if x not in resident and not _is_immediate(x)]
         for value in reads:
             if value not in held:
                 enter(value, i, value not in unseen)
@@ -80,11 +87,13 @@ def _stays(
     return stays
 
 
-def cost_of(order: Sequence[Task], registers: int) -> int:
-    """Roughly, the cycles that spills and second loads take."""
-    counts = Counter(stay.value for stay in _stays(order, registers - _RESERVED - _ROOM_FOR_RUNS))
+def cost_of(order: Sequence[Task], registers: int, is_short: bool) -> int:
+    """Roughly, the cycles that spills and second loads take, or in a short function the saving of registers."""
+    stays = _stays(order, registers - _RESERVED - _ROOM_FOR_RUNS)
+    counts = Counter(stay.value for stay in stays)
+    saved = max(int(_pressure(stays, len(order)).max()) + _RESERVED - _SCRATCH, 0) if is_short else 0
     computed = sum(counts[task.result] > 1 for task in order if task.result is not None and not task.is_load)
-    return 2 * computed + (counts.total() - len(counts)) * 5 // 4
+    return 2 * (computed + saved) + (counts.total() - len(counts)) * 5 // 4
 
 
 def _pressure(stays: Sequence[_Stay], length: int) -> np.ndarray:
@@ -98,9 +107,17 @@ def _pressure(stays: Sequence[_Stay], length: int) -> np.ndarray:
 class Frame:
     """The stack slots of one function."""
 
-    def __init__(self, builder: Builder) -> None:
+    def __init__(self, builder: Builder, body: ir.Block) -> None:
         self.builder = builder
+        self.is_short = len(body) < _SHORT_FUNCTION and not any(isinstance(x, ir.For | ir.While) for x in ir.walk(body))
         self.spills, self.invariants = (ir.Buffer(dtypes.F32, 0, "stack", name) for name in ("spills", "invariants"))
+        self._stored: tuple[ir.Block, dict[Scalar, ir.Access]] = [], {}
+
+    def stored_in(self, block: ir.Block) -> dict[Scalar, ir.Access]:
+        """The invariants that are in their slots already, for a loop that follows another in this block."""
+        if self._stored[0] is not block:
+            self._stored = block, {}
+        return self._stored[1]
 
     def definitions(self) -> list[ir.Define]:
         return [ir.Define(buffer) for buffer in (self.spills, self.invariants) if buffer.length]
@@ -146,6 +163,7 @@ class Allocation:
                 self._homes[task.statement.value].append(_Home(task.statement, first, last))
 
         registers = self.builder.target.float_registers - _RESERVED
+        registers -= _SLACK_FOR_VARIABLES * (before_loop is not None and any(task.is_variable for task in order))
         own = {task.result for task in order}
         outer = Counter(x for task in order for x in task.reads if x not in own and not _is_immediate(x))
         peak = int(_pressure(_stays(order, len(order) + 4, outer), len(order)).max())
@@ -155,7 +173,7 @@ class Allocation:
         stored = outer.keys() - resident if before_loop is not None else ()
         stays = _stays(order, registers - _ROOM_FOR_RUNS * (peak > registers), resident, stored)
         pressure = _pressure(stays, len(order))
-        if before_loop is None and len(order) < 400:  # saving a register costs more than a short run gains
+        if frame.is_short:  # saving a register costs more than a short run gains
             registers = min(registers, max(int(pressure.max()), _SCRATCH - _RESERVED - 1))
         self._plan(stays, pressure, registers)
 
@@ -171,9 +189,12 @@ class Allocation:
             resident = set(constants if len(constants) < _FEWEST_IN_TABLE else ())
         else:
             resident = {x for x, _ in outer.most_common(room if len(outer) <= room else max(room - _ROOM_FOR_RUNS, 0))}
-            for i, value in enumerate(x for x in outer if x not in resident and x.constant is None):
-                self._homes[value].append(_Home(self.frame.slot(self.frame.invariants, i, value)))
-                before_loop += self._volatile(self._homes[value][-1].access, {})
+            for value in (x for x in outer if x not in resident and x.constant is None):
+                slots = self.frame.stored_in(before_loop)
+                if value not in slots:
+                    slots[value] = self.frame.slot(self.frame.invariants, len(slots), value)
+                    before_loop += self._volatile(slots[value], {})
+                self._homes[value].append(_Home(slots[value]))
         if constants := [x for x in outer if x not in resident and x.constant is not None]:
             table = self.builder.table(np.array([x.constant for x in constants], np.float32))
             for i, value in enumerate(constants):
@@ -195,11 +216,6 @@ class Allocation:
             before = previous.get(stay.value)
             if stay.is_loaded:
                 home = self._home(stay)
-                if home is None and before is None:  # it is overwritten before its first use, so it must wait in a slot
-                    at = int(self._homes[stay.value][0].last)
-                    before = _Stay(stay.value, at, at, True)
-                    self._gaps[at].loads.append(before)
-                    pressure[at] += 1
                 if home is None and before:
                     spilled.setdefault(stay.value, before)
                 loads.append((stay, max(home.first if home else 0, before.last + 2 if before else 0)))
@@ -214,6 +230,7 @@ class Allocation:
         for stay, earliest in loads:
             store = stores[bisect.bisect_right(stores, stay.first) - 1] if stores else -1
             starts = [at for at in (store, run) if max(earliest, run, stay.first - _LONGEST_MOVE) <= at <= stay.first]
+            starts = [at for at in starts if len(self._gaps[at].loads) < _LONGEST_RUN]
             run = next((at for at in starts if pressure[at : stay.first].max(initial=0) < registers), stay.first)
             pressure[run : stay.first] += 1
             self._gaps[run].loads.append(stay)

@@ -11,6 +11,7 @@ from barejax.loops import ir
 from barejax.loops.memory import MemoryPlan
 from barejax.loops.scalar import Scalar
 from barejax.support import affine, dtypes
+from barejax.support.affine import Index
 
 Straight: TypeAlias = ir.Op | ir.Access | ir.AddressOf | ir.Define
 
@@ -47,17 +48,22 @@ def tasks_of(statements: ir.Block, plan: MemoryPlan) -> list[Task]:
         if not isinstance(statement, ir.Op | ir.Access | ir.AddressOf):
             continue
         operands, result = _values(statement)
+        is_store = isinstance(statement, ir.Access) and statement.is_store
+        if is_store and memory.holds(statement, makers.get(operands[0])):  # type: ignore[arg-type]
+            continue
         reads = tuple(dict.fromkeys(filter(is_float, operands)))
         task = Task(statement, reads, result if is_float(result) else None)
         needs = [makers[x] for x in operands if x in makers]
+        follows_floats = bool(reads) or any(not x.is_lazy for x in needs)
         if isinstance(statement, ir.Access):
             in_memory = is_float(statement.value) and not _is_variable(statement.buffer)
             task.is_load, task.is_store = in_memory and not statement.is_store, in_memory and statement.is_store
-            task.is_lazy = not statement.is_store
+            task.is_lazy = not is_store or statement.buffer.space == "stack" and not follows_floats
             task.is_variable = is_float(statement.value) and not in_memory
             needs += memory.add(task, statement)
         else:
-            task.is_lazy = task.result is None
+            is_comparison = isinstance(statement, ir.Op) and statement.operator.name == "arith.cmpf"
+            task.is_lazy = task.result is None and (is_comparison or not follows_floats)
             task.stalls = isinstance(statement, ir.Op) and statement.operator.name in _ARITHMETIC
             if isinstance(statement, ir.Op) and statement.operator.constraints:
                 needs, assembly = needs + assembly, [task]
@@ -97,13 +103,23 @@ class _Memory:
         self._plan = plan
         self._families: dict[ir.Buffer | None, dict[Hashable, _Family]] = defaultdict(dict)
 
+    def _address(self, access: ir.Access) -> tuple[ir.Buffer | None, Index]:
+        storage = self._plan.storage.get(access.buffer, access.buffer)
+        address = access.index * access.buffer.dtype.itemsize + self._plan.offsets.get(storage, 0)
+        return None if storage.space == "workspace" else storage, address
+
+    def holds(self, store: ir.Access, maker: Task | None) -> bool:
+        """Whether the value came from the very place where it is to go."""
+        if maker is None or not maker.is_load or maker.overwritten_by or not isinstance(maker.statement, ir.Access):
+            return False
+        return self._address(maker.statement) == self._address(store)
+
     def add(self, task: Task, access: ir.Access) -> list[Task]:
         """The earlier accesses that this one must stay behind."""
-        storage = self._plan.storage.get(access.buffer, access.buffer)
-        if storage.space in ("input", "table"):
+        storage, address = self._address(access)
+        if storage and storage.space in ("input", "table"):
             return []
-        families = self._families[None if storage.space == "workspace" else storage]
-        address = access.index * access.buffer.dtype.itemsize + self._plan.offsets.get(storage, 0)
+        families = self._families[storage]
         start = address if isinstance(address, int) else address.constant
         low, high = affine.low(address), affine.high(address) + access.nbytes
         own = families.setdefault(address - start, _Family(low, high))
