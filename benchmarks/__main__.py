@@ -58,6 +58,8 @@ def _measure(arguments: argparse.Namespace) -> Figures:
             for target in arguments.target if is_model else [works.MAIN_TARGET]:
                 figures["works"].setdefault(name, {})[target] = works.figures(work, target)
                 _log(f"{name} on {target}: {figures['works'][name][target]}")
+            if is_model and works.MAIN_TARGET in arguments.target:
+                figures["works"][name][works.LEAST_MEMORY] = works.figures(work, works.MAIN_TARGET, "memory")
             if not (is_model or arguments.no_peers or arguments.check):
                 figures["peers"][name] = peer_figures(work)
                 _log(f"{name}, peer: {figures['peers'][name]}")

@@ -8,7 +8,7 @@ import re
 import shutil
 import subprocess
 import tempfile
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -68,6 +68,11 @@ MACHINES = {
         1,
     ),
 }
+MACHINES["cortex-m3"] = replace(
+    MACHINES["cortex-m4f"], flags="-mcpu=cortex-m3 -mthumb", qemu="qemu-system-arm -M mps2-an385 -icount shift=7"
+)
+# QEMU's one Cortex-M0 has too little memory for a model. A Cortex-M3 runs the same instructions.
+MACHINES["large cortex-m0plus"] = replace(MACHINES["cortex-m3"], flags=MACHINES["cortex-m0plus"].flags)
 
 _QEMU_FLAGS = ("-nographic", "-nic", "none", "-semihosting")
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from tabulate import tabulate
 
-from benchmarks.works import FLOAT_WORKS, MAIN_TARGET, MODELS, TARGETS
+from benchmarks.works import FLOAT_WORKS, LEAST_MEMORY, MAIN_TARGET, MODELS, TARGETS
 
 Figures = dict[str, Any]  # as in recorded.json
 
@@ -54,23 +54,16 @@ def _float_table(figures: Figures) -> str:
 def _int8_table(figures: Figures) -> str:
     rows = []
     for target in TARGETS:
-        ratios = speedups(figures, MODELS, target)
+        ratios = {}
         for name, ours in _measured(figures, MODELS, target).items():
             peer = BASELINES["int8"][name]
-            per_mac = f"{ours['cost'] / peer['macs']:.2f}"
-            rows.append(
-                [
-                    target,
-                    name,
-                    peer[target],
-                    ours["cost"],
-                    f"{ratios[name]:.2f}x",
-                    per_mac,
-                    f"{ours['compile_seconds']} s",
-                ]
-            )
-        if ratios:
-            rows.append([target, "geometric mean", "", "", f"{geometric_mean(ratios.values()):.2f}x", "", ""])
+            if target in peer:
+                ratios[name] = peer[target] / ours["cost"]
+            costs = [peer.get(target, ""), ours["cost"], f"{ratios[name]:.2f}x" if name in ratios else ""]
+            rows.append([target, name, *costs, f"{ours['cost'] / peer['macs']:.2f}", f"{ours['compile_seconds']} s"])
+        for label, left_out in (("geometric mean", ""), ("without vww", "vww")):
+            if kept := [ratio for name, ratio in ratios.items() if name != left_out]:
+                rows.append([target, label, "", "", f"{geometric_mean(kept):.2f}x", "", ""])
     return _table(["Target", "Model", "TFLM", "barejax", "Faster by", "Per MAC", "Compiles in"], rows, text_columns=2)
 
 
@@ -88,12 +81,26 @@ def _memory_table(figures: Figures) -> str:
     )
 
 
+def _least_memory_table(figures: Figures) -> str:
+    rows = []
+    for name, least in _measured(figures, MODELS, LEAST_MEMORY).items():
+        ram, cycles = (f"{least[key] / figures['works'][name][MAIN_TARGET][key]:.2f}" for key in ("ram", "cost"))
+        rows.append([name, least["ram"], ram, least["cost"], cycles, least["flash"]])
+    return _table(["Model", "RAM", "Of the default's", "Cycles", "Of the default's", "Flash"], rows)
+
+
 def _scaling_table(figures: Figures) -> str:
     rows = [[name, f"{run['seconds']} s", f"{run['peak_mib']} MiB"] for name, run in figures["scaling"].items()]
     return _table(["Program", "Processor time", "Peak memory"], rows)
 
 
-TABLES = {"int8": _int8_table, "memory": _memory_table, "float": _float_table, "scaling": _scaling_table}
+TABLES = {
+    "int8": _int8_table,
+    "memory": _memory_table,
+    "least memory": _least_memory_table,
+    "float": _float_table,
+    "scaling": _scaling_table,
+}
 
 
 def with_tables(page: str, figures: Figures) -> str:

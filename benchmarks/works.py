@@ -11,13 +11,15 @@ import jax
 import numpy as np
 
 import barejax
+from barejax.options import Goal
 from benchmarks.measure import Measurement, measure, relative_error
 
 ROOT = Path(__file__).resolve().parents[1]
 FLOAT_WORKS = ("fir", "biquad", "rfft", "matmul", "ekf", "policy", "mpc")
 MODELS = ("kws", "vww", "ic", "ad")
 MAIN_TARGET = "cortex-m4f"
-TARGETS = (MAIN_TARGET, "cortex-m55", "rv32imac")
+TARGETS = (MAIN_TARGET, "cortex-m55", "rv32imac", "cortex-m3", "cortex-m0plus")
+LEAST_MEMORY = f"{MAIN_TARGET}, memory"  # in place of a target: with optimize="memory"
 FLOAT_TOLERANCE = 1e-4  # of the largest magnitude in each result
 
 
@@ -32,7 +34,8 @@ class Work:
 
     def measured(self, folder: Path, target: str) -> Measurement:
         """Measure the library in `folder`, named after the work. A wrong result has no figure."""
-        measurement = measure(folder, self.name, target, self.inputs, self.expected)
+        machine = f"large {target}" if self.name in MODELS and target == "cortex-m0plus" else target
+        measurement = measure(folder, self.name, machine, self.inputs, self.expected)
         error = relative_error(measurement.outputs, self.expected)
         if not error <= (0 if self.name in MODELS else FLOAT_TOLERANCE):
             raise RuntimeError(f"{self.name} on {target} is wrong, by {error:.1e} of its largest value")
@@ -58,9 +61,9 @@ def processor_seconds() -> float:
     return sum(os.times()[:4])
 
 
-def figures(work: Work, target: str) -> dict[str, float]:
+def figures(work: Work, target: str, optimize: Goal = "speed") -> dict[str, float]:
     started = processor_seconds()
-    program = barejax.compile(work.source, *work.examples, target=target, name=work.name)
+    program = barejax.compile(work.source, *work.examples, target=target, name=work.name, optimize=optimize)
     seconds = processor_seconds() - started
     with tempfile.TemporaryDirectory() as folder:
         program.save(folder)
