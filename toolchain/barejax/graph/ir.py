@@ -167,6 +167,21 @@ def repeats(index: Sequence[Index], shape: Sequence[Index], source: Value) -> bo
     return ignored or affine.high(affine.size(shape)) > affine.high(source.size)
 
 
+def counter_of(loop: Node) -> int | None:
+    """Which of a loop's states counts up by one to a limit that does not change. That is the condition's operand."""
+    condition, body = loop.regions
+    test = condition.results[0].node
+    if len(condition.nodes) != 1 or test is not condition.nodes[0] or test.op != "lt":
+        return None
+    counter, limit = test.operands
+    if counter not in condition.arguments or limit in condition.arguments or counter.dtype.kind not in "iu":
+        return None
+    i = condition.arguments.index(counter)
+    advance = body.results[i].node
+    counts = advance and advance.op == "add" and advance.operands[0] is body.arguments[i]
+    return i if advance and counts and advance.operands[1].uniform == 1 else None
+
+
 def updated_in_place(node: Node) -> tuple[Value, ...]:
     """The operands whose memory the node takes over, if nothing needs them afterwards."""
     return node.operands[: len(node.results)] if node.op in ("scatter", "while", "sort") else ()

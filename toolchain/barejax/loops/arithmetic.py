@@ -94,6 +94,7 @@ _INTEGERS: dict[str, Callable[..., Scalar]] = {
     "or": operator.or_,
     "xor": operator.xor,
     "not": operator.invert,
+    "multiply": intrinsics.multiply,
     "maximum": Scalar.maximum,
     "minimum": Scalar.minimum,
     "divide": _divide,
@@ -124,7 +125,7 @@ def _rounding_shift(node: Node, x: Scalar, count: Scalar) -> Scalar:
 
 _WITH_ATTRIBUTES: dict[str, Callable[..., Scalar]] = {
     "convert": lambda node, x: convert(x, node.result.dtype),
-    "opaque": lambda node, x: x,
+    "opaque": lambda node, x: intrinsics.pinned(x) if x.dtype == dtypes.I32 else x,
     "bitcast": lambda node, x: x.bitcast(node.result.dtype),
     "select": lambda node, condition, a, b: condition.builder.select(condition, a, b),
     "high_multiply": lambda node, x, multiplier: intrinsics.high_multiply(x, multiplier, node["normalized"]),

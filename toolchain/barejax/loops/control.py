@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from barejax.graph.ir import Node, Region, Value, axes
+from barejax.graph.ir import Node, Region, Value, axes, counter_of
 from barejax.loops import calls, intrinsics, mathlib, nests
 from barejax.loops.builder import Builder
 from barejax.loops.context import Context
@@ -51,19 +51,9 @@ class _Counter(NamedTuple):
 
 
 def _counter(context: Context, node: Node) -> _Counter | None:
-    """The state that counts up by one to a fixed limit, if there is one."""
-    condition, body = node.regions
-    test = condition.results[0].node
-    if len(condition.nodes) != 1 or test is not condition.nodes[0] or test.op != "lt":
+    if (i := counter_of(node)) is None:
         return None
-    counter, limit = test.operands
-    if counter not in condition.arguments or limit in condition.arguments or not dtypes.is_integer(counter.dtype):
-        return None
-    i = condition.arguments.index(counter)
-    advance = body.results[i].node
-    counts = advance and advance.op == "add" and advance.operands[0] is body.arguments[i]
-    if not advance or not counts or advance.operands[1].uniform != 1:
-        return None
+    limit = node.regions[0].nodes[0].operands[1]
     return _Counter(i, context.tensor(node.operands[i]).at(()), context.tensor(limit).at(()))
 
 
@@ -89,6 +79,10 @@ def _is_overwritten(node: Node, i: int, counter: _Counter) -> bool:
     return bool(whole_rows and every_row and offset is body.arguments[counter.position])
 
 
+def _has_wide_products(body: Region) -> bool:
+    return any(x.op in ("multiply", "contract") and x.result.dtype == dtypes.I64 for x in body.nodes)
+
+
 def _as_words(state: Tensor) -> Tensor:
     """LLVM would carry the state already widened, and then not know that one SMLAL multiplies it."""
     if not isinstance(state, Registers) or state.dtype != dtypes.I32:
@@ -111,8 +105,8 @@ def _unrolling(builder: Builder, body: Region, count: Scalar) -> int:
         return 1
     if any(node.regions or node.op in mathlib.FUNCTIONS for node in body.nodes):
         return 1
-    nodes = [node for node in body.nodes if node.op not in ("view", "concatenate", "convert", "index")]
-    return builder.tuning.unroll if sum(map(_work, nodes)) <= 48 else 1
+    work = sum(_work(node) for node in body.nodes if node.op not in ("view", "concatenate", "convert", "index"))
+    return builder.tuning.unroll if work <= 48 else 1
 
 
 def loop(context: Context, node: Node, straight: bool) -> Sequence[Tensor]:
@@ -121,7 +115,7 @@ def loop(context: Context, node: Node, straight: bool) -> Sequence[Tensor]:
     needed = [i for i, slot in enumerate(slots) if not (counter and slot.place and _is_overwritten(node, i, counter))]
     _set_all([slots[i] for i in needed], [initials[i] for i in needed])
 
-    has_wide_products = any(x.op in ("multiply", "contract") and x.result.dtype == dtypes.I64 for x in body.nodes)
+    has_wide_products = _has_wide_products(body)
 
     def iterate(count: Scalar | None) -> None:
         state = [slot.get() for slot in slots]

@@ -1,7 +1,7 @@
 """Straight-line code for a formula. `scheduling` puts it in a good order afterwards."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -35,6 +35,21 @@ def forget_loads(scalars: dict[Term, Scalar], small: int) -> None:
         del scalars[term]
 
 
+def _tests_last(terms: Sequence[Term]) -> Iterator[Term]:
+    """Each comparison of floats just before its first use."""
+    waiting: dict[Term, None] = {}
+    for term in terms:
+        for operand in term.operands:
+            if operand in waiting:
+                del waiting[operand]
+                yield operand
+        if term.dtype == dtypes.BOOL and term.operands and term.operands[0].dtype.kind == "f":
+            waiting[term] = None
+        else:
+            yield term
+    yield from waiting
+
+
 def generate(builder: Builder, node: Node, operands: Sequence[Tensor], scalars: dict[Term, Scalar]) -> Tensor:
     """`scalars` has the terms that the region has computed so far."""
     formula: Formula = node["formula"]
@@ -45,7 +60,7 @@ def generate(builder: Builder, node: Node, operands: Sequence[Tensor], scalars: 
     for term in calls if builder.target.fpu != "none" and not builder.math else ():
         if term.op in ("sine", "cosine") and term.dtype == dtypes.F32:
             angles[term.operands[0]][term.op] = term
-    for term in [*reachable(calls, scalars), *terms]:
+    for term in _tests_last([*reachable(calls, scalars), *terms]):
         if term in scalars:
             continue
         if term.node:

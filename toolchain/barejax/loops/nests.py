@@ -90,7 +90,12 @@ def write(pairs: Sequence[tuple[Stored, Tensor]], unrolled: bool = False) -> Non
         batches: Iterator[list[Position]] = ([position] for position in np.ndindex(affine.static(shape)))
     else:
         width = unrolling(builder, cost := sum(tensor.cost for tensor in tensors))
-        if cost <= 2 and width > 1 and affine.high(pairs[0][1].size) >= _LONG_COPY and builder.target.integer_registers > 8:
+        if (
+            cost <= 2
+            and width > 1
+            and affine.high(pairs[0][1].size) >= _LONG_COPY
+            and builder.target.integer_registers > 8
+        ):
             width *= 2
         lanes = lanes_for(builder, *(x.dtype for x in tensors)) if all(x.has_vector_form for x in tensors) else 1
         batches = positions(builder, shape, all(tensor.flat for tensor in tensors), width, lanes)

@@ -146,8 +146,10 @@ class Analysis:
             return settings.tiny * LIBRARY_COST
         if size > few and not known and all(x.uniform is not None and x.uniform != 0 for x in constants):
             raise Unsuitable
+        if node.op == "gather":  # beyond a few choices, loads at a computed address are cheaper
+            return few
         held = sum(x.computed + min(x.loaded, few) for x in map(Census.of, known))
-        steps = len(node.regions[0].nodes) if node.regions else 4 if node.op == "gather" else 1
+        steps = len(node.regions[0].nodes) if node.regions else 1
         return max(few * steps, min(size // 4, settings.small), min(2 * held * steps, 4 * settings.small))
 
     def _product_allowance(self, node: Node) -> int:

@@ -114,15 +114,18 @@ class Evaluator:
 
     def _contract(self, node: Node, operands: Sequence[Terms], _: Lookup) -> Terms:
         algebra, dtype = self.algebra, node.result.dtype
-        wide = [
-            each(lambda x: x if x.dtype == dtype else algebra.apply("convert", x, dtype=dtype), x) for x in operands
-        ]
         sums = []
-        for row, column in zip(*factors(node, wide)):
-            total = algebra.constant(0, dtype)
-            for a, b in zip(row, column):
+
+        def wide(x: Term) -> Term:
+            return x if x.dtype == dtype else algebra.apply("convert", x, dtype=dtype)
+
+        for row, column in zip(*factors(node, operands)):
+            total, pairs = algebra.constant(0, dtype), list(zip(row, column))
+            if dtype.kind != "f":  # the oldest values first, whose registers are then free for the newest
+                pairs.sort(key=lambda pair: pair[0].serial)
+            for a, b in pairs:
                 if algebra.strict or a.number != 0 and b.number != 0:
-                    total = algebra.apply("add", total, algebra.apply("multiply", a, b))
+                    total = algebra.apply("add", total, algebra.apply("multiply", wide(a), wide(b)))
             sums.append(total)
             if algebra.spent > self.limit:
                 raise Unsuitable

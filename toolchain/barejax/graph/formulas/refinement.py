@@ -15,8 +15,8 @@ from barejax.support import dtypes
 _REACH = 1024
 _DIVISION_COST = 14
 # An error in the last bit of a quotient would show as a whole step after these.
-_STEPS = {"floor", "ceil", "round_nearest_even", "round_nearest_afz", "convert", "remainder"}
-_STEPS |= {"eq", "ne", "lt", "le", "gt", "ge"}
+STEPS = {"floor", "ceil", "round_nearest_even", "round_nearest_afz", "convert", "remainder"}
+STEPS |= {"eq", "ne", "lt", "le", "gt", "ge"}
 
 _Reach = Literal["none", "one user", "all users"]  # how far a constant factor is carried
 
@@ -48,7 +48,7 @@ class _Refinement:
     def __init__(self, terms: Sequence[Term], roots: Sequence[Term], algebra: Algebra, reach: _Reach) -> None:
         self.algebra, self.roots, self.reach = Algebra(algebra.strict, algebra.library), roots, reach
         self.uses = Counter([*set(roots), *(x for term in terms for x in term.operands)])
-        self.exact = {x for term in terms if term.op in _STEPS for x in term.operands}
+        self.exact = {x for term in terms if term.op in STEPS for x in term.operands}
         self.divisions = Counter(x.operands[1] for x in terms if x.op == "divide" and x not in self.exact)
         self.users: Counter[Term] = Counter()  # of the new terms
         self.scaled: dict[Term, _Scaled] = {}
@@ -68,13 +68,18 @@ class _Refinement:
             results.append(self._plain(self.scaled[root]))
         return results
 
+    def _has_shared_side(self, term: Term) -> bool:
+        if term.op != "multiply" or self.users[term] > 1 or self.reach == "none" or term.operands[1].number is not None:
+            return False
+        fewer, more = sorted(map(self.users.__getitem__, term.operands))
+        return more > max(fewer, 2)
+
     def _times(self, term: Term, factor: float) -> Term:
         """A factor of a product that only this needs goes to the side that other products share."""
         algebra = self.algebra
-        if term.op == "multiply" and self.users[term] <= 1 and self.reach != "none":
+        if self._has_shared_side(term):
             a, b = sorted(term.operands, key=self.users.__getitem__)
-            if self.users[b] > max(self.users[a], 2) and a.number is None and b.number is None:
-                return algebra.apply("multiply", a, algebra.apply("multiply", b, algebra.constant(factor, b.dtype)))
+            return algebra.apply("multiply", a, algebra.apply("multiply", b, algebra.constant(factor, b.dtype)))
         return algebra.apply("multiply", term, algebra.constant(factor, term.dtype))
 
     def _signed(self, x: _Scaled) -> _Scaled:
@@ -100,6 +105,10 @@ class _Refinement:
                 return self._product(a, b)
             if term.op == "divide" and term not in self.exact:
                 return self._quotient(a, b, self.divisions[term.operands[1]])
+            if term.op == "sqrt" and a.factor > 0 and self.reach == "all users":
+                return _Scaled(a.factor**0.5, algebra.apply("sqrt", a.term))
+            if term.op == "select" and (step := self._step(term)):
+                return self._guarded_sum(a.term, b, step)
             if term.op == "select" and operands[1].factor == b.factor:
                 return _Scaled(b.factor, algebra.select(a.term, operands[1].term, b.term))
         attributes = tuple(term.node.attributes.items())
@@ -107,7 +116,9 @@ class _Refinement:
 
     def _sum(self, a: _Scaled, b: _Scaled) -> _Scaled:
         if abs(a.factor) != abs(b.factor):
-            if 1 in (abs(a.factor), abs(b.factor)) or not _is_near_one(b.factor / a.factor):
+            a, b = (b, a) if abs(a.factor) == 1 else (a, b)
+            is_free = self.reach == "all users" and (b.term.number is not None or self._has_shared_side(b.term))
+            if abs(b.factor) == 1 and not is_free or not _is_near_one(b.factor / a.factor):
                 a, b = self._signed(a), self._signed(b)
             else:
                 sign, term = self._signed(_Scaled(b.factor / a.factor, b.term))
@@ -117,6 +128,25 @@ class _Refinement:
         a, b = (a, b) if a.factor > 0 else (b, a)
         return _Scaled(a.factor, self.algebra.apply("subtract", a.term, b.term))
 
+    def _step(self, choice: Term) -> _Scaled | None:
+        """The d of `where(c, x + d, x)`."""
+        _, moved, x = choice.operands
+        if (
+            self.uses[moved] > 1
+            or moved.op not in ("add", "subtract")
+            or x not in moved.operands[: 1 + (moved.op == "add")]
+        ):
+            return None
+        factor, step = self.scaled[moved.operands[moved.operands[0] is x]]
+        return _Scaled(factor if moved.op == "add" else -factor, step)
+
+    def _guarded_sum(self, condition: Term, x: _Scaled, step: _Scaled) -> _Scaled:
+        """As x + where(c, d, 0), which keeps one value alive where the other form keeps two."""
+        x = x if _is_near_one(step.factor / x.factor) else self._signed(x)
+        sign, term = self._signed(_Scaled(step.factor / x.factor, step.term))
+        chosen = self.algebra.select(condition, term, self.algebra.constant(0, term.dtype))
+        return self._sum(x, _Scaled(sign * x.factor, chosen))
+
     def _product(self, a: _Scaled, b: _Scaled) -> _Scaled:
         if b.term.number is not None and _is_near_one(a.factor * float(b.term.number)):
             return _Scaled(a.factor * float(b.term.number), a.term)
@@ -125,9 +155,9 @@ class _Refinement:
         return _Scaled(a.factor * b.factor, self.algebra.apply("multiply", a.term, b.term))
 
     def _quotient(self, a: _Scaled, b: _Scaled, sharing: int) -> _Scaled:
-        algebra, b = self.algebra, self._signed(b)
+        algebra, b = self.algebra, b if _is_near_one(a.factor / b.factor) else self._signed(b)
         if sharing == 1:
-            return _Scaled(a.factor * b.factor, algebra.apply("divide", a.term, b.term))
+            return _Scaled(a.factor / b.factor, algebra.apply("divide", a.term, b.term))
         reciprocal = algebra.apply("divide", algebra.constant(1, b.term.dtype), b.term)
         self.users[reciprocal] = sharing
-        return _Scaled(a.factor * b.factor, algebra.apply("multiply", a.term, reciprocal))
+        return _Scaled(a.factor / b.factor, algebra.apply("multiply", a.term, reciprocal))

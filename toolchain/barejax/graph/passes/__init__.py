@@ -14,7 +14,9 @@ from barejax.graph.passes.line_buffers import line_buffers
 from barejax.graph.passes.narrow_products import narrow_products
 from barejax.graph.passes.rejoin import rejoin
 from barejax.graph.passes.schedule import schedule
+from barejax.graph.passes.share_reciprocals import share_reciprocals
 from barejax.graph.passes.simplify import simplify
+from barejax.graph.passes.split_cascades import split_cascades
 from barejax.graph.passes.unroll import unroll
 from barejax.graph.passes.widen_folds import widen_folds
 from barejax.graph.settings import Settings
@@ -33,7 +35,9 @@ PASSES: tuple[Pass, ...] = (
     dead_channels,
     layer_forms,
     line_buffers,
+    split_cascades,
     unroll,
+    share_reciprocals,
     fast_filters,
     schedule,
     fuse,

@@ -7,14 +7,16 @@ from barejax.loops import ir
 from barejax.loops.scalar import Scalar
 from barejax.loops.scheduling.tasks import Task
 
+_LONG = 3000  # tasks, for which fewer orders are tried
 _WINDOW = 64  # how far ahead to look for work to put between a result and its use
 
 
 def fewest_spills(tasks: Sequence[Task], cost: Callable[[Sequence[Task]], int]) -> list[Task]:
     """The best of a few orders. `cost` is the cycles that an order loses for lack of registers."""
     best, least = [], 0
-    for goals in (_as_written, _by_result, _by_neighbour):
-        order = _Order(tasks)
+    ways = [(_as_written, False), (_by_neighbour, True), (_by_result, True), (_by_neighbour, False)]
+    for goals, deepest_first in ways[: 2 if len(tasks) > _LONG else None]:
+        order = _Order(tasks, deepest_first)
         for goal in goals(order):
             order.reach(goal)
         for task in tasks:
@@ -29,8 +31,8 @@ def fewest_spills(tasks: Sequence[Task], cost: Callable[[Sequence[Task]], int]) 
 class _Order:
     """Places what a goal needs, depth first, and on the way all that frees a register."""
 
-    def __init__(self, tasks: Sequence[Task]) -> None:
-        self.tasks, self.placed = tasks, list[Task]()
+    def __init__(self, tasks: Sequence[Task], deepest_first: bool) -> None:
+        self.tasks, self.deepest_first, self.placed = tasks, deepest_first, list[Task]()
         self.done: set[Task] = set()
         self._uses = Counter(x for task in tasks for x in task.reads)
         self._readers: dict[Scalar, list[Task]] = defaultdict(list)
@@ -47,7 +49,8 @@ class _Order:
             if task in self.done:
                 stack.pop()
             elif waiting := [x for x in task.needs if x not in self.done]:
-                stack += reversed([x for x in waiting if not x.is_load] or waiting)
+                waiting = [x for x in reversed(waiting) if not x.is_load] or waiting[::-1]
+                stack += sorted(waiting, key=lambda x: x.depth) if self.deepest_first else waiting
             else:
                 self._place(stack.pop())
                 if not task.is_load:

@@ -26,7 +26,7 @@ _LONGEST_MOVE = 160  # of a load, in tasks
 _LONGEST_RUN = 16
 _FEWEST_IN_TABLE = 4
 _SHORT_FUNCTION = 400  # statements
-_SLACK_FOR_VARIABLES = 3  # each must end a trip in the register where it began
+_SLACK_FOR_VARIABLES = 2  # each must end a trip in the register where it began
 
 
 def _is_immediate(value: Scalar) -> bool:
@@ -168,7 +168,8 @@ class Allocation:
         outer = Counter(x for task in order for x in task.reads if x not in own and not _is_immediate(x))
         peak = int(_pressure(_stays(order, len(order) + 4, outer), len(order)).max())
         resident = self._resident(outer, registers - peak, before_loop)
-        self._is_crowded = len(resident) < len(outer) or peak > registers
+        is_part = before_loop is None and not frame.is_short  # of code in which LLVM would keep a load's value too long
+        self._is_crowded = len(resident) < len(outer) or peak > registers or is_part
         registers -= len(resident) if before_loop is not None else 0
         stored = outer.keys() - resident if before_loop is not None else ()
         stays = _stays(order, registers - _ROOM_FOR_RUNS * (peak > registers), resident, stored)

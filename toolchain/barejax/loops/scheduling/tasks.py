@@ -35,6 +35,7 @@ class Task:
     is_variable: bool = False  # it reads or sets a float that stays in a register
     is_lazy: bool = False  # it is placed when something needs it
     stalls: bool = False  # the next instruction, if that reads its result
+    depth: int = 0  # the longest chain of tasks that leads to it
     needs: list[Task] = field(default_factory=list)
     users: list[Task] = field(default_factory=list)  # those that need it
     overwritten_by: list[Task] = field(default_factory=list)  # the stores that may be the next to change its element
@@ -70,9 +71,21 @@ def tasks_of(statements: ir.Block, plan: MemoryPlan) -> list[Task]:
         task.needs = list(dict.fromkeys(needs))
         for needed in task.needs:
             needed.users.append(task)
+            task.depth = max(task.depth, needed.depth + 1)
         makers[result] = task
         tasks.append(task)
+    _gather_choices(tasks)
     return tasks
+
+
+def _gather_choices(tasks: list[Task]) -> None:
+    """The flags hold one comparison, so it waits until the choices that it makes have their operands."""
+    position = {task: i for i, task in enumerate(tasks)}
+    for test in (task for task in tasks if task.is_lazy and task.reads and len(task.users) > 1):
+        for needed in [x for user in test.users for x in user.needs if not x.is_lazy]:
+            if needed not in test.needs and position[needed] < position[test]:
+                test.needs.append(needed)
+                needed.users.append(test)
 
 
 def _is_variable(buffer: ir.Buffer) -> bool:
