@@ -128,7 +128,8 @@ def assign(place: Stored, tensor: Tensor) -> None:
     """Fill all of `place`. A copy of a whole buffer is marked, and the memory plan removes it if it can."""
     is_own = isinstance(tensor, Registers) and tensor.block is tensor.builder.block and tensor.size != 1
     if isinstance(tensor, Registers) and is_own and place.buffer.space == "output" and tensor.builder.tuning.kernels:
-        return tensor.store_at_once(place)
+        tensor.store_at_once(place)
+        return
     whole = isinstance(tensor, Stored) and tensor.is_dense and tensor.buffer.space in ("workspace", "state")
     copy = (place.buffer, tensor.buffer) if whole and isinstance(tensor, Stored) else None
     with step(tensor.builder, tensor.size, copy):

@@ -16,7 +16,7 @@ import numpy as np
 from barejax.graph import folding
 from barejax.graph.formulas.evaluation import LARGEST, Evaluator, Terms, Unsuitable, each, factors, is_small
 from barejax.graph.formulas.terms import LIBRARY_COST, Algebra
-from barejax.graph.ir import Node, Region, Value, axis_symbols
+from barejax.graph.ir import Node, Region, Value, axis_symbols, counter_of
 from barejax.graph.settings import Settings
 from barejax.support import affine
 
@@ -129,7 +129,13 @@ class Analysis:
         """The most operations that the node may become."""
         settings, size = self.settings, affine.high(node.operands[0].size if node.op == "reduce" else node.result.size)
         if node.op == "while":
-            return 5 * settings.straight_terms
+            counter, body = counter_of(node), node.regions[1]
+            uses = (
+                []
+                if counter is None
+                else [x for inner in body.nodes for x in inner.inputs if x is body.arguments[counter]]
+            )
+            return settings.small if len(uses) == 1 else 5 * settings.straight_terms  # equal trips gain nothing
         if node.op == "contract":
             return self._product_allowance(node)
         known = [self.known[x] for x in node.operands if x in self.known]

@@ -107,8 +107,6 @@ class _Refinement:
                 return self._quotient(a, b, self.divisions[term.operands[1]])
             if term.op == "sqrt" and a.factor > 0 and self.reach == "all users":
                 return _Scaled(a.factor**0.5, algebra.apply("sqrt", a.term))
-            if term.op == "select" and (step := self._step(term)):
-                return self._guarded_sum(a.term, b, step)
             if term.op == "select" and operands[1].factor == b.factor:
                 return _Scaled(b.factor, algebra.select(a.term, operands[1].term, b.term))
         attributes = tuple(term.node.attributes.items())
@@ -127,25 +125,6 @@ class _Refinement:
             return _Scaled(a.factor, self.algebra.apply("add", a.term, b.term))
         a, b = (a, b) if a.factor > 0 else (b, a)
         return _Scaled(a.factor, self.algebra.apply("subtract", a.term, b.term))
-
-    def _step(self, choice: Term) -> _Scaled | None:
-        """The d of `where(c, x + d, x)`."""
-        _, moved, x = choice.operands
-        if (
-            self.uses[moved] > 1
-            or moved.op not in ("add", "subtract")
-            or x not in moved.operands[: 1 + (moved.op == "add")]
-        ):
-            return None
-        factor, step = self.scaled[moved.operands[moved.operands[0] is x]]
-        return _Scaled(factor if moved.op == "add" else -factor, step)
-
-    def _guarded_sum(self, condition: Term, x: _Scaled, step: _Scaled) -> _Scaled:
-        """As x + where(c, d, 0), which keeps one value alive where the other form keeps two."""
-        x = x if _is_near_one(step.factor / x.factor) else self._signed(x)
-        sign, term = self._signed(_Scaled(step.factor / x.factor, step.term))
-        chosen = self.algebra.select(condition, term, self.algebra.constant(0, term.dtype))
-        return self._sum(x, _Scaled(sign * x.factor, chosen))
 
     def _product(self, a: _Scaled, b: _Scaled) -> _Scaled:
         if b.term.number is not None and _is_near_one(a.factor * float(b.term.number)):

@@ -6,7 +6,7 @@ also parts each result from its first use, and `registers` decides what is spill
 
 import dataclasses
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from barejax.loops import ir
 from barejax.loops.builder import Builder
@@ -15,7 +15,7 @@ from barejax.loops.memory import MemoryPlan
 from barejax.loops.scalar import Scalar
 from barejax.loops.scheduling import ordering
 from barejax.loops.scheduling.registers import Allocation, Frame, cost_of
-from barejax.loops.scheduling.tasks import Straight, is_float, tasks_of
+from barejax.loops.scheduling.tasks import Straight, Task, is_float, tasks_of
 
 _FEWEST_OPERATIONS = 3
 
@@ -97,7 +97,12 @@ class _Scheduler:
             return statements
         tasks = tasks_of(statements, self.plan)
         registers = self.builder.target.float_registers
-        order = ordering.fewest_spills(tasks, lambda order: cost_of(order, registers, frame.is_short))
+
+        def cost(order: Sequence[Task]) -> int:
+            stalls = ordering.count_stalls(ordering.without_stalls(order)) if ours and frame.is_short else 0
+            return cost_of(order, registers, frame.is_short) + stalls
+
+        order = ordering.fewest_spills(tasks, cost)
         definitions: ir.Block = [x for x in statements if isinstance(x, ir.Define)]
         if not ours:
             return definitions + [task.statement for task in order]

@@ -1,5 +1,6 @@
 """Orders of tasks: with few values alive, and with no result read by the very next instruction."""
 
+import itertools
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 
@@ -167,3 +168,8 @@ def without_stalls(order: Sequence[Task]) -> list[Task]:
         return 0 if not task.is_variable else -(not task.needs) if is_read else not task.users
 
     return sorted(result, key=stage)
+
+
+def count_stalls(order: Sequence[Task]) -> int:
+    instructions = [task for task in order if task.reads]
+    return sum(first.stalls and first.result in second.reads for first, second in itertools.pairwise(instructions))

@@ -175,7 +175,7 @@ class Allocation:
         stays = _stays(order, registers - _ROOM_FOR_RUNS * (peak > registers), resident, stored)
         pressure = _pressure(stays, len(order))
         if frame.is_short:  # saving a register costs more than a short run gains
-            registers = min(registers, max(int(pressure.max()), _SCRATCH - _RESERVED - 1))
+            registers = min(registers, max(int(pressure.max()), _SCRATCH) - _RESERVED - 2)
         self._plan(stays, pressure, registers)
 
     def _earliest(self, task: Task) -> int:
