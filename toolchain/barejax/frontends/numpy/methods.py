@@ -9,11 +9,13 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from jax import lax
 
 from barejax.frontends import session
-from barejax.frontends.numpy import arrays, building, functions, indexing, operators, table, values
+from barejax.frontends.numpy import arrays, building, functions, indexing, operators, table, values, wide
 from barejax.frontends.numpy.arrays import Array
 from barejax.frontends.numpy.selections import Selection
+from barejax.frontends.numpy.spans import Span
 from barejax.frontends.numpy.values import StandIn, Value
 
 Function = Callable[..., Any]
@@ -53,15 +55,24 @@ METHODS: dict[str, Function] = {
     "fill": lambda a, value: indexing.assign(a, ..., value),
     "sort": _in_place(np.sort),
     "partition": _in_place(np.partition),
-    "bit_count": lambda a: values.converted(arrays.read(np.bitwise_count(_in_64_bits(a))), values.INT),
     "is_integer": lambda a: operators.truth(np.floor(a) == a),
 }
 CHANGING = {"fill", "sort", "partition", "put"}
 
 
-def _in_64_bits(value: Value) -> Value:
-    values.check_exact(value.read().span)
-    return abs(value).astype(np.uint32 if abs(value).span.fits(values.U32) else np.uint64)
+def _counting_bits(count: Function) -> Function:
+    def method(number: Value) -> Value:
+        size = abs(values.converted(number.read(), values.INT))
+        values.check_exact(size.span)
+        raw = values.cast(size, values.U32 if size.span.fits(values.U32) else values.U64)
+        found = wide.compute(lambda bits: count(bits).astype(np.int32), raw)
+        return values.make(found, values.INT, Span(0, int(size.span.high).bit_length()))
+
+    return method
+
+
+METHODS["bit_count"] = _counting_bits(lax.population_count)
+METHODS["bit_length"] = _counting_bits(lambda bits: 8 * bits.dtype.itemsize - lax.clz(bits))
 
 
 def _dtype(thing: Any) -> np.dtype:

@@ -80,8 +80,12 @@ class Surroundings:
         if not kept:
             second = Snapshot(*self._roots)
             is_same = _is_same_program(traced.jaxpr, again().jaxpr)
-            unsettled = [name for name, old, new in second.differences() if not _is_equal(old, new)]
-            if is_same and (self.uses_jax or not unsettled):
+            unsettled = [
+                name
+                for name, old, new in second.differences()
+                if (arrays.is_numeric(new) or not self.uses_jax) and not _is_equal(old, new)  # JAX's users log traces
+            ]
+            if is_same and not unsettled:
                 return
             kept = unsettled or [name for name, _, _ in changes]
         raise session.Refusal(state_is_lost(kept), self._place)

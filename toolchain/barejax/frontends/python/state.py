@@ -47,8 +47,8 @@ class Slot:
 
     def get(self) -> Any:
         try:
-            if isinstance(self.owner, dict):
-                return self.owner.get(self.key, UNSET)
+            if isinstance(self.owner, dict | type):
+                return (self.owner if isinstance(self.owner, dict) else vars(self.owner)).get(self.key, UNSET)
             if isinstance(self.owner, list | deque):
                 return self.owner[self.key]
             return getattr(self.owner, self.key)
