@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from barejax.driver.inputs.examples import Samples, Source
     from barejax.driver.program import Program
 
-_STAGE_SUFFIXES = {"llvm": "ll", "assembly": "s", "c": "c"}  # every other stage is MLIR
+_STAGE_SUFFIXES = {"llvm": "ll", "assembly": "s", "c": "c", "verilog": "stage.v"}  # every other stage is MLIR
 
 
 def _configure(parser: ArgumentParser) -> None:
@@ -31,7 +31,9 @@ def _configure(parser: ArgumentParser) -> None:
     group.add_argument("--report", action="store_true", help="also write NAME.html: memory, instructions and plots")
     group.add_argument("--emit", action="append", default=[], metavar="STAGE", help="also write a stage, or `all`")
     group.add_argument("--no-firmware", action="store_true", help="write only the library")
-    group.add_argument("--synthesize", action="store_true", help="run Vitis HLS on an FPGA project")
+    group.add_argument(
+        "--synthesize", action="store_true", help="run Vitis HLS, or Yosys and nextpnr, on an FPGA design"
+    )
     add_check_arguments(parser)
 
 
@@ -102,10 +104,10 @@ def _run(arguments: Namespace) -> Result:
     data["files"] = [str(folder / file) for file in sorted(files)]
     lines.append(f"Wrote {folder}/: {', '.join(sorted(files))}")
     if arguments.synthesize:
-        from barejax.backends.hls.vitis import synthesize
+        from barejax.backends import synthesize
 
-        with progress("Running Vitis HLS"):
-            synthesis = synthesize(folder, program.name)
+        with progress("Synthesising") as shown:
+            synthesis = synthesize(library, folder, lambda activity: setattr(shown, "activity", activity))
         lines.append(str(synthesis))
         data["synthesis"] = synthesis.as_dict()
     return Result("\n".join(lines), data)

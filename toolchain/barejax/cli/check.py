@@ -124,6 +124,7 @@ def check(
         remark("note", note)
     if samples.drawn:
         remark("note", f"drew random values for {', '.join(samples.drawn)}")
+    place = place or (program.library.simulator and "in simulation")
     place = place or ("on the host" if program.library.target.is_host else "in QEMU")
     rtol = arguments.rtol
     if rtol is None and arguments.fixed_point:

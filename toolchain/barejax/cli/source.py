@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from barejax.driver.inputs.examples import Source
     from barejax.driver.program import Program
 
-_MODEL_SUFFIXES = (".tflite", ".mlir")
+_MODEL_SUFFIXES = (".tflite", ".onnx", ".keras", ".mlir", ".qasm", ".qasm3")
 _DECIMAL_MARKS = {"point": ".", "comma": ","}
 
 
@@ -69,7 +69,9 @@ def load_source(arguments: Namespace) -> Source:
     text, options = arguments.source, given_options(arguments)
     is_model = text.lower().endswith(_MODEL_SUFFIXES)
     if not is_model and ".py:" not in text and not text.endswith(".py"):
-        raise CompileError(f"cannot compile {text}: SOURCE is file.py:function, or a .tflite or .mlir file")
+        raise CompileError(
+            f"cannot compile {text}: SOURCE is file.py:function, or a file: {', '.join(_MODEL_SUFFIXES)}"
+        )
     with progress(f"Loading {text}"):
         from barejax.driver.inputs.examples import FunctionSource, ModelSource
 

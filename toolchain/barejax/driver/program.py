@@ -106,6 +106,8 @@ class Program:
 
         The board must hold this very build, as `barejax flash` leaves it.
         """
+        if self.library.simulator:
+            return self.library.simulator.connect(port, baud, timeout)
         target = self.library.target
         if target.architecture == "host" or target.is_fpga:
             raise RunError(f"{self.name} was compiled for {target.name}, which no board runs; compile it with a board")

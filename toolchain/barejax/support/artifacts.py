@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Protocol
@@ -63,6 +64,9 @@ class Estimates(Protocol):
 class Simulator(Protocol):
     def __call__(self, inputs: Sequence[np.ndarray]) -> tuple[list[np.ndarray], int]:
         """The results of a call, and the clocks until the first of them."""
+
+    def connect(self, port: str | os.PathLike[str] | None, baud: int | None, timeout: float | None) -> Any:
+        """A handle that calls the same design on its board."""
 
 
 @dataclass(frozen=True)
