@@ -2,12 +2,19 @@
 #   vitis-run --mode hls --tcl run_hls.tcl      or, in older releases,      vitis_hls -f run_hls.tcl
 cd [file dirname [file normalize [info script]]]
 
-open_project -reset ${project}
+set has_components [llength [info commands open_component]]
+if {$$has_components} {
+    open_component -reset ${project} -flow_target vivado
+} else {
+    open_project -reset ${project}
+}
 set_top ${top}
 ${add_files}
 add_files -tb ${testbench}
 
-open_solution -reset solution -flow_target vivado
+if {!$$has_components} {
+    open_solution -reset solution -flow_target vivado
+}
 set_part {${part}}
 create_clock -period ${clock} -name default
 set_clock_uncertainty ${uncertainty}

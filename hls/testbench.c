@@ -12,6 +12,7 @@
 #define BJ_TOLERANCE_FACTOR 1
 #endif
 #define BJ_CALLS ${calls}
+#define BJ_PROVES_NOTHING ${proves_nothing}
 
 ${vectors}
 
@@ -46,6 +47,10 @@ ${outputs}
         int32_t status = BJ_TOP(${arguments});
         bj_count(status == BAREJAX_OK, call, "status", 0, status, BAREJAX_OK);
 ${checks}
+    }
+    if (BJ_PROVES_NOTHING && !bj_wrong) {
+        printf("REFUSED: every expected value is 0, so a design that does nothing would pass too\n");
+        return 2;
     }
     printf("%s: %ld of %ld values differ from JAX's\n", bj_wrong ? "FAIL" : "PASS", bj_wrong, bj_checked);
     return bj_wrong != 0;

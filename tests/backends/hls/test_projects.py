@@ -224,6 +224,9 @@ def test_the_scripts_say_the_same(tmp_path):
         "cosim_design",
         "export_design -format ip_catalog",
     ]
+    (tmp_path / "record.tcl").write_text("proc open_component args {puts $args}; " + recorder)
+    newer = subprocess.run(done.args, cwd=tmp_path, capture_output=True, text=True).stdout.splitlines()
+    assert newer == ["-reset f_hls -flow_target vivado", *(x for x in done.stdout.splitlines() if "open_" not in x)]
     config = configparser.ConfigParser()
     config.read_string("[general]\n" + (folder / "hls_config.cfg").read_text())
     assert config["general"]["part"] == "xcvu9p-flga2104-2-i"

@@ -14,7 +14,7 @@ from barejax.errors import CompileError
 from barejax.graph.builder import GraphBuilder
 from barejax.graph.expansions import Operation, find_expansion
 from barejax.graph.ir import Region, Value
-from barejax.graph.rules import RULES, Op, Parts, calls, elementwise
+from barejax.graph.rules import RULES, Op, Parts, calls, elementwise, recent  # noqa: F401
 from barejax.support import affine, dtypes, mlir
 from barejax.support.affine import Index, Shape
 from barejax.support.jax_internals import enable_x64, make_ir_context, stablehlo_module

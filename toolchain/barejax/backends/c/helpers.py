@@ -155,20 +155,26 @@ static inline bool bj_is_class_$f($F x, uint32_t classes) {
     return (classes & (size == bj_${f}_to_bits(x) ? 64u << kind : 32u >> kind)) != 0;
 }
 
-static inline $F bj_sqrt_$f($F x) { /* correctly rounded, one bit a step */
-    if (!(x > 0) || bj_${f}_to_bits(x) == $INFINITY) return x < 0 ? bj_${f}_from_bits($MAX >> 1) : x;
+@#ifdef __SYNTHESIS__
+#include <math.h>
+#endif
+@static inline $F bj_sqrt_$f($F x) { /* correctly rounded, one bit a step */
+@#ifdef __SYNTHESIS__
+    return $SQRT(x); /* the tool's own core. A simulation gets the same number without linking libm */
+#else
+@    if (!(x > 0) || bj_${f}_to_bits(x) == $INFINITY) return x < 0 ? bj_${f}_from_bits($MAX >> 1) : x;
     bool tiny = bj_${f}_to_bits(x) >> $M == 0;
     $U bits = bj_${f}_to_bits(tiny ? x * $WHOLE * $WHOLE : x), one = ($U)1 << $M, root = 0;
     $U exponent = (bits >> $M) + ($INFINITY >> $M) / 2;
     $U rest = ((bits & (one - 1u)) | one) << (1u + (exponent & 1u));
-    @sqrt_bits: @for (int32_t bit = 0; bit < $STEPS; bit++) {@
-#pragma HLS UNROLL@
+    for (int32_t bit = 0; bit < $STEPS; bit++) {
         $U trial = 2u * root + (2u * one >> bit);
         root += rest >= trial ? 2u * one >> bit : 0u;
         rest = 2u * (rest >= trial ? rest - trial : rest);
     }
     return bj_${f}_from_bits(((exponent / 2u - 1u - (tiny ? ${M}u : 0u)) << $M) + (root + 1u) / 2u);
-}
+@#endif
+@}
 """
 
 _CONVERSION = """
@@ -195,6 +201,7 @@ def _instances() -> Iterator[str]:
             "I": f"int{width}_t",
             "U": f"uint{width}_t",
             "F": float_type,
+            "SQRT": f"sqrt{suffix}",
             "MAX": f"UINT{width}_MAX",
             "WHOLE": f"{1 << mantissa}.0{suffix}",  # from here up, every float is a whole number
             "INFINITY": f"UINT{width}_C({(1 << width - 1) - (1 << mantissa):#x})",

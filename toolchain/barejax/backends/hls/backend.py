@@ -1,5 +1,6 @@
 """The back end for Vitis HLS: C, with a testbench and scripts."""
 
+import warnings
 from collections.abc import Callable
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from barejax.backends.hls.options import HlsOptions
 from barejax.backends.hls.project import build_project
 from barejax.backends.hls.vectors import Vectors, make_vectors
 from barejax.backends.protocol import Order
+from barejax.errors import BarejaxWarning
 from barejax.frontends.calling import without_key_type
 from barejax.frontends.captured import Captured
 from barejax.loops.tuning import PLAIN, Tuning
@@ -40,7 +42,17 @@ def vectors_for(captured: Captured) -> Vectors:
         x if isinstance(x, jax.ShapeDtypeStruct) else np.asarray(without_key_type(x))
         for x in captured.arguments.arrays_of(captured.examples)
     ]
-    return make_vectors(captured.signature, captured.flat_reference, examples, captured.fixed, _always_ends(captured))
+    vectors = make_vectors(
+        captured.signature, captured.flat_reference, examples, captured.fixed, _always_ends(captured)
+    )
+    if vectors.prove_nothing:
+        warnings.warn(
+            f"every result of {captured.signature.name} is 0 on the testbench's inputs, so it refuses to pass"
+            "\n  try: an example, or calibration samples, with other results",
+            BarejaxWarning,
+            stacklevel=2,
+        )
+    return vectors
 
 
 def _always_ends(captured: Captured) -> bool:

@@ -62,7 +62,11 @@ class Design:
             are_memories = ports.dimensions or options.interface == "axi-lite"
             kept = [*self.states, *(self._locals.values() if are_memories else ports.arrays)]
             in_registers = [array for array in kept if array.length <= LONGEST_IN_REGISTERS]
-            self.schedule.pipeline_loops(in_registers, whole=[x for x in ports.arrays if x not in in_registers])
+            self.schedule.pipeline_loops(
+                in_registers,
+                [x for x in ports.arrays if x not in in_registers],
+                device.capacity and device.capacity.dsp_slices,
+            )
         self._labels: collections.Counter[str] = collections.Counter()
         self._index = unit.names.like("i")
         self.source = self._source()
@@ -164,7 +168,9 @@ class Design:
 
         wires = [port for port in ports.arrays if self.is_in_registers(port)]
         pragmas = [] if ports.top != f"{self.name}_run" else ports.pragmas([port.name for port in wires])
-        pragmas += [f"PIPELINE II={self.interval}"] if self.interval else []
+        pragmas += (
+            [f"PIPELINE II={self.interval}{' style=flp' * (ports.interface == 'axi-stream')}"] if self.interval else []
+        )
         pragmas += [f"ALLOCATION operation instances={name} limit={count}" for name, count in schedule.limits.items()]
         partitions = {port: Partition("complete", port.length) for port in wires}
         partitions |= {array: chosen for array, chosen in schedule.partitions.items() if array in top.arrays.values()}

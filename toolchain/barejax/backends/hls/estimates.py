@@ -7,6 +7,7 @@ import warnings
 from typing import TYPE_CHECKING
 
 from barejax.backends.hls.design import Design
+from barejax.backends.hls.nests import LONGEST_IN_REGISTERS
 from barejax.backends.hls.options import Device
 from barejax.backends.hls.report import HardwareReport
 from barejax.backends.hls.schedule import dsp_slices, shared
@@ -55,6 +56,11 @@ def _dsp_advice(design: Design, available: int) -> str:
     return f"reuse={factors[first]}, which would take about {dsp_slices(shared(uses, factors[first])):,}"
 
 
+def _is_a_long_block(design: Design) -> bool:
+    shortest = min((array.length for array in design.ports.arrays), default=0)
+    return shortest > LONGEST_IN_REGISTERS and sum(design.schedule.top.operators().values()) > shortest
+
+
 def warn_of_trouble(design: Design, device: Device, report: HardwareReport) -> None:
     name, capacity = design.name, device.capacity if device.is_chosen else None
     messages = []
@@ -77,6 +83,12 @@ def warn_of_trouble(design: Design, device: Device, report: HardwareReport) -> N
         messages.append(
             f"as one pipeline, {name} unrolls to {design.schedule.top.size:,} operations, which is very many"
             "\n  try: leave out reuse and interval, or compile one step of the outer loop with state="
+        )
+    elif design.interval and design.ports.interface == "axi-stream" and _is_a_long_block(design):
+        messages.append(
+            f"as one pipeline, {name} holds its whole block in registers, and unrolls "
+            f"{sum(design.schedule.top.operators().values()):,} operations on it\n"
+            '  try: the target "fpga-verilog", which streams it, or compile the step for one sample with state='
         )
     if not design.ports.outputs:
         messages.append(

@@ -5,8 +5,9 @@ from __future__ import annotations
 import collections
 import functools
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from fractions import Fraction
 from typing import Literal
 
 from barejax.backends.c.addresses import Linear
@@ -79,16 +80,40 @@ class Nest:
         """The operations in all rounds."""
         return self.trips * (len(self.values) + sum(inner.size for inner in (*self.children, *self.calls.values())))
 
-    def operators(self, *, only_unrolled: bool = False) -> collections.Counter[Operator]:
-        """The uses of each operator in one round."""
-        uses = collections.Counter(filter(None, (operator(value, self.analysis.ranges) for value in self.values)))
-        for callee in self.calls.values():
-            uses += callee.operators(only_unrolled=only_unrolled)
-        for child in self.children:
-            if child.style == "unrolled" or not only_unrolled:
-                inner = child.operators(only_unrolled=only_unrolled)
-                uses.update({kind: count * child.trips for kind, count in inner.items()})
+    def operators(
+        self, *, only_unrolled: bool = False, needed: Callable[[int], bool] | None = None
+    ) -> collections.Counter[Operator]:
+        """The uses of each operator in one round. `needed` says which constant weights take a multiplication."""
+        return collections.Counter({k: math.ceil(n) for k, n in self._uses(only_unrolled, needed).items() if n})
+
+    def _uses(self, only_unrolled: bool, needed: Callable[[int], bool] | None) -> dict[Operator, Fraction]:
+        uses: dict[Operator, Fraction] = collections.defaultdict(Fraction)
+        for value in self.values:
+            if kind := operator(value, self.analysis.ranges):
+                weights = self._weights(value) if needed else []
+                uses[kind] += Fraction(sum(map(needed, weights)), len(weights)) if needed and weights else 1
+        inner = [(child, child.trips) for child in self.children if child.style == "unrolled" or not only_unrolled]
+        for nest, trips in [*((callee, 1) for callee in self.calls.values()), *inner]:
+            for kind, count in nest._uses(only_unrolled, needed).items():
+                uses[kind] += count * trips
         return uses
+
+    def _weights(self, product: Value) -> list[int]:
+        """The table that an integer product takes a factor from, if only counters index it."""
+        for factor in product.operands if product.opcode == "mul" else ():
+            while factor.opcode in ("sext", "zext"):
+                factor = factor.operands[0]
+            if factor.opcode == "load":
+                address = self.analysis.address(factor.operands[0])
+                root, *others = address.roots.values()
+                if (
+                    root.opcode == "global"
+                    and not others
+                    and all(map(self.analysis.follows_counters, address.offset.terms))
+                ):
+                    array = self.definition.arrays[root]
+                    return array.values.view(f"i{size_of(array.type)}").tolist()
+        return []
 
     def accesses(self, copies: int = 1) -> Iterator[Access]:
         for item in self.items:

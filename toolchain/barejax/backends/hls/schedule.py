@@ -31,6 +31,10 @@ def dsp_slices(units: collections.Counter[Operator]) -> int:
     return sum(kind.dsp_slices * count for kind, count in units.items())
 
 
+def _needs_multiplier(weight: int) -> bool:
+    return abs(weight).bit_count() > 1
+
+
 def shared(uses: collections.Counter[Operator], cycles: int) -> collections.Counter[Operator]:
     """The units that do all these operations in so many cycles."""
     return collections.Counter({kind: math.ceil(count / cycles) for kind, count in uses.items()})
@@ -58,7 +62,9 @@ class Schedule:
         for root, array in self.top.definition.arrays.items():
             if root.opcode != "global":
                 self.partitions[array] = Partition("complete", array.length)
-        self.units = shared(self.top.operators(), reuse or interval)
+        # A multiplier that serves one weight is built for it, and a zero weight needs none at all.
+        needed = _needs_multiplier if (reuse or interval) == 1 else lambda weight: weight != 0
+        self.units = shared(self.top.operators(needed=needed), reuse or interval)
         if reuse and reuse > 1:
             self.limits = _by_name(self.units)
         self._copies = dict.fromkeys(self._arrays(), 0)  # a table that only counters index becomes constants
@@ -75,7 +81,7 @@ class Schedule:
                 reads.update({array: count * inner.trips for array, count in self._look_ups(callee).items()})
         return reads
 
-    def pipeline_loops(self, in_registers: Collection[Array], whole: Collection[Array]) -> None:
+    def pipeline_loops(self, in_registers: Collection[Array], whole: Collection[Array], dsp_budget: int | None) -> None:
         """The arrays in `whole` are memory ports, which keep their shape."""
         self.partitions = {array: Partition("complete", array.length) for array in in_registers}
         for function in self.functions.values():
@@ -90,7 +96,21 @@ class Schedule:
                     self.partitions[array] = max(self.partitions.get(array, wanted), wanted, key=lambda p: p.factor)
         for nest in pipelines:
             nest.interval = max(1, math.ceil(nest.feedback(self._cycle) / self._cycle), *self._port_cycles(nest))
-            self.units += shared(nest.operators(), nest.interval)
+        self._count_units()
+        # Each pipeline has operators of its own, so those that do least work go back to sharing the others'.
+        for nest in sorted(pipelines, key=lambda nest: nest.size * self._rounds_around(nest)):
+            if dsp_budget is not None and dsp_slices(self.units) > dsp_budget and nest.operators():
+                nest.style = "sequential"
+                self._count_units()
+
+    def _rounds_around(self, nest: Nest) -> int:
+        return math.prod(outer.trips for outer in self.nests() if outer is not nest and nest in outer.walk())
+
+    def _count_units(self) -> None:
+        self.units = collections.Counter()
+        for nest in self.nests():
+            if nest.style == "pipelined":
+                self.units += shared(nest.operators(), nest.interval)
         in_turn = sum(
             (n.operators(only_unrolled=True) for n in self.top.walk() if n.style == "sequential"), collections.Counter()
         )
@@ -176,4 +196,7 @@ def _wanted_partition(nest: Nest, array: Array, accesses: list[Access]) -> Parti
         return Partition("cyclic", banks)
     if 1 < len(places) <= array.length and len({p // (array.length // len(places)) for p in places}) == len(places):
         return Partition("block", len(places))
+    for banks in range(len(places), min(4 * len(places), array.length)):  # as for a stride of 8
+        if banks > 1 and max(collections.Counter(place % banks for place in places).values()) == 1:
+            return Partition("cyclic", banks)
     return None

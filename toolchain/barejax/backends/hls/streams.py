@@ -23,7 +23,9 @@ def stream_files(design: Design) -> dict[str, str]:
     inner = {port: f"bj_{port.name}_side" for port in ports.arrays}  # the array in the wrapper, the stream in the test
     arguments = ", ".join([*inner.values(), *ports.reset])
 
-    body = [*map(pragma, ports.pragmas()), *([pragma(f"PIPELINE II={design.interval}")] if design.interval else [])]
+    # A pipeline that stalls would keep its last results until more input came.
+    pipelined = [f"PIPELINE II={design.interval} style=flp"] if design.interval else []
+    body = list(map(pragma, ports.pragmas() + pipelined))
     body += [f"    {replace(port, name=inner[port]).declarator};" for port in ports.arrays]
     body += [
         pragma(Partition("complete", p.length).pragma(inner[p])) for p in ports.arrays if design.is_in_registers(p)
@@ -36,7 +38,7 @@ def stream_files(design: Design) -> dict[str, str]:
     test += [f"    {_transfer('bj_send', port, inner[port], port.name)};" for port in ports.inputs]
     test += [f"    int32_t bj_status = {ports.top}({arguments});"]
     test += [f"    bj_is_framed &= {_transfer('bj_collect', port, inner[port], port.name)};" for port in ports.outputs]
-    loop_pragma = "UNROLL" if design.interval else "PIPELINE II=1"
+    loop_pragma = "UNROLL" if design.interval else "PIPELINE II=1 style=flp"
     through = "static " + ports.heading("bj_through_streams")
     return {
         f"{name}_axis.h": fill("axis.h", name=name, prototype=prototype, loop_pragma=loop_pragma),

@@ -15,11 +15,12 @@ _PRELUDE = (
 _COMMENT_OR_STRING = re.compile(r'"(?:\\.|[^"\\\n])*"|/\*.*?\*/|//[^\n]*', re.DOTALL)
 _OTHER_DIRECTIVE = re.compile(r"^[ \t]*#(?![ \t]*pragma[ \t]+HLS\b).*$", re.MULTILINE)
 _LONG_TABLE = re.compile(r"= *\{[-+\d\s.,aAbBcCdDeEfFux]{200,}\}")  # only numbers, and slow to parse
-_LITERAL_MACROS = re.compile(r"U?INT\d+_C")
+_KNOWN_CALLS = re.compile(r"U?INT\d+_C|sqrtf?")
+_ONLY_SIMULATED = re.compile(r"^(#ifdef __SYNTHESIS__\n[^#]*)(#else\n[^#]*)", re.MULTILINE)
 _ALLOCATORS = {"malloc", "calloc", "realloc", "free", "alloca", "aligned_alloc"}
 _MODES = "ap_none|ap_vld|ap_memory|ap_ctrl_hs|axis|s_axilite"
 _PRAGMAS = [
-    r"PIPELINE( II=[1-9]\d*| off)?",
+    r"PIPELINE( II=[1-9]\d*( style=flp)?| off)?",
     r"UNROLL( factor=[1-9]\d*)?",
     r"INLINE( off)?",
     r"LOOP_TRIPCOUNT min=\d+ max=\d+( avg=\d+)?",
@@ -33,6 +34,7 @@ _LOOPS = (c_ast.For, c_ast.While, c_ast.DoWhile)
 def violations(source: str) -> list[str]:
     """What in `source` breaks a rule, each with its line. Macros are not expanded."""
     text = _COMMENT_OR_STRING.sub(lambda m: m[0] if m[0][0] == '"' else " " + "\n" * m[0].count("\n"), source)
+    text = _ONLY_SIMULATED.sub(lambda m: m[1] + "\n" * m[2].count("\n"), text)
     text = _LONG_TABLE.sub(lambda m: "= {0}" + "\n" * m[0].count("\n"), _OTHER_DIRECTIVE.sub("", text))
     try:
         unit = CParser().parse(_PRELUDE + text, "line")
@@ -83,7 +85,7 @@ def _fault(node: c_ast.Node, functions: dict[str, c_ast.FuncDef], variables: dic
             return "pointer arithmetic"
         case c_ast.ArrayDecl() if not _is_constant(node.dim):
             return "an array without a constant size"
-        case c_ast.FuncCall(name=c_ast.ID(name=name)) if name not in functions and not _LITERAL_MACROS.fullmatch(name):
+        case c_ast.FuncCall(name=c_ast.ID(name=name)) if name not in functions and not _KNOWN_CALLS.fullmatch(name):
             return f"allocation ({name})" if name in _ALLOCATORS else f"a call to {name}, which is not defined here"
         case c_ast.Pragma():
             return _pragma_fault(" ".join(node.string.split()[1:]), variables)

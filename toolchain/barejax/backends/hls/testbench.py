@@ -72,6 +72,7 @@ def testbench(ports: Ports, vectors: Vectors, is_fixed_point: bool) -> str:
         name=signature.name,
         origin=f"The expected values are those that JAX computes for {source}.",
         calls=len(calls),
+        proves_nothing=int(vectors.prove_nothing),
         vectors="\n".join(tables),
         outputs="\n".join(f"        static {replace(a, name=f'got_{a.name}').declarator};" for a in ports.outputs),
         arguments=", ".join(arguments),

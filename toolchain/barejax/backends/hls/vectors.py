@@ -15,6 +15,7 @@ from barejax.transforms.fixed_point import FixedPoint
 
 _CALIBRATION_SAMPLES = 7
 _VARIATIONS = (0.75, 1.25)  # factors on the example's floats
+_DRAWN = (3, 16)  # further inputs: with floats, and with integers alone
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,12 @@ class Vectors:
     initial_state: list[np.ndarray]
     calls: list[Call]
 
+    @property
+    def prove_nothing(self) -> bool:
+        """Whether a design that always gives 0 would pass."""
+        outputs = [x for call in self.calls for x in call.outputs if x.size]
+        return bool(outputs) and not any(x.any() for x in outputs)
+
 
 def _concrete(leaf: Leaf, example: Any, dtype: np.dtype, generator: np.random.Generator) -> np.ndarray:
     """The example's values. Where it has only a shape: zeros for a state, or else small positive numbers."""
@@ -41,6 +48,19 @@ def _concrete(leaf: Leaf, example: Any, dtype: np.dtype, generator: np.random.Ge
     if jnp.issubdtype(dtype, jnp.inexact):
         return np.asarray(generator.uniform(0.1, 1, leaf.shape)).astype(dtype)
     return np.asarray(generator.integers(*((0, 2) if dtype.kind == "b" else (1, 8)), leaf.shape)).astype(dtype)
+
+
+def _drawn(example: np.ndarray, is_exact: bool, generator: np.random.Generator) -> np.ndarray:
+    """Another input. Floats stay near the example, where rounding is known to be harmless, unless that is all zeros."""
+    if jnp.issubdtype(example.dtype, jnp.inexact):
+        return example if example.any() else np.asarray(generator.uniform(0.1, 1, example.shape)).astype(example.dtype)
+    if example.dtype.kind == "b":
+        return np.asarray(generator.random(example.shape) < 0.5)
+    least, greatest = (np.iinfo(example.dtype).min, np.iinfo(example.dtype).max) if is_exact else (0, 7)
+    numbers = generator.integers(least, greatest, example.shape, example.dtype, endpoint=True)
+    return np.asarray(
+        numbers >> example.dtype.type(generator.integers(8 * example.itemsize) * generator.integers(2) * is_exact)
+    )
 
 
 def make_vectors(
@@ -70,6 +90,9 @@ def make_vectors(
             samples.append(
                 [np.asarray(x * factor, x.dtype) if jnp.issubdtype(x.dtype, jnp.inexact) else x for x in first]
             )
+        is_exact = not any(jnp.issubdtype(leaf.dtype, jnp.inexact) for leaf in signature.inputs + signature.outputs)
+        if always_ends and not signature.failures:
+            samples += [[_drawn(x, is_exact, generator) for x in first] for _ in range(_DRAWN[is_exact])]
 
     initial_state = [x for x, leaf in zip(initial, signature.inputs) if leaf.is_state]
     state, calls = initial_state, []

@@ -58,8 +58,8 @@ def synthesize(folder: str | os.PathLike[str], name: str, timeout: float | None 
         raise CompileError(f"{folder} has no run_hls.tcl: save a program for target fpga-hls there first")
     if not command:
         raise CompileError(f"neither {' nor '.join(_COMMANDS)} is on PATH\n  try: source Vitis's settings64.sh")
-    reports = folder / project_folder(name) / "solution" / "syn" / "report"
-    candidates = [reports / f"{name}_{top}_csynth.xml" for top in ("axis", "run")]
+    reports = [folder / project_folder(name) / place / "syn" / "report" for place in ("hls", "solution")]
+    candidates = [place / f"{name}_{top}_csynth.xml" for top in ("axis", "run") for place in reports]
     for stale in candidates:
         stale.unlink(missing_ok=True)
     status = _run([*command, "run_hls.tcl"], folder, timeout)

@@ -72,7 +72,11 @@ class _Folder:
             last = 0 if ring[-1] is not line[-1] else terms.pop(entering, 0)
             pairs = [*((x, constant(terms.pop(x, 0))) for x in ring), (entering, constant(last))]
             jobs.append(Job(pairs, ring=ring, entering=entering))
-        if not line and len(shared) <= _PADDING * len(terms) and all(x.op != "multiply" for x in shared):
+        if (
+            not line
+            and 0 < len(shared) <= _PADDING * sum(x in terms for x in shared)
+            and all(x.op != "multiply" for x in terms)
+        ):
             pairs = [(x, constant(terms.pop(x, 0))) for x in shared]
         else:
             chosen = [(x, terms.pop(x)) for x, k in list(terms.items()) if self.is_product(x, k)]

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Sequence
 
-from amaranth.hdl import Cat, Const, Mux, Shape, Signal, Value
+from amaranth.hdl import Cat, Const, Mux, Signal, Value
 
-from barejax.backends.verilog.logic import Core, Facts, Logic, fitted, shape_of
+from barejax.backends.verilog.logic import Core, Facts, Logic, exactly, fitted, shape_of
 from barejax.backends.verilog.ports import HANDSHAKES, Port, beats, wired
 
 Build = Callable[[Logic, Core], Facts]
@@ -29,7 +29,7 @@ class Shell:
         return [fitted(packed[i : i + port.bits], shape_of(port.limits)) for i in range(0, len(packed), port.bits)]
 
     def _packed(self, port: Port, elements: Sequence[Value]) -> Value:
-        return Cat(fitted(x, Shape(port.bits)) for x in elements)
+        return Cat(exactly(x, port.bits) for x in elements)
 
     def _is_last(self, name: str, count: int, moves: Value) -> Value:
         if count == 1:

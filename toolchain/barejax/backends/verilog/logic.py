@@ -24,11 +24,18 @@ def shape_of(within: Range) -> Shape:
     return Shape(width(*within), within[0] < 0)
 
 
+def exactly(x: Value, bits: int) -> Value:
+    """The low bits of `x`. Amaranth copies an expression for each use, so the sign is not repeated by hand."""
+    if len(x) < bits:
+        x = x | Const(0, Shape(bits, True)) if x.shape().signed else Cat(x, Const(0, bits - len(x)))
+    return x[:bits]
+
+
 def fitted(x: Value, shape: Shape) -> Value:
-    """`x`, which is known to fit, in exactly this shape."""
-    if len(x) < shape.width:
-        x = Cat(x, (x[-1] if x.shape().signed else Const(0, 1)).replicate(shape.width - len(x)))
-    return x[: shape.width].as_signed() if shape.signed else x[: shape.width]
+    """`x` wrapped to this shape. It may come out narrower."""
+    if len(x) + (shape.signed > x.shape().signed) <= shape.width and shape.signed >= x.shape().signed:
+        return x
+    return exactly(x, shape.width).as_signed() if shape.signed else exactly(x, shape.width)
 
 
 def chosen(index: Value, values: Sequence[Value]) -> Value:
@@ -149,7 +156,7 @@ class Logic:
             case "wrap":
                 return xs[0]
             case "join":
-                joined = Cat(fitted(xs[1], Shape(net.detail)), xs[0])
+                joined = Cat(exactly(xs[1], net.detail), xs[0])
                 return joined.as_signed() if xs[0].shape().signed else joined
             case "less":
                 a, b = net.operands

@@ -161,15 +161,8 @@ class Circuit:
             return x
         if x.is_constant:
             return self.constant((x.low - least) % (1 << bits) + least)
-
-        def bare(y: Net) -> Net:
-            return y.operands[0] if y.op == "wrap" and y.detail[0] >= bits else y
-
-        if x.op == "sum":  # the low bits of a sum do not depend on the high bits of its terms
-            x = self.sum([(bare(y) if abs(k) == 1 else y, k) for y, k in x.terms], x.detail[1])
-        x = bare(x)
-        if x.is_constant or least <= x.low and x.high <= greatest:
-            return self.wrap(x, bits, is_signed)
+        if x.op == "wrap" and x.detail[0] >= bits:
+            return self.wrap(x.operands[0], bits, is_signed)
         return self.net("wrap", (x,), (least, greatest), (bits, is_signed))
 
     def join(self, high: Net, low: Net, count: int) -> Net:

@@ -10,15 +10,13 @@ from barejax.backends.verilog.nets import Net, reached
 from barejax.backends.verilog.unrolling import Dataflow
 
 
-def _overlay(flow: Dataflow) -> dict[Net, Net] | None:
+def _overlay(flow: Dataflow) -> dict[Net, Net]:
     later: dict[Net, Net] = {}
     waiting = [pair for port in flow.outputs for pair in zip(port, port[1:])][::-1]
     while waiting:
         a, b = waiting.pop()
-        if a in later:
+        if a in later or a.operands and (a.op, a.detail, len(a.operands)) != (b.op, b.detail, len(b.operands)):
             continue
-        if a.operands and (a.op, a.detail, len(a.operands)) != (b.op, b.detail, len(b.operands)):
-            return None
         later[a] = b
         waiting += zip(a.operands, b.operands)
     return later
@@ -35,8 +33,9 @@ def _applied(flow: Dataflow, nets: Sequence[Net], leaves: Mapping[Net, Net]) -> 
 def one_step(flow: Dataflow) -> Dataflow | None:
     """The same function on one element of each port, if repeating that is proved to be the whole."""
     lengths = {len(port) for port in flow.inputs + flow.outputs}
-    if len(lengths) != 1 or not flow.inputs or not flow.outputs or (later := _overlay(flow)) is None:
+    if len(lengths) != 1 or not flow.inputs or not flow.outputs:
         return None
+    later = _overlay(flow)
     # A register that no result reads, as under a tap of zero, passes its neighbour on.
     neighbours = [*list(flow.state)[1:], flow.inputs[0][0]]
     state = {leaf: later.get(leaf, neighbour) for leaf, neighbour in zip(flow.state, neighbours)}

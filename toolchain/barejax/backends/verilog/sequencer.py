@@ -182,7 +182,7 @@ class Sequencer:
         for resource, answer in self._answers.items():
             if not isinstance(resource, Ram):
                 requests, shape = self._requests[resource, "multiply"], signed(delays.MULTIPLIER_BITS)
-                a, b = (logic.delayed("factor", fitted(operand(requests, i), shape)) for i in (0, 1))
+                a, b = (logic.update(logic.register("factor", shape), operand(requests, i)) for i in (0, 1))
                 comb += answer.eq(a * b)
                 continue
             memory, names[resource] = logic.memory(resource.name, answer.shape(), resource.depth, resource.contents)

@@ -31,6 +31,28 @@ def users(roots: Sequence[Net]) -> Counter[Net]:
 
 def gathered(circuit: Circuit, roots: Sequence[Net]) -> dict[Net, Net]:
     """Each root, with every sum that has only one user merged into that."""
+    bare = _wrapped_once(circuit, roots)
+    merged = _merged(circuit, [bare[root] for root in roots])
+    return {root: merged[bare[root]] for root in roots}
+
+
+def _wrapped_once(circuit: Circuit, roots: Sequence[Net]) -> dict[Net, Net]:
+    """The low bits of a sum do not depend on the high bits of its terms."""
+    new: dict[Net, Net] = {}
+    for net in reached(roots):
+        operands = [new[x] for x in net.operands]
+        if net.op == "wrap" and (total := operands[0]).op == "sum":
+            terms = [
+                (x.operands[0] if x.op == "wrap" and x.detail[0] >= net.detail[0] and abs(k) == 1 else x, k)
+                for x, k in total.terms
+            ]
+            circuit.location = total.location
+            operands = [circuit.sum(terms, total.detail[1])]
+        new[net] = circuit.again(net, operands)
+    return new
+
+
+def _merged(circuit: Circuit, roots: Sequence[Net]) -> dict[Net, Net]:
     nets, uses, new = reached(roots), users(roots), {}
     inner = {
         x

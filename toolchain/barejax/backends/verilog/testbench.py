@@ -100,6 +100,7 @@ def self_checking(design: Design, vectors: Vectors) -> str:
         '  $display("latency %0d clocks; %0d calls in %0d clocks", latency, last - first, clocks - started + 1);',
         "  check(1);",
         '  if (wrong != 0) $fatal(1, "FAIL: %0d transfers differ from JAX\'s", wrong);',
+        *['  $fatal(1, "REFUSED: every expected value is 0");'] * vectors.prove_nothing,
         '  $display("PASS");',
         "  $finish;",
         "end",
