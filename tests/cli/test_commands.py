@@ -153,7 +153,7 @@ def test_a_model_is_compared_with_recorded_outputs(barejax, shared_data):
         ("total.py:np --target host", "is a module, not a function"),
         ("absent.py:f --target host", "there is no file absent.py"),
         ("absent.tflite --target host", "absent.tflite"),
-        ("model.onnx --target host", "SOURCE is file.py:function"),
+        ("model.pb --target host", "SOURCE is file.py:function"),
         (
             "broken.py:f --target host",
             "loading broken.py failed: ZeroDivisionError: division by zero\n  at broken.py:2",

@@ -60,6 +60,7 @@ class Check:
     results: dict[str, list[np.ndarray]]  # for each result, its value in each sample
     wanted: dict[str, list[np.ndarray]]  # the same of the reference
     not_finite: NotFinite | None
+    saturated: int | None = None  # in all the samples, if the program counts them
 
     @property
     def passed(self) -> bool:
@@ -67,7 +68,8 @@ class Check:
 
     @property
     def text(self) -> str:
-        return self._verdict + (f"\n{self.not_finite}" if self.not_finite else "")
+        counted = "" if self.saturated is None else f"\nValues that saturated: {self.saturated:,}"
+        return self._verdict + counted + (f"\n{self.not_finite}" if self.not_finite else "")
 
     @property
     def _verdict(self) -> str:
@@ -97,6 +99,7 @@ class Check:
             "samples": self.samples,
             "failed_samples": self.failures,
             "errors": errors if self.reference else [],
+            "saturated": self.saturated,
             "not_finite": self.not_finite and vars(self.not_finite),
         }
 
@@ -124,7 +127,7 @@ def check(
         remark("note", note)
     if samples.drawn:
         remark("note", f"drew random values for {', '.join(samples.drawn)}")
-    place = place or (program.library.simulator and "in simulation")
+    place = place or ("in simulation" if program.library.simulator else None)
     place = place or ("on the host" if program.library.target.is_host else "in QEMU")
     rtol = arguments.rtol
     if rtol is None and arguments.fixed_point:
@@ -133,7 +136,7 @@ def check(
     differences: dict[str, Difference] = {}
     found: dict[str, list[np.ndarray]] = {}
     wanted: dict[str, list[np.ndarray]] = {}
-    failed, not_finite = set(), None
+    failed, not_finite, saturated = set(), None, None
     with progress(f"Running {place}") as shown:
         for step in replay(program, samples, call):
             for series, values in ((found, step.found), (wanted, step.wanted)):
@@ -144,7 +147,8 @@ def check(
                     step.sample, step.found[name], array, tolerance
                 ):
                     failed.add(step.sample)
+            saturated = None if program.saturated is None else (saturated or 0) + program.saturated
             not_finite = not_finite or _not_finite(program, step)
             shown.activity = f"Running {place}: {step.sample + 1:,} of {count:,} samples"
     reference = reference_name(program, samples)
-    return Check(place, reference, count, len(failed), list(differences.values()), found, wanted, not_finite)
+    return Check(place, reference, count, len(failed), list(differences.values()), found, wanted, not_finite, saturated)

@@ -55,7 +55,8 @@ def reference_name(program: Program, samples: Samples) -> str | None:
 
 def _function_steps(program: Program, samples: Samples, call: Call | None) -> Iterator[Step]:
     captured, signature = program.captured, program.library.signature
-    names = [leaf.name for leaf in (*(signature.inputs[index] for index in samples.states), *signature.outputs)]
+    outputs = (captured.fixed.original if captured.fixed else signature).outputs  # without a count of saturation
+    names = [leaf.name for leaf in (*(signature.inputs[index] for index in samples.states), *outputs)]
     first = len(signature.states)
     state: dict[int, Any] = {}
     for number, leaves in enumerate(samples.leaves):

@@ -115,9 +115,9 @@ def discover(model: Model, subject: Any, methods: Sequence[str], trace: Tracer) 
             break
         model = model.with_fields(visits.fields)
     for method, failed in errors.items():
-        for error in failed.values():
-            if not codes[method] or not _is_pythons(error):
-                raise error
+        for failure in failed.values():
+            if not codes[method] or not _is_pythons(failure):
+                raise failure
     refuse_shared_arrays(visits.shared, visits.written)
     refuse_shared_with_globals(subject, list(visits.fields), visits.written)
     longest = [max(forms) for forms in zip(*visits.phases)]
