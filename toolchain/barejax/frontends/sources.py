@@ -28,6 +28,7 @@ def capture(source: Any, examples: Sequence[Any], options: Options, target: Targ
     is_file = isinstance(source, str | os.PathLike)
     if not is_file and not callable(source):
         hint = "\n  try: one of its methods, such as model.predict" * estimators.is_estimator(source)
+        hint = hint or '\n  try: methods={"step": (example,)} for an object' * hasattr(source, "__dict__")
         raise CompileError(f"{_SOURCES}, not a {type(source).__name__}{hint}")
     name = options.name
     if name is None:
