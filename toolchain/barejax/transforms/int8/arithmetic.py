@@ -24,9 +24,9 @@ def _shift_for(most_steps: float) -> int:
     return min(math.floor(math.log2(_ROOM / (most_steps + 1))), 30)
 
 
-def _shifted(total: Array, offset: np.ndarray, shift: int) -> Array:
-    """total / 2**shift + offset, rounded."""
-    return (total + np.floor((offset + 0.5) * 2.0**shift).astype(np.int32)) >> shift
+def _addend(offset: np.ndarray, shift: int) -> np.ndarray:
+    """What adds `offset` to the result of a shift, and rounds it."""
+    return np.floor((offset + 0.5) * 2.0**shift).astype(np.int32)
 
 
 def finest_sum(terms: Sequence[Term], offset: np.ndarray) -> float:
@@ -43,7 +43,7 @@ def weighted_sum(terms: Sequence[Term], offset: np.ndarray, target: Affine) -> A
         multiplier = np.rint(gain * x.affine.scale / target.scale * 2.0**shift)
         products.append(x.integers.astype(np.int32) * multiplier.astype(np.int32))
         offset = offset - multiplier * x.affine.zero_point / 2.0**shift
-    return _shifted(functools.reduce(operator.add, products), offset, shift)
+    return (functools.reduce(operator.add, products) + _addend(offset, shift)) >> shift
 
 
 def converted(x: Quantized, target: Affine) -> Quantized:
@@ -68,4 +68,7 @@ def product(a: Quantized, b: Quantized, gain: np.ndarray, offset: np.ndarray, ta
     a, b = sorted((a, b), key=lambda x: -jnp.size(x.integers))
     shift = _shift_for(finest_product(a, b, gain, offset) * 2**26 / target.scale + abs(target.zero_point))
     factor = weighted_sum([(b, gain)], np.zeros(()), Affine(target.scale / (a.affine.scale * 2.0**shift), 0))
-    return _shifted(a.affine.centre(a.integers) * factor, offset / target.scale + target.zero_point, shift)
+    addend = _addend(offset / target.scale + target.zero_point, shift)
+    if addend.size == 1 and factor.size < a.integers.size:  # the zero point is then dealt with in the smaller one too
+        return (a.integers.astype(np.int32) * factor + (addend - factor * np.int32(a.affine.zero_point))) >> shift
+    return (a.affine.centre(a.integers) * factor + addend) >> shift

@@ -143,7 +143,7 @@ class Rewrite(Walker):
         # The sum of a whole axis has its zero point taken off once.
         if layer.head.name == "reduce_sum":
             terms = layer.inputs[0].aval.size // layer.head.outputs[0].aval.size
-            total = layer.head.apply(x.integers.astype(np.int32))[0] - np.int32(terms * x.affine.zero_point)
+            total = _sum(x.integers, layer.head.params["axes"]) - np.int32(terms * x.affine.zero_point)
             return _Sums(total, x.affine.scale * layer.gain)
         return _Sums(layer.head.apply(centred)[0], x.affine.scale * layer.gain)
 
@@ -163,6 +163,14 @@ class Rewrite(Walker):
             target = plan.affine(layer.output, arithmetic.finest_sum(terms, offset))
             total = arithmetic.weighted_sum(terms, offset, target)
         return Quantized(target.saturate(jnp.broadcast_to(total, layer.head.outputs[0].shape), layer.bounds), target)
+
+
+def _sum(x: Array, axes: Sequence[int]) -> Array:
+    """Neighbouring axes are one loop."""
+    first, last = min(axes, default=0), max(axes, default=0)
+    if len(axes) == last - first + 1:
+        x, axes = x.reshape(*x.shape[:first], -1, *x.shape[last + 1 :]), [first]
+    return jnp.sum(x, tuple(axes), np.int32)
 
 
 def _requantized(sums: _Sums, target: Affine, bounds: Bounds) -> Quantized:
