@@ -188,7 +188,8 @@ class Analysis:
         self._cold_start = 0
         size = elf.code_bytes + elf.constant_bytes
         if self.waits and not elf.undefined and self.waits.keeps_program(size):
-            self.waits, self._cold_start = None, self.waits.filling(size)
+            self._cold_start = self.waits.filling(size)
+            self.waits = None
         self._functions = {(function.section, function.start): function for function in elf.functions}
         self._routines: dict[Address, Routine | None] = {}
 

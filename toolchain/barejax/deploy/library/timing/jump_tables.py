@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from elftools.elf.constants import SH_FLAGS
 from elftools.elf.relocation import RelocationSection
+from elftools.elf.sections import SymbolTableSection
 
 from barejax.deploy.library.elf import Address, Elf, Function
 from barejax.deploy.library.machine_code import Instruction
@@ -41,6 +42,7 @@ def _apart(elf: Elf, function: Function) -> dict[Address, list[int]]:
         if not flags & SH_FLAGS.SHF_ALLOC or flags & SH_FLAGS.SHF_EXECINSTR:
             continue
         symbols = elf.file.get_section(section["sh_link"])
+        assert isinstance(symbols, SymbolTableSection)
         for entry in section.iter_relocations():
             symbol, at = (
                 symbols.get_symbol(entry["r_info_sym"]),

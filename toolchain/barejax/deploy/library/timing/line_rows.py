@@ -7,6 +7,9 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from elftools.elf.relocation import RelocationSection
+from elftools.elf.sections import SymbolTableSection
+
 from barejax.deploy.library.elf import Address, Elf
 
 _COPY, _ADVANCE_PC, _ADVANCE_LINE, _SET_FILE, _SET_COLUMN, _CONSTANT_ADVANCE, _FIXED_ADVANCE = 1, 2, 3, 4, 5, 8, 9
@@ -45,8 +48,9 @@ def _relocations(elf: Elf) -> dict[int, list[Address]]:
     """The places that the linker puts at each offset of the table. A distance has two: the later one first."""
     found: dict[int, list[Address]] = defaultdict(list)
     for name in (".rel.debug_line", ".rela.debug_line"):
-        if section := elf.file.get_section_by_name(name):
+        if isinstance(section := elf.file.get_section_by_name(name), RelocationSection):
             symbols = elf.file.get_section(section["sh_link"])
+            assert isinstance(symbols, SymbolTableSection)
             for entry in section.iter_relocations():
                 symbol = symbols.get_symbol(entry["r_info_sym"])
                 found[entry["r_offset"]].append(

@@ -25,7 +25,7 @@ class NoProof(Exception):
 
     @property
     def location(self) -> Location | None:
-        return self.loop and self.loop.location
+        return self.loop.location if self.loop else None
 
 
 @dataclass(eq=False)
