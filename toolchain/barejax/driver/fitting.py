@@ -45,14 +45,18 @@ def _smaller(tuning: Tuning, misfits: list[DoesNotFit]) -> Tuning | None:
     if tuning.unroll > 1:
         return replace(without_winograd, unroll=1)
     limits = replace(without_winograd, tiny=SIZE.tiny, small=SIZE.small, straight_terms=SIZE.straight_terms)
-    return limits if limits.tiny < tuning.tiny else None
+    if limits.tiny < tuning.tiny:
+        return limits
+    return replace(tuning, kernels=False) if tuning.kernels else None
 
 
 def _explanation(misfit: DoesNotFit, asked: Tuning, chosen: Tuning) -> str:
     changes = []
     if chosen.workspace_bytes != asked.workspace_bytes:
         changes.append("runs layers a row at a time where it must")
-    if chosen.unroll != asked.unroll:
+    if chosen.kernels != asked.kernels:
+        changes.append("uses plain loops in place of its kernels")
+    elif chosen.unroll != asked.unroll:
         changes.append("unrolls no loops" if chosen.tiny == asked.tiny else 'is built as with optimize="size"')
     change = " and ".join(changes) or "keeps its int8 weights in their smallest form"
     return f"{misfit.shortages[0]}\n  to fit, barejax traded some speed: the program {change}"

@@ -4,6 +4,7 @@ Each stage is a region of the node. It makes its row `y` at the tick `phase + y 
 in a line buffer. The last stage's rows are the result.
 """
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
 
@@ -32,7 +33,8 @@ class Source(NamedTuple):
     slot: int | None  # where the window starts in that stage's line buffer; None for an operand
 
 
-class Stage(NamedTuple):
+@dataclass(frozen=True)
+class Stage:
     sources: tuple[Source, ...]
     axis: int
     count: int  # of rows

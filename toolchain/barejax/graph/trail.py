@@ -39,7 +39,7 @@ class Trail:
     def take(self, *ops: str) -> tuple[Node, np.ndarray] | None:
         """Steps over such an operation, and gives its constant for each element of the value that was first."""
         node = self.next(*ops)
-        constant = node and self._graph.known(node.operands[1]).constant
+        constant = self._graph.known(node.operands[1]).constant if node else None
         if node is None or constant is None:
             return None
         self._value = node.operands[0]

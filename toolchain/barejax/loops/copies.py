@@ -1,6 +1,6 @@
 """Copies runs of bytes a word or a vector at a time, where the core and the alignment allow."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from barejax.loops import intrinsics, ir
 from barejax.loops.builder import Builder
@@ -83,10 +83,10 @@ def _is_aligned(buffer: ir.Buffer, index: Index) -> bool:
     return buffer.space == "workspace" and all(step % 4 == 0 for step in steps)
 
 
-def _runs(builder: Builder, count: int, width: int) -> Iterator[list[Index]]:
+def _runs(builder: Builder, count: int, width: int) -> Iterator[Sequence[Index]]:
     """`width` at a time, and without a loop if there are few."""
     looped = 0 if count <= width * width else count - count % (2 * width)
     if looped:
         with builder.loop(looped // (2 * width)) as trip:
             yield from ([(2 * trip + half) * width + i for i in range(width)] for half in (0, 1))
-    yield from (list(range(first, min(first + width, count))) for first in range(looped, count, width))
+    yield from (range(first, min(first + width, count)) for first in range(looped, count, width))

@@ -3,7 +3,6 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from barejax.loops import ir
 from barejax.loops.builder import Builder
@@ -15,7 +14,8 @@ ROUTINE_PREFIX = "barejax_routine_"
 NUMBER = "{number}"  # in a routine's text, it makes a symbol unique
 
 
-class Span(NamedTuple):
+@dataclass(frozen=True)
+class Span:
     """Bytes that a routine reads or writes, from the element `index` on."""
 
     buffer: ir.Buffer

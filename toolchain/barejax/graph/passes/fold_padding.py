@@ -1,5 +1,7 @@
 """Lets a convolution read an image in place of its padded copy."""
 
+from typing import Any
+
 from barejax.graph.builder import GraphBuilder
 from barejax.graph.ir import Node, Region, Value, apply_map, axes, axis_symbols
 from barejax.graph.rewriting import rewrite
@@ -24,8 +26,8 @@ def _folded(graph: GraphBuilder, node: Node) -> Value | None:
         return None
     x, index = node.operands[0], tuple(node["lhs"])
     if x.node and x.op == "view" and _only_transposes(x.node):
-        x, index = x.node.operands[0], apply_map([*map(_unbounded, x.node["index"])], x.shape, index)
-        index = tuple(map(_unbounded, index))
+        index = tuple(map(_unbounded, apply_map(x.node["index"], x.shape, index)))
+        x = x.node.operands[0]
     pad = x.node
     if pad is None or pad.op != "pad" or any(pad["interior"]) or not affine.is_static((*x.shape, *pad["low"])):
         return None
@@ -38,7 +40,7 @@ def _folded(graph: GraphBuilder, node: Node) -> Value | None:
     if not all(_slides(node, index, d) for d, extent in enumerate(x.shape) if extent != source.shape[d]):
         return None
     index = tuple(_unbounded(part - low) for part, low in zip(index, pad["low"]))
-    attributes = node.attributes | {"lhs": index, "filler": int(filler)}
+    attributes: dict[str, Any] = node.attributes | {"lhs": index, "filler": int(filler)}
     return graph.node("contract", (source, node.operands[1]), [(node.result.dtype, node.result.shape)], **attributes)[0]
 
 

@@ -71,7 +71,7 @@ def _has_a_kernel(layer: Layer) -> bool:
 def _layer(graph: Rewriter, trail: Trail, dtype: np.dtype, settings: Settings) -> Value | None:
     ending = _clamp_and_zero(trail, dtype)
     shift, scale = trail.take("rounding_shift"), trail.take("high_multiply")
-    bias = np.zeros((), np.int64)
+    bias: np.ndarray = np.zeros((), np.int64)
     while addition := trail.take("add"):
         bias = bias + addition[1]
     product = trail.next("contract")

@@ -28,7 +28,7 @@ def routine(scaling: Scaling, image: Image) -> str:
     code, layer = Dsp(scaling), scaling.layer
     (sums, work), widen = code.allocate(CHANNELS), "uxtb16" if layer.operand_type == U8 else "sxtb16"
     a, b, low, *words = work
-    rows, columns = (np.arange(x.size) * x.dilation for x in (layer.rows, layer.columns))
+    rows, columns = (range(0, x.span, x.dilation) for x in (layer.rows, layer.columns))
     offsets = [y * image.strides[1] + (x - layer.columns.before) * image.strides[2] for y in rows for x in columns]
     with code.loop(layer.channels // CHANNELS, a):
         for total in sums:

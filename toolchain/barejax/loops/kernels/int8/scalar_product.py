@@ -135,6 +135,6 @@ class _Pairs:
                 code.operand.advance(4)
                 for weight, column in zip(weights, partials):
                     code.multiply_add(column[i], column[i] if k else self.middle, x, weight, weight != weights[-1])
-        for partial_column, column in zip(partials, sums):
-            for partial, pair in zip(partial_column, column):
+        for row, pairs in zip(partials, sums):
+            for partial, pair in zip(row, pairs):
                 self._part(partial, *pair)
