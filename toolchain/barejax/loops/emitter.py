@@ -44,6 +44,7 @@ class Emitter:
         self._kept: dict[Value, Tensor] = {}
         self._fused: dict[Value, Tensor] = {}  # valid for one step: a root of it is computed now and kept later
         self._terms: dict[Term, Scalar] = {}  # of the region's formulas
+        self._hoisted: dict[Region, dict[Term, Scalar]] = {}
 
     def region(self, region: Region, arguments: Sequence[Tensor]) -> list[Tensor]:
         assert region.steps is not None, "the graph has not been through the passes"
@@ -51,7 +52,7 @@ class Emitter:
             for value in node.results:
                 self._kept.pop(value, None)
         self._kept.update(zip(region.arguments, arguments, strict=True))
-        saved, self._terms = (self._fused, self._terms, self.builder.location), {}
+        saved, self._terms = (self._fused, self._terms, self.builder.location), dict(self._hoisted.get(region, {}))
         for step in region.steps:
             self._fused, self.builder.location = {}, (step.contraction or step.roots[0]).location
             if not step.straight:
@@ -92,6 +93,8 @@ class Emitter:
             return self._contraction(step, step.contraction)
         if root.op == "formula":
             return [formulas.generate(self.builder, root, self.operands(root), self._terms)]
+        if root.op == "while":
+            self._hoisted[root.regions[1]] = formulas.hoist(self, root.regions[1])
         if root.op in _OWN_LOOPS:
             return _OWN_LOOPS[root.op](self, root, step.straight)
         tensors = [self.tensor(node.result) for node in step.roots]

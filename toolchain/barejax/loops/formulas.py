@@ -5,10 +5,11 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from barejax.graph.formulas.terms import Formula, Term, reachable
-from barejax.graph.ir import Node
+from barejax.graph.formulas.terms import Formula, Term, invariants, reachable
+from barejax.graph.ir import Node, Region, Value
 from barejax.loops import arithmetic, mathlib
 from barejax.loops.builder import Builder
+from barejax.loops.context import Context
 from barejax.loops.mathlib.trigonometry import sin_and_cos
 from barejax.loops.scalar import Scalar
 from barejax.loops.tensors import Registers, Stored, Tensor
@@ -50,10 +51,28 @@ def _tests_last(terms: Sequence[Term]) -> Iterator[Term]:
     yield from waiting
 
 
+def hoist(context: Context, body: Region) -> dict[Term, Scalar]:
+    """Computes, ahead of a loop, the terms that are the same in every trip."""
+    scalars: dict[Term, Scalar] = {}
+    for node in (node for node in body.nodes if node.op == "formula"):
+        formula: Formula = node["formula"]
+        outer = {key: x for key, x in zip(formula.sources, node.operands) if x in body.captures}
+        wanted = [term for term in invariants(reachable(formula.terms), outer) if term.operands]
+        _compute(context.builder, wanted, {key: context.tensor(x) for key, x in outer.items()}, scalars)
+    return {term: x for term, x in scalars.items() if term.operands}
+
+
 def generate(builder: Builder, node: Node, operands: Sequence[Tensor], scalars: dict[Term, Scalar]) -> Tensor:
     """`scalars` has the terms that the region has computed so far."""
     formula: Formula = node["formula"]
-    sources, terms = dict(zip(formula.sources, operands)), reachable(formula.terms, scalars)
+    _compute(builder, formula.terms, dict(zip(formula.sources, operands)), scalars)
+    return Registers(builder, node.result.shape, [scalars[term] for term in formula.terms])
+
+
+def _compute(
+    builder: Builder, roots: Sequence[Term], sources: dict[Value, Tensor], scalars: dict[Term, Scalar]
+) -> None:
+    terms, location = reachable(roots, scalars), builder.location
     # Calls come first, since few registers survive one.
     calls = [term for term in terms if term.op in mathlib.FUNCTIONS and term.op != "sqrt"]
     angles: dict[Term, dict[str, Term]] = defaultdict(dict)
@@ -73,5 +92,4 @@ def generate(builder: Builder, node: Node, operands: Sequence[Tensor], scalars: 
             scalars[term] = _element(sources[term.place[0]], term.place[1])
         else:
             scalars[term] = builder.constant(term.number, term.dtype)
-    builder.location = node.location
-    return Registers(builder, node.result.shape, [scalars[term] for term in formula.terms])
+    builder.location = location

@@ -6,10 +6,11 @@ an intermediate value can come.
 """
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Container, Iterable, Sequence
 from typing import Literal, NamedTuple
 
-from barejax.graph.formulas.terms import Algebra, Term, reachable
+from barejax.graph.formulas.terms import Algebra, Term, invariants, reachable
+from barejax.graph.ir import Value
 from barejax.support import dtypes
 
 _REACH = 1024
@@ -21,17 +22,23 @@ STEPS |= {"eq", "ne", "lt", "le", "gt", "ge"}
 _Reach = Literal["none", "one user", "all users"]  # how far a constant factor is carried
 
 
-def refined(roots: Sequence[Term], algebra: Algebra) -> list[Term]:
-    """Constants are moved only if that saves a fair share, so a short formula stays as it was written."""
+def refined(roots: Sequence[Term], algebra: Algebra, fixed: Container[Value]) -> list[Term]:
+    """Constants are moved only if that saves a fair share, so a short formula stays as it was written.
+
+    The `fixed` tensors do not change in a loop around the formulas, so all its trips share a reciprocal of theirs.
+    """
     terms = reachable(roots)
+    hoisted = invariants(terms, fixed)
 
     def cost(results: Sequence[Term]) -> int:
         return sum(_DIVISION_COST if x.op == "divide" else algebra.cost(x) for x in reachable(results))
 
-    plain = _Refinement(terms, roots, algebra, "none").results()
+    plain = _Refinement(terms, roots, algebra, "none", hoisted).results()
     if sum(x.op == "multiply" and x.operands[1].number is not None for x in terms) < 4:
         return plain
-    best = min((_Refinement(terms, roots, algebra, reach).results() for reach in ("one user", "all users")), key=cost)
+    best = min(
+        (_Refinement(terms, roots, algebra, reach, hoisted).results() for reach in ("one user", "all users")), key=cost
+    )
     return best if cost(best) <= 0.98 * cost(plain) - 4 else plain
 
 
@@ -45,11 +52,14 @@ def _is_near_one(factor: float) -> bool:
 
 
 class _Refinement:
-    def __init__(self, terms: Sequence[Term], roots: Sequence[Term], algebra: Algebra, reach: _Reach) -> None:
+    def __init__(
+        self, terms: Sequence[Term], roots: Sequence[Term], algebra: Algebra, reach: _Reach, hoisted: Iterable[Term]
+    ) -> None:
         self.algebra, self.roots, self.reach = Algebra(algebra.strict, algebra.library), roots, reach
         self.uses = Counter([*set(roots), *(x for term in terms for x in term.operands)])
         self.exact = {x for term in terms if term.op in STEPS for x in term.operands}
         self.divisions = Counter(x.operands[1] for x in terms if x.op == "divide" and x not in self.exact)
+        self.divisions.update(x for x in hoisted if x in self.divisions)
         self.users: Counter[Term] = Counter()  # of the new terms
         self.scaled: dict[Term, _Scaled] = {}
         for term in terms:

@@ -57,6 +57,15 @@ def reachable(roots: Iterable[Term], known: Container[Term] = ()) -> list[Term]:
     return sorted(found, key=lambda term: term.serial)
 
 
+def invariants(terms: Iterable[Term], fixed: Container[Value]) -> dict[Term, None]:
+    """Of terms in order, those that read only these tensors."""
+    found: dict[Term, None] = {}
+    for term in terms:
+        if all(x in found for x in term.operands) and (term.place is None or term.place[0] in fixed):
+            found[term] = None
+    return found
+
+
 class Algebra:
     """Makes terms, and counts the instructions of the new ones in `spent`."""
 

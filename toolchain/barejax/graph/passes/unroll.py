@@ -79,7 +79,8 @@ class _Unroller(Rewriter):
     def _add_formulas(self, analysis: Analysis, chosen: dict[Value, Sequence[Term]]) -> None:
         """A formula's operands are the tensors that it reads."""
         roots = [term for terms in chosen.values() for term in terms]
-        remaining = iter(roots if self.settings.strict else refined(roots, analysis.algebra))
+        fixed = set(analysis.region.captures if analysis.repeats else ())
+        remaining = iter(roots if self.settings.strict else refined(roots, analysis.algebra, fixed))
         sources: dict[Term, frozenset[Value]] = {}
         order: dict[Value, int] = {}
         for value, old in chosen.items():

@@ -99,10 +99,14 @@ def _pad(op: Op, x: Value, filler: Value, *amounts: Value) -> Value:
 
 @rule("optimization_barrier")
 def _barrier(op: Op) -> list[Parts]:
-    """A float constant becomes unknown, so that dividing by it stays a division, as in XLA."""
+    """A float constant becomes unknown, so that dividing by it stays a division, as in XLA.
+
+    An int32 is computed where it stands, so that a long sum keeps its order and its terms are not spilled.
+    """
 
     def hidden(x: Value) -> Value:
-        return op.graph.apply("opaque", x) if x.constant is not None and x.dtype.kind == "f" else x
+        is_hidden = x.dtype.name == "int32" if x.constant is None else x.dtype.kind == "f"
+        return op.graph.apply("opaque", x) if is_hidden else x
 
     return [tuple(map(hidden, parts)) for parts in op.operands]
 

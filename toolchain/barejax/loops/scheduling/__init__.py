@@ -12,6 +12,7 @@ from barejax.loops import ir
 from barejax.loops.builder import Builder
 from barejax.loops.intrinsics import keeps_our_order
 from barejax.loops.memory import MemoryPlan
+from barejax.loops.operators import Operator
 from barejax.loops.scalar import Scalar
 from barejax.loops.scheduling import ordering
 from barejax.loops.scheduling.registers import Allocation, Frame, cost_of
@@ -99,11 +100,32 @@ class _Scheduler:
         registers = self.builder.target.float_registers
 
         def cost(order: Sequence[Task]) -> int:
-            stalls = ordering.count_stalls(ordering.without_stalls(order)) if ours and frame.is_short else 0
-            return cost_of(order, registers, frame.is_short) + stalls
+            if not ours or not frame.is_short:
+                return cost_of(order, registers, frame.is_short)
+            order = ordering.without_stalls(order)
+            return cost_of(order, registers, True) + ordering.count_stalls(order)
 
         order = ordering.fewest_spills(tasks, cost)
         definitions: ir.Block = [x for x in statements if isinstance(x, ir.Define)]
         if not ours:
             return definitions + [task.statement for task in order]
-        return definitions + Allocation(ordering.without_stalls(order), frame, before_loop).statements()
+        placed = Allocation(ordering.without_stalls(order), frame, before_loop).statements()
+        return definitions + (_with_one_store(placed) if frame.is_short else placed)
+
+
+def _with_one_store(statements: ir.Block) -> ir.Block:
+    """Puts the last results in consecutive registers, so that LLVM stores them with one VSTM, at a cycle each."""
+    stores = [x for x in statements if isinstance(x, ir.Access) and x.is_store and is_float(x.value)]
+    first = statements.index(stores[0]) if stores else 0
+    if len(stores) > 8 or statements[first : first + len(stores)] != stores:
+        return statements
+    computed = {x.result for x in statements if isinstance(x, ir.Op)}
+    are_apart = len({x.value for x in stores} & computed) == len(stores) >= 3
+    if not are_apart or {(x.buffer, x.index) for x in stores} != {(stores[0].buffer, i) for i in range(len(stores))}:
+        return statements
+    ties = []
+    for store in stores:
+        value, store.value = store.value, Scalar(store.value.builder, store.value.dtype)
+        operator = Operator("llvm.inline_asm", constraints=f"={{s{store.index}}},0")
+        ties.append(ir.Op(store.value, operator, (value,), store.location))
+    return [*statements[:first], *ties, *statements[first:]]

@@ -1,6 +1,7 @@
 """Orders of tasks: with few values alive, and with no result read by the very next instruction."""
 
 import itertools
+import random
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 
@@ -8,16 +9,27 @@ from barejax.loops import ir
 from barejax.loops.scalar import Scalar
 from barejax.loops.scheduling.tasks import Task
 
+_SHORT = 40, 200  # tasks, for which a seeded search is cheap and a register more or less shows
+_SEARCHED_TASKS = 3000
 _LONG = 3000  # tasks, for which fewer orders are tried
 _WINDOW = 64  # how far ahead to look for work to put between a result and its use
 
 
 def fewest_spills(tasks: Sequence[Task], cost: Callable[[Sequence[Task]], int]) -> list[Task]:
     """The best of a few orders. `cost` is the cycles that an order loses for lack of registers."""
-    best, least = [], 0
-    ways = [(_as_written, False), (_by_neighbour, True), (_by_result, True), (_by_neighbour, False)]
-    for goals, deepest_first in ways[: 2 if len(tasks) > _LONG else None]:
-        order = _Order(tasks, deepest_first)
+    best: list[Task] = []
+    least, chance = 0, random.Random(0)
+
+    def deepest(task: Task) -> float:
+        return task.depth
+
+    def about_deepest(task: Task) -> float:
+        return task.depth * (1 + chance.random())
+
+    ways = [(_as_written, None), (_by_neighbour, deepest), (_by_result, deepest), (_by_neighbour, None)]
+    ways += [(_by_result, about_deepest)] * (_SEARCHED_TASKS // len(tasks) if _SHORT[0] < len(tasks) < _SHORT[1] else 0)
+    for goals, urgency in ways[: 2 if len(tasks) > _LONG else None]:
+        order = _Order(tasks, urgency)
         for goal in goals(order):
             order.reach(goal)
         for task in tasks:
@@ -32,8 +44,8 @@ def fewest_spills(tasks: Sequence[Task], cost: Callable[[Sequence[Task]], int]) 
 class _Order:
     """Places what a goal needs, depth first, and on the way all that frees a register."""
 
-    def __init__(self, tasks: Sequence[Task], deepest_first: bool) -> None:
-        self.tasks, self.deepest_first, self.placed = tasks, deepest_first, list[Task]()
+    def __init__(self, tasks: Sequence[Task], urgency: Callable[[Task], float] | None) -> None:
+        self.tasks, self.urgency, self.placed = tasks, urgency, list[Task]()
         self.done: set[Task] = set()
         self._uses = Counter(x for task in tasks for x in task.reads)
         self._readers: dict[Scalar, list[Task]] = defaultdict(list)
@@ -51,7 +63,7 @@ class _Order:
                 stack.pop()
             elif waiting := [x for x in task.needs if x not in self.done]:
                 waiting = [x for x in reversed(waiting) if not x.is_load] or waiting[::-1]
-                stack += sorted(waiting, key=lambda x: x.depth) if self.deepest_first else waiting
+                stack += sorted(waiting, key=self.urgency) if self.urgency else waiting
             else:
                 self._place(stack.pop())
                 if not task.is_load:

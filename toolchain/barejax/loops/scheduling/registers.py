@@ -93,7 +93,7 @@ def cost_of(order: Sequence[Task], registers: int, is_short: bool) -> int:
     counts = Counter(stay.value for stay in stays)
     saved = max(int(_pressure(stays, len(order)).max()) + _RESERVED - _SCRATCH, 0) if is_short else 0
     computed = sum(counts[task.result] > 1 for task in order if task.result is not None and not task.is_load)
-    return 2 * (computed + saved) + (counts.total() - len(counts)) * 5 // 4
+    return 2 * computed + 4 * saved + (counts.total() - len(counts)) * 5 // 4
 
 
 def _pressure(stays: Sequence[_Stay], length: int) -> np.ndarray:
