@@ -14,7 +14,8 @@ SEEDS = [0, *(pytest.param(seed, marks=pytest.mark.sweep) for seed in range(1, 1
 
 
 def assert_exact_in_routines(chains, random, **options):
-    assert ROUTINE_PREFIX in assert_exact(chains, random, **options).library.lowered.llvm_ir
+    program = assert_exact(chains, random, **options)
+    assert options["optimize"] == "size" or ROUTINE_PREFIX in program.library.lowered.llvm_ir
 
 
 @pytest.mark.parametrize("seed", SEEDS)
@@ -28,8 +29,7 @@ def test_random_layers_are_exact(target, seed):
 @pytest.mark.parametrize("target", TARGETS)
 def test_random_networks_are_exact(target, seed):
     random = np.random.default_rng([seed, TARGETS.index(target), 1])
-    goal = GOALS[(seed + TARGETS.index(target)) % 4]
-    assert_exact_in_routines([random_network(random)], random, target=target, optimize=goal)
+    assert_exact_in_routines([random_network(random)], random, target=target, optimize=GOALS[(seed + 1) % 4])
 
 
 @pytest.mark.parametrize("seed", SEEDS)

@@ -7,12 +7,15 @@ import numpy as np
 from barejax.graph.builder import GraphBuilder
 from barejax.graph.ir import Node, Region, Value
 from barejax.graph.layer import Layer, instruction_set
+from barejax.graph.passes.dead_channels import dead_channels
 from barejax.graph.rewriting import Rewriter
 from barejax.graph.settings import Settings
 from barejax.graph.trail import Trail, count_uses
 from barejax.graph.windows import find_windows
 from barejax.support import affine, dtypes
 
+_FEWEST_TERMS = 100  # below this, the settings ask for small code
+_ROUTINE_BYTES = 500
 _ON_NUMBERS = {"add": np.add, "minimum": np.minimum, "maximum": np.maximum}
 _MOST_TERMS = 8192  # in a sum: a kernel keeps them all in RAM
 _MOST_DEPTHWISE_TAPS = 64  # each is code of its own, which a branch of the Cortex-M0 must cross
@@ -33,7 +36,17 @@ def int8_layers(region: Region, settings: Settings) -> Region:
         return _layer(rewriter, Trail(graph, rewriter.original.operands[0], uses), node.result.dtype, settings)
 
     rewriter = Rewriter(pattern)
-    return _with_tables(rewriter.rebuilt(region))
+    layered = _with_tables(rewriter.rebuilt(region))
+    wants_least_flash = not settings.for_speed and settings.straight_terms < _FEWEST_TERMS
+    return region if wants_least_flash and not _saves_flash(layered, settings) else layered
+
+
+def _saves_flash(region: Region, settings: Settings) -> bool:
+    """Routines take more flash than the general kernels, unless they leave enough dead channels out."""
+    before, after = (
+        [x["layer"] for x in y.walk() if x.op == "layer"] for y in (region, dead_channels(region, settings))
+    )
+    return sum(x.weights.size for x in before) > sum(x.weights.size + 12 * x.channels + _ROUTINE_BYTES for x in after)
 
 
 def _clamp_and_zero(trail: Trail, dtype: np.dtype) -> tuple[tuple[int, int], int] | None:
