@@ -46,7 +46,8 @@ def test_the_dearest_line_comes_first(program):
 
 def test_helpers_are_named_and_other_cores_have_no_cycles():
     profile = barejax.compile(layers, X, target="rv32imac").profile(X)
-    assert {"__addsf3", "__mulsf3"} <= set(list(profile.helpers)[:4])
+    assert all(any(word in name for name in list(profile.helpers)[:4]) for word in ("add", "mul"))
+    assert sum(profile.helpers.values()) > 0.7 * profile.instructions
     assert all(row.where.startswith("test_profile.py:") for row in profile.rows)
     assert profile.rows[0].text == "hidden = x @ LARGE" and profile.share(profile.rows[0]) > 0.8
     assert profile.cycles is None and "cycles" not in str(profile)

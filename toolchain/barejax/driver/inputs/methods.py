@@ -84,6 +84,8 @@ class ObjectSource(FunctionSource):
         from_examples = [
             slot if methods[path[0].idx] in given else replace(slot) for slot, path in zip(slots, self._tree.paths)
         ]
+        if len(methods) > 1 and not replayed and self._given.count > 1:
+            self._given.notes.append(f"each sample calls {', then '.join(methods)}; --replay chooses others")
         self.options = {"methods": dict(zip(methods, self._settle(from_examples, arrays)))}
 
     def samples(self, program: Program) -> Samples:
