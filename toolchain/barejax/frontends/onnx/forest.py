@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import graphlib
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+from jax.extend import source_info_util
 
 from barejax.frontends.models import Unsupported, require
 from barejax.transforms.int8.fixed_point import Array
@@ -33,7 +34,9 @@ class Test(NamedTuple):
 
 def _narrowest(numbers: Sequence[int] | np.ndarray) -> np.ndarray:
     array = np.asarray(numbers, np.int32)
-    return next(x for x in (array.astype(t) for t in (np.uint8, np.int8, np.int16, np.int32)) if (x == array).all())
+    return next(
+        x for x in (array.astype(t) for t in (np.uint8, np.int8, np.uint16, np.int16, np.int32)) if (x == array).all()
+    )
 
 
 def _entry(table: np.ndarray, index: Array) -> Array:
@@ -66,8 +69,7 @@ class Forest:
         counts, depths = zip(*(sizes.get(root, (0, 0)) for root in self.roots))
         return sum(counts) > MOST_BRANCHES or max(depths) > DEEPEST_BRANCH
 
-    def _combined(self, x: Array, aggregate: str, walk: object) -> Array:
-        assert callable(walk)
+    def _combined(self, x: Array, aggregate: str, walk: Callable[[Array, np.ndarray], Array]) -> Array:
         leaves, (_, width) = self.leaves.astype(x.dtype), self.leaves.shape
         share = x.dtype.type(1 / len(self.roots) if aggregate == "AVERAGE" else 1)
         if aggregate in ("MIN", "MAX"):
@@ -81,7 +83,7 @@ class Forest:
         targets, weights = np.argmax(leaves != 0, 1), leaves.sum(1)
         if len(votes := np.unique(weights[weights != 0])) == 1:
             chosen = walk(x, np.where(weights != 0, targets, width))
-            counts = jnp.zeros(width + 1, np.int32).at[chosen].add(1, mode="promise_in_bounds")
+            counts = jnp.zeros(width + 1, np.int32).at[chosen].add(1, mode="clip", wrap_negative_indices=False)
             return counts[:width].astype(x.dtype) * (votes[0] * share)
         if width == 1:
             return walk(x, weights).sum()[None] * share
@@ -108,37 +110,54 @@ class Forest:
                 return lax.select(holds, results[~yes], results[~no])
             return lax.cond(holds, lambda: walk(yes), lambda: walk(no))
 
-        return jnp.stack([walk(root) for root in self.roots])
+        # Each operation would otherwise record the whole of this recursion as its place in the source.
+        with source_info_util.user_context(source_info_util.current().traceback):
+            return jnp.stack([walk(root) for root in self.roots])
 
     def _by_tables(self, x: Array, results: np.ndarray) -> Array:
         if not self.tests:
             return self._by_branches(x, results)
-        # The tests for which NaN is true come last, so that a test's number says so.
-        order = np.argsort([test.nan_is_true for test in self.tests], kind="stable")
-        features, thresholds, nan_is_true, yes, no = (np.array(column)[order] for column in zip(*self.tests))
-        numbers, plain = np.argsort(order), int(np.count_nonzero(~nan_is_true))
+        tests, count = list(self.tests), len(self.tests)
+        if any(test.nan_is_true for test in tests):  # they become tests of -x, which NaN fails
+            tests = [_mirrored(test, len(x), x.dtype) if test.nan_is_true else test for test in tests]
+            x = (np.array([[1], [-1]], x.dtype) * x).ravel()
+        features, thresholds, _, yes, no = map(np.array, zip(*tests))
 
-        def renumbered(nodes: np.ndarray) -> np.ndarray:
-            return np.where(nodes < 0, nodes, numbers[np.maximum(nodes, 0)])
+        def numbered(nodes: np.ndarray) -> np.ndarray:
+            """The leaves follow the tests."""
+            return np.where(nodes < 0, count + ~nodes, nodes)
 
         def step(node: Array) -> Array:
-            value, threshold = look_up(x, _entry(features, node)), _entry(thresholds.astype(x.dtype), node)
-            holds = value <= threshold
-            if plain < len(order):
-                holds = jnp.where(jnp.isnan(value), node >= plain, holds)
-            return _entry(renumbered(np.stack([no, yes], 1).ravel()), 2 * node + holds.astype(np.int32))
+            node = jnp.minimum(node, count - 1).astype(np.int32)
+            holds = look_up(x, _entry(features, node)) <= _entry(thresholds.astype(x.dtype), node)
+            children = numbered(np.stack([no, yes], 1).ravel())
+            return _entry(children, 2 * node + holds.astype(np.int32)).astype(np.uint32)
 
         def walk(root: Array) -> Array:
-            return _entry(results, ~lax.while_loop(lambda node: node >= 0, step, root.astype(np.int32)))
+            leaf = lax.while_loop(lambda node: node < count, step, root.astype(np.uint32))
+            return _entry(results, leaf.astype(np.int32) - count)
 
-        return lax.map(walk, _narrowest(renumbered(np.array(self.roots))))
+        return lax.map(walk, _narrowest(numbered(np.array(self.roots))))
+
+
+def _largest_below(value: float, inclusive: bool, dtype: np.dtype) -> float:
+    """The largest number of that type that is below `value`, or equal to it. NaN if there is none."""
+    nearest, tiny = dtype.type(value), float(np.finfo(dtype).tiny)
+    if float(nearest) > value or float(nearest) == value and not inclusive:
+        nearest = np.nextafter(nearest, dtype.type(-math.inf)) if nearest > -math.inf else math.nan
+    return -tiny if -tiny < nearest < 0 else float(nearest)  # some processors take a subnormal number for 0
+
+
+def _mirrored(test: Test, features: int, dtype: np.dtype) -> Test:
+    threshold = math.inf if math.isnan(test.threshold) else _largest_below(-test.threshold, False, dtype)
+    return Test(features + test.feature, threshold, False, test.no, test.yes)
 
 
 class ForestBuilder:
     """Takes nodes in any order, under keys of the caller's choice."""
 
     def __init__(self, features: int, dtype: np.dtype) -> None:
-        self._features, self._type = features, dtype.type
+        self._features, self._type = features, dtype
         self._branches: dict[Hashable, tuple[str, int, Sequence[float], bool, Hashable, Hashable]] = {}
         self._numbers: dict[Hashable, int] = {}
         self._leaves: dict[tuple[float, ...], int] = {}
@@ -168,7 +187,7 @@ class ForestBuilder:
 
     def _compare(self, mode: str, feature: int, values: Sequence[float], nan: bool, yes: int, no: int) -> int:
         def test(value: float, inclusive: bool, nan: bool, yes: int, no: int) -> int:
-            new = Test(feature, self._largest_below(value, inclusive), nan, yes, no)
+            new = Test(feature, _largest_below(value, inclusive, self._type), nan, yes, no)
             return yes if yes == no else self._tests.setdefault(new, len(self._tests))
 
         if mode in ("BRANCH_GTE", "BRANCH_GT", "BRANCH_NEQ"):
@@ -180,10 +199,3 @@ class ForestBuilder:
         for value in sorted(values, reverse=True):
             above = test(value, True, nan, test(value, False, False, no, yes), above)
         return above
-
-    def _largest_below(self, value: float, inclusive: bool) -> float:
-        """The largest input that is below `value`, or equal to it. NaN if there is none."""
-        nearest, tiny = self._type(value), float(np.finfo(self._type).tiny)
-        if float(nearest) > value or float(nearest) == value and not inclusive:
-            nearest = np.nextafter(nearest, self._type(-math.inf)) if nearest > -math.inf else math.nan
-        return -tiny if -tiny < nearest < 0 else float(nearest)  # some processors take a subnormal number for 0
