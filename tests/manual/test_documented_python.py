@@ -39,6 +39,12 @@ def for_hls():
     return {"step": jet["step"], "x": x, "samples": [(row,) for row in normal(50, *x.shape)]}
 
 
+def for_verilog():
+    fir = example("workloads/fir_sample.py")
+    history, sample = fir["example_inputs"]()
+    return {"step": fir["step"], "history": history, "sample": sample, "samples": [(x, x[0]) for x in normal(20, 63)]}
+
+
 def for_python():
     return {"source": jnp.tanh, "examples": [normal(4)], "options": {"strict": True}, "f": jnp.tanh}
 

@@ -1,45 +1,26 @@
-"""`barejax.compile`: every stage, in order."""
+"""`barejax.compile` and its arguments. `pipeline.py` does the work."""
 
 import sys
 import threading
-import warnings
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import fields, replace
-from typing import Any, Never
+from dataclasses import fields
+from typing import Never
 
-from barejax.backends import backend_of
 from barejax.backends.hls.options import HlsOptions
-from barejax.backends.protocol import Order
-from barejax.catalyst import enzyme
 from barejax.catalyst.openqasm import is_openqasm, load_openqasm
-from barejax.catalyst.qjit import bound_to_lax
-from barejax.catalyst.qnodes import capturing_qnodes
 from barejax.codegen import isolation
-from barejax.deploy.firmware.prototypes import read_prototype
-from barejax.deploy.library.timing.deadline import check_deadline, check_deadline_applies
-from barejax.driver.fitting import fitted
-from barejax.driver.generation import Generated, Job, choose_tuning, generate, loops_of
-from barejax.driver.hooks import UserHooks
+from barejax.deploy.library.timing.deadline import check_deadline_applies
 from barejax.driver.inputs.calibration import with_samples
+from barejax.driver.pipeline import build
 from barejax.driver.program import Program
-from barejax.driver.stages import Stages
-from barejax.driver.user_passes import Pass, Stage, check_passes, run_passes
-from barejax.errors import BarejaxWarning, CompileError
-from barejax.frontends.c_functions import CSources, collecting
-from barejax.frontends.jax.size_arguments import with_size_arguments
-from barejax.frontends.sources import capture
-from barejax.locations import Location
-from barejax.loops.tuning import Tuning
+from barejax.driver.user_passes import Pass, Stage
+from barejax.errors import CompileError
 from barejax.options import Checks, FilePath, Goal, Options, Precision, Quantize
-from barejax.quantum.drivers.choice import choose_driver
 from barejax.registry import Board, Target, find_board, find_target
 from barejax.registry.boards import FloatAbi
-from barejax.support.artifacts import Library
-from barejax.transforms import failures, gradients
 
 # Capture patches JAX, PennyLane and Catalyst while it lasts, and lowering raises Python's recursion limit.
 _ONE_AT_A_TIME = threading.RLock()
-_BETWEEN_VERSIONS = "\n// -----\n"
 
 
 def compile(
@@ -100,70 +81,7 @@ def compile(
     if settings.deadline is not None:
         check_deadline_applies(machine, chosen_board)
     with _ONE_AT_A_TIME:
-        return _compile(source, examples, machine, chosen_board, settings)
-
-
-def _compile(source: Any, examples: Sequence[Any], target: Target, board: Board | None, options: Options) -> Program:
-    if is_openqasm(source):
-        source = load_openqasm(source)
-        examples = examples or source.example_inputs()  # type: ignore[attr-defined]
-    passes, options = check_passes(options.passes), with_samples(options, source, examples)
-    bounds = {dimension.name: dimension.bound for dimension in options.dimensions}
-    c_sources = CSources(options.read_c_sources(), lambda name, text: read_prototype(name, text, target))
-    with (
-        bound_to_lax(),
-        collecting(c_sources),
-        failures.as_status_codes() as checks,
-        gradients.differentiating(target, enzyme.differentiate, options.tape_bytes, bounds) as modules,
-        capturing_qnodes(options.gates) as usage,
-    ):
-        captured = with_size_arguments(lambda *given: capture(*given, target), source, examples, options)
-        differentiated_by = gradients.current().methods(version.text for version in captured.versions)
-        versions = tuple(replace(v, text=run_passes("stablehlo", v.text, passes)) for v in captured.versions)
-    captured = replace(captured, signature=replace(captured.signature, failures=tuple(checks)))
-    if usage.qubits:
-        captured = replace(captured, signature=replace(captured.signature, qubits=usage.qubits), flat_reference=None)
-    driver = choose_driver(options.qpu, options.seed, usage, target, board)
-
-    tuning, state = choose_tuning(target, options), captured.initial_state
-    job = Job(
-        versions,
-        captured.signature,
-        target,
-        tuning,
-        options.strict,
-        state,
-        tuple(modules.values()),
-        options.max_iterations,
-    )
-    hooks = UserHooks(passes)
-    backend = backend_of(target)
-
-    def build(tuning: Tuning) -> tuple[Generated, Library]:
-        with collecting(c_sources):
-            generated = generate(replace(job, tuning=tuning), hooks)
-        c_sources.check()
-        order = Order(captured, options, board, c_sources.files, lambda: loops_of(job, hooks))
-        return generated, backend.deliver(generated.lowered, generated.code, order)
-
-    generated, library = fitted(build, tuning)
-    library = replace(library, gradients=differentiated_by, fixed_point=captured.fixed and captured.fixed.report)
-    _warn_of_float64(generated.float64_lines, target)
-    if options.deadline is not None:
-        check_deadline(library, options.deadline)
-    stages = {
-        "stablehlo": lambda: _BETWEEN_VERSIONS.join(version.text for version in versions),
-        **({} if options.bounds else {"linalg": lambda: _BETWEEN_VERSIONS.join(hooks.linalg(versions, job.signature))}),
-        "loops": lambda: generated.loops,
-        "llvm": lambda: library.lowered.llvm_ir,
-        **backend.listings(library),
-    }
-    return Program(library, captured, Stages(stages), driver, usage.sampled)
-
-
-def _warn_of_float64(lines: Sequence[Location | None], target: Target) -> None:
-    if lines and target.architecture in ("arm", "riscv") and target.fpu != "double":
-        named = [str(line) for line in lines if line]
-        where = f" at {', '.join(named[:3])}{' and elsewhere' * (len(named) > 3)}" if named else ""
-        message = f"float64 arithmetic{where} runs in software on {target.name}, which has no double-precision FPU"
-        warnings.warn(f'{message}\n  try: precision="f32"', BarejaxWarning, stacklevel=4)
+        if is_openqasm(source):
+            source = load_openqasm(source)
+            examples = examples or source.example_inputs()  # type: ignore[attr-defined]
+        return build(source, examples, machine, chosen_board, with_samples(settings, source, examples))
