@@ -8,7 +8,7 @@ from barejax.graph.ir import Node, Value
 from barejax.loops import nests
 from barejax.loops.builder import Builder
 from barejax.loops.context import Context
-from barejax.loops.tensors import Computed, Position, Stored, Tensor
+from barejax.loops.tensors import Computed, Constant, Position, Stored, Tensor
 from barejax.support import affine
 from barejax.support.affine import Index
 
@@ -52,7 +52,7 @@ def _rows_of(tensor: Tensor, axis: int, first: Index, count: int) -> Tensor:
 
 def rows(context: Context, node: Node, straight: bool) -> Sequence[Tensor]:
     builder, stages = context.builder, node["chain"]
-    operands = [x if isinstance(x, Stored) else nests.copy_of(x) for x in context.operands(node)]
+    operands = [x if isinstance(x, Stored | Constant) else nests.copy_of(x) for x in context.operands(node)]
     result = nests.allocate(Tensor(builder, node.result.dtype, node.result.shape))
     lines = [_LineBuffer(builder, stage, region.results[0]) for stage, region in zip(stages[:-1], node.regions)]
 

@@ -64,7 +64,7 @@ def _clamp_and_zero(trail: Trail, dtype: np.dtype) -> tuple[tuple[int, int], int
 
 
 def _is_worth_a_kernel(node: Node, settings: Settings) -> bool:
-    """Below a few results, gathering the terms costs more than the routine saves."""
+    """For one result, or a few terms in all, gathering them costs more than the routine saves."""
     x, weights = node.operands
     is_static = affine.is_static((*node.result.shape, *node["reduced"], *x.shape))
     if weights.constant is None or not x.dtype == weights.dtype == dtypes.I8 or not is_static:
@@ -88,11 +88,9 @@ def _layer(graph: Rewriter, trail: Trail, dtype: np.dtype, settings: Settings) -
     while addition := trail.take("add"):
         bias = bias + addition[1]
     product = trail.next("contract")
-    if not (
-        ending and shift and scale and scale[0]["normalized"] and product and _is_worth_a_kernel(product, settings)
-    ):
+    if not (ending and shift and scale and scale[0]["normalized"] and product):
         return None
-    if not (windows := find_windows(product)):
+    if not _is_worth_a_kernel(product, settings) or not (windows := find_windows(product)):
         return None
     weights, position = windows.weights(), windows.position(trail.position)
     channel, by_channel = trail.spread_out(position[3]), []

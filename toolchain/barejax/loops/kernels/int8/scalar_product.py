@@ -63,7 +63,6 @@ class _Pairs:
 
     def __init__(self, code: Assembler, weights: np.ndarray, panel: Panel, width: int, tuning: Tuning) -> None:
         self.code, self.panel, self.width, self.tuning, self.pairs = code, panel, width, tuning, panel.height // 2
-
         self.terms = Groups.cheapest(weights, 3 * self.pairs, 6 * self.pairs + 6, tuning)
         sums, self.work = code.allocate(2 * self.pairs * width + 1)
         self.middle = sums.pop()
