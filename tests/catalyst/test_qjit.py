@@ -5,6 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
+import barejax
 from barejax import CompileError
 from barejax.catalyst.qjit import bound_to_lax
 from barejax.frontends.python import convert
@@ -113,3 +114,24 @@ def test_catalyst_is_left_as_it_was(catalyst):
 def test_step_too_small_for_float32(catalyst):
     with pytest.raises(CompileError, match="h=1e-07 are rounding error in float32"):
         traced(catalyst.grad(jnp.sum, method="fd"), X)
+
+
+def test_a_pure_callback_is_compiled_with_its_own_derivative(catalyst):
+    @catalyst.pure_callback
+    def wave(x) -> jax.ShapeDtypeStruct((3,), np.float32):
+        return np.sin(x)
+
+    wave.fwd(lambda x: (wave(x), x))
+    wave.bwd(lambda x, cotangent: (2 * jnp.cos(x) * cotangent,))
+    program = barejax.compile(catalyst.qjit(lambda x: (wave(x), catalyst.grad(lambda y: wave(y).sum())(x))), X)
+    np.testing.assert_allclose(program(X), (np.sin(X), 2 * np.cos(X)), rtol=1e-5)
+
+
+def test_debug_assert_ends_the_call(catalyst):
+    def positive(x):
+        catalyst.debug_assert(x[0] > 0, "x must be positive")
+        return x
+
+    with pytest.raises(barejax.RunError, match="x must be positive"):
+        barejax.compile(catalyst.qjit(positive), X)(-X)
+    assert barejax.compile(catalyst.qjit(positive, disable_assertions=True), X)(-X)[0] < 0

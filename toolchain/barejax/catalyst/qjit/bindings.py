@@ -10,6 +10,7 @@ from unittest.mock import patch
 
 import catalyst
 import jax
+import jax.numpy as jnp
 from catalyst.api_extensions import callbacks, control_flow, differentiation, error_mitigation, function_maps
 from catalyst.debug import assertion
 from catalyst.tracing.contexts import GradContext
@@ -19,14 +20,17 @@ from pennylane.compiler.compiler import AvailableCompilers, available
 
 from barejax import locations
 from barejax.catalyst.qjit import control, derivatives
+from barejax.catalyst.qjit.callbacks import call_back
 from barejax.errors import CompileError
 from barejax.frontends import python as autograph
 from barejax.frontends.python import calls
+from barejax.transforms import failures
 
 for _file in (__file__, catalyst.__file__):
     source_info_util.register_exclusion(str(Path(_file).parent))
 
 _in_qjit: ContextVar[bool] = ContextVar("in_qjit", default=False)
+_skips_assertions: ContextVar[bool] = ContextVar("skips_assertions", default=False)
 
 
 def is_in_qjit() -> bool:
@@ -37,11 +41,12 @@ def _call_qjit(compiled: Any, *arguments: Any, **options: Any) -> Any:
     function = compiled.original_function
     if compiled.compile_options.autograph:
         function = autograph.convert(function, arrays_are_values=True)
-    token = _in_qjit.set(True)
+    token, skipping = _in_qjit.set(True), _skips_assertions.set(bool(compiled.compile_options.disable_assertions))
     try:
         return _as_converted(function)(*arguments, **options)
     finally:
         _in_qjit.reset(token)
+        _skips_assertions.reset(skipping)
 
 
 def _as_converted(function: Any) -> Any:
@@ -68,18 +73,9 @@ def _first_rows(arrays: Any, axis: int | None, count: int) -> Any:
     return jax.tree.map(lambda x: jax.lax.slice_in_dim(x, 0, min(count, x.shape[axis]), axis=axis), arrays)
 
 
-def _call_back(function: Any, *arguments: Any, device: Any, custom_grad: Any, **options: Any) -> Any:
-    if device is not None:  # catalyst.accelerate, whose function is JAX
-        return function(*arguments, **options)
-    raise CompileError(
-        "a Catalyst callback or print needs Python, which the device does not have"
-        "\n  try: return the value, or call C with barejax.c_function",
-        locations.here(),
-    )
-
-
 def _assert(condition: Any, error: str) -> None:
-    raise CompileError("compiled code cannot raise, so it cannot debug_assert\n  try: return a flag", locations.here())
+    if not _skips_assertions.get():
+        failures.fail_if(jnp.logical_not(condition), error)
 
 
 def _mitigate(*arguments: Any, **options: Any) -> None:
@@ -101,7 +97,7 @@ _REPLACEMENTS: list[tuple[Any, str, Any]] = [
     (control_flow.WhileLoopCallable, "_call_during_interpretation", control.run_while),
     (function_maps.VmapCallable, "__call__", _call_vmap),
     (callbacks, "EvaluationContext", _tracing_when(lambda: True)),
-    (callbacks, "callback_implementation", _call_back),
+    (callbacks, "callback_implementation", call_back),
     (assertion, "assert_p", SimpleNamespace(bind=_assert)),
     (error_mitigation.ZNECallable, "__call__", _mitigate),
     # Catalyst still checks the arguments of its derivatives, and arranges their results.
