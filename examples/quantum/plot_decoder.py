@@ -1,32 +1,37 @@
-"""Draw docs/decoder.svg: the surface code's logical errors against the noise. Needs Matplotlib."""
+"""Draw docs/decoder.svg: the surface code's logical errors against the noise, by distance. Needs Matplotlib."""
 
 import sys
 
 import matplotlib.pyplot as plt
-from surface_code import compile_decoder, matching_errors, memory_experiment
+import numpy as np
+from graph_decoder import host_decoder, matching_errors, memory_experiment
 
-from barejax.quantum import run_loop
+from barejax.quantum import GraphDecoder
 
-NOISES = (0.001, 0.002, 0.003, 0.005, 0.007, 0.01)
-SHOTS = {3: 50_000, 100: 4_000}  # by rounds
+SHOTS = {0.002: 400_000, 0.003: 200_000, 0.005: 50_000, 0.007: 20_000}  # by noise
+COLOURS = {3: "tab:blue", 5: "tab:orange", 7: "tab:green"}  # by distance
+
+
+def error_rates(distance, noise):
+    """The graph decoder's, in which a flagged shot counts as an error, and PyMatching's on the same shots."""
+    circuit, shots = memory_experiment(distance, distance, noise), SHOTS[noise]
+    measurements = circuit.compile_sampler(seed=1).sample(shots)
+    outcomes = host_decoder(GraphDecoder.from_circuit(circuit))(measurements)
+    rates = np.count_nonzero(outcomes) / shots, matching_errors(circuit, measurements) / shots
+    print(f"distance {distance}, noise {noise}: {rates[0]:.5f}, PyMatching {rates[1]:.5f}")
+    return rates
 
 
 def main(path):
-    program = compile_decoder("host")  # one table, built for a noise of 0.003, serves every point
     plt.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "decoder"})
     figure, axes = plt.subplots(figsize=(6.4, 4), layout="constrained")
-    for (rounds, shots), colour in zip(SHOTS.items(), ("tab:blue", "tab:orange")):
-        window, matching = [], []
-        for noise in NOISES:
-            circuit = memory_experiment(rounds, noise)
-            report = run_loop(program, circuit, shots, seed=1)
-            window.append(report.outcomes.mean())
-            matching.append(matching_errors(circuit, report.measurements) / shots)
-            print(f"{rounds} rounds, noise {noise}: {window[-1]:.5f}, PyMatching {matching[-1]:.5f}")
-        axes.loglog(NOISES, window, "o-", color=colour, label=f"window decoder, {rounds} rounds")
-        axes.loglog(NOISES, matching, "x--", color="black", linewidth=0.8, label="PyMatching" if rounds == 3 else None)
-    axes.set(xlabel="all four noise parameters", ylabel="logical errors per shot", title="rotated_memory_z, distance 3")
-    axes.set_xticks(NOISES, map(str, NOISES))
+    noises = list(SHOTS)
+    for distance, colour in COLOURS.items():
+        ours, theirs = zip(*(error_rates(distance, noise) for noise in noises))
+        axes.loglog(noises, ours, "o-", color=colour, label=f"GraphDecoder, distance {distance}")
+        axes.loglog(noises, theirs, "x--", color="black", linewidth=0.8, label="PyMatching" if distance == 7 else None)
+    axes.set(xlabel="all four noise parameters", ylabel="logical errors per shot of d rounds", title="rotated_memory_z")
+    axes.set_xticks(noises, map(str, noises))
     axes.set_xticks([], minor=True)
     axes.grid(alpha=0.3)
     axes.legend()
