@@ -164,3 +164,18 @@ def test_wires_that_are_arguments():
     for out in ([2, 5, 7], [2, 5, 5]):
         with pytest.raises(barejax.RunError):
             program(*arguments[:3], np.array(out))
+
+
+def test_an_allocated_wire_is_fresh_on_every_trip():
+    def function(trips):
+        @qml.for_loop(trips)
+        def flip(_):
+            with qml.allocate(1) as spare:
+                qml.X(spare[0])
+                qml.CNOT([spare[0], 0])
+
+        flip()
+        return qml.probs()
+
+    program = barejax.compile(lazy_qjit(qnode(function, 1)), 1)
+    assert_close([program(trips) for trips in (1, 2, 3)], list(np.array([[0, 1], [1, 0], [0, 1]])))

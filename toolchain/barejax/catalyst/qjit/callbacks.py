@@ -40,14 +40,12 @@ def call_back(callback: Any, *arguments: Any, device: Any, custom_grad: Any, **o
     if custom_grad is None:
         return compiled(*arguments)
 
+    leaves, tree = jax.tree.flatten(jax.tree.map(jax.typeof, arguments))
+
     def backward(residuals: Any, cotangents: Any) -> Any:
         pulled = jax.tree.leaves(custom_grad._bwd(residuals, cotangents))
-        leaves, tree = jax.tree.flatten(arguments)
         return tree.unflatten(
-            [
-                jnp.reshape(x, jnp.shape(like)).astype(jnp.result_type(like))
-                for x, like in zip(pulled, leaves, strict=True)
-            ]
+            [jnp.reshape(x, like.shape).astype(like.dtype) for x, like in zip(pulled, leaves, strict=True)]
         )
 
     def forward(*values: Any) -> Any:

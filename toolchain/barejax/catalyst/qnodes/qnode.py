@@ -128,7 +128,8 @@ def _run(qnode: Any, function: Callable[[], Any], shots: Any, gates: frozenset[s
     method: Literal["shots", "branches", "once"] = "branches" if measures and not follows_one else "once"
     plan = Plan(
         circuit=circuit,
-        qubits=requests.recorder.register.count,
+        qubits=requests.recorder.register.count + requests.recorder.register.spares,
+        named_qubits=requests.recorder.register.count,
         wires=tuple(None if is_traced(qubit) else int(qubit) for qubit in requests.qubits),
         words=tuple(requests.words),
         readouts=tuple(requests.readouts),

@@ -172,6 +172,14 @@ class Recorder:
         elif isinstance(operator, qml.ops.Conditional):
             holds = self.value_of(operator.meas_val) != 0
             lax.cond(holds, lambda: self._apply(operator.base, origin), lambda: None)
+        elif operator.name == "Allocate":
+            for label in operator.wires:
+                self.register.allocate(label, operator.restored)
+                if not operator.restored:
+                    self._measure(label, True, None, origin)
+        elif operator.name == "Deallocate":
+            for label in operator.wires:
+                self.register.release(label)
         elif isinstance(operator, qml.operation.Channel):
             if self.adjoints or self.controls:
                 raise CompileError("noise cannot be inside `adjoint` or `ctrl`")

@@ -216,6 +216,8 @@ class Requests:
             raise CompileError(f"the wires of qml.{name} must be known at compile time")
         self.reads_state, register = True, self.recorder.register
         if name == "state" and not self.is_mixed:
+            if register.spares:
+                raise CompileError("allocated wires are traced out, so return qml.density_matrix in place of qml.state")
             readout = Readout("state", (2**register.count, 2), _SINGLE)
         else:
             slots = tuple(map(self._slot, labels or register.labels))

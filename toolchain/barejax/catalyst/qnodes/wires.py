@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from jax import lax
+from pennylane.allocation import DynamicWire
 
 from barejax.errors import CompileError
 from barejax.frontends.session import refusal
@@ -33,6 +34,24 @@ class Register:
         self._computed: dict[int, Computed] = {}
         self._narrowed: dict[tuple[int, Any], tuple[Any, Any]] = {}  # by a label and the trace that it was used in
         self.count = 1 if labels is None else len(labels)
+        self.spares = 0  # the qubits after the device's own, for `qml.allocate`
+        self._allocated: dict[Any, tuple[int, bool]] = {}  # by label: its qubit, and whether it will be left in |0>
+        self._free: dict[bool, list[int]] = {False: [], True: []}
+
+    def allocate(self, label: Any, is_restored: bool) -> None:
+        """Qubits that are always left in |0> are kept apart from those that must be reset."""
+        if self._numbers is None:
+            raise CompileError("qml.allocate needs a device with `wires=`")
+        if not self._free[is_restored]:
+            self._free[is_restored].append(self.count + self.spares)
+            self.spares += 1
+        self._allocated[label] = self._free[is_restored].pop(), is_restored
+
+    def release(self, label: Any) -> None:
+        if label not in self._allocated:
+            raise CompileError("only a wire from qml.allocate can be deallocated, and only once")
+        qubit, is_restored = self._allocated.pop(label)
+        self._free[is_restored].append(qubit)
 
     @property
     def labels(self) -> list[Any]:
@@ -50,6 +69,10 @@ class Register:
         if is_traced(label):
             return self._traced(label)
         label = label.item() if hasattr(label, "item") and np.size(label) == 1 else label
+        if isinstance(label, DynamicWire):
+            if label not in self._allocated:
+                raise CompileError("this wire has been deallocated")
+            return np.int32(self._allocated[label][0])
         if self._numbers is None:
             if not isinstance(label, int) or not 0 <= label < MAX_QUBITS:
                 raise CompileError(f"the wire {label!r} is not a qubit's number; give the device its `wires=`")

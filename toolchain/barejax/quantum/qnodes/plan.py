@@ -69,6 +69,7 @@ class Plan:
 
     circuit: Jaxpr  # returns the qubits of the slots that are computed, then the values that readouts see
     qubits: int
+    named_qubits: int  # the first of them, which a computed wire may name
     wires: tuple[int | None, ...]  # each slot's qubit; None where it is computed
     words: tuple[Word, ...]
     readouts: tuple[Readout, ...]

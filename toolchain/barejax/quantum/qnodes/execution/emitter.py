@@ -37,7 +37,8 @@ def slot_qubits(plan: Plan, outputs: Sequence[Any]) -> Any:
         return np.array(plan.wires, np.int32)
     computed = iter(outputs)
     qubits = jnp.stack([next(computed) if wire is None else np.int32(wire) for wire in plan.wires])
-    calls.require(jnp.all(qubits.astype(np.uint32) < plan.qubits), Status.QPU_WIRE)
+    limits = np.array([plan.named_qubits if wire is None else plan.qubits for wire in plan.wires], np.uint32)
+    calls.require(jnp.all(qubits.astype(np.uint32) < limits), Status.QPU_WIRE)
     together = {*(tuple(slot for slot, _ in word) for word in plan.words), *(r.slots for r in plan.readouts)}
     pairs = {pair for slots in together for pair in itertools.combinations(sorted(slots), 2)}
     for first, second in sorted(pairs):
@@ -100,7 +101,7 @@ class Emitter(CircuitWalker):
 
     def check(self, qubit: Any) -> None:
         if is_traced(qubit):
-            calls.require(jnp.all(qubit.astype(np.uint32) < self.plan.qubits), Status.QPU_WIRE)
+            calls.require(jnp.all(qubit.astype(np.uint32) < self.plan.named_qubits), Status.QPU_WIRE)
 
 
 def check_probability(probability: Any) -> None:
