@@ -123,8 +123,8 @@ def test_a_pure_callback_is_compiled_with_its_own_derivative(catalyst):
 
     wave.fwd(lambda x: (wave(x), x))
     wave.bwd(lambda x, cotangent: (2 * jnp.cos(x) * cotangent,))
-    program = barejax.compile(catalyst.qjit(lambda x: (wave(x), catalyst.grad(lambda y: wave(y).sum())(x))), X)
-    np.testing.assert_allclose(program(X), (np.sin(X), 2 * np.cos(X)), rtol=1e-5)
+    program = barejax.compile(catalyst.qjit(lambda x: (catalyst.grad(lambda y: wave(y).sum())(x), wave(x))), X)
+    np.testing.assert_allclose(program(X), (2 * np.cos(X), np.sin(X)), rtol=1e-5)
 
 
 def test_debug_assert_ends_the_call(catalyst):

@@ -107,7 +107,7 @@ def arrive(
         gains = _write(_write(gains, slot, other, value=gain), other, slot, value=gain)
         return age + 1, _write(ring, LABEL, other, value=_NO_GAIN), gains
 
-    earlier, ring, gains = lax.while_loop(goes_on, relate, (np.int32(0), matching.ring, matching.gains))
+    earlier, ring, gains = lax.while_loop(goes_on, relate, (jnp.int32(0), matching.ring, matching.gains))
     is_crowded = (earlier == capacity - 1) & (offset(ring, earlier) < (window + 1) // 2 * paths.sites)
     ring = _put(ring, slot, {KEY: clock - site, EXIT: cost, MATE: newest - capacity, HELD: 0})
     zero = jnp.int32(0)
@@ -175,6 +175,6 @@ def settle(matching: Matching, search: Search) -> tuple[Matching, Array]:
         ring = _put(_put(ring, own, {MATE: partner, HELD: gain}), other, {MATE: freed, HELD: gain})
         return pairs + 1, parent, taken, ring, flips
 
-    start = (np.int32(0), search.last, search.partner, ring, np.int32(0))
+    start: tuple[Array, ...] = (jnp.int32(0), search.last, search.partner, ring, jnp.int32(0))
     *_, ring, flips = lax.while_loop(lambda loop: (loop[0] < capacity // 2) & (loop[1] >= 0), join, start)
     return matching._replace(ring=ring), flips

@@ -44,7 +44,8 @@ class Host:
 def with_runtime_files(sources: dict[str, str]) -> dict[str, str]:
     """Add the headers of runtime_c/qpu that these files include, and the C that goes with each."""
     folder = data_folder("runtime_c") / "qpu"
-    files, pending = {}, ['#include "barejax_qpu.h"', *sources.values()]
+    files: dict[str, str] = {}
+    pending = ['#include "barejax_qpu.h"', *sources.values()]
     while pending:
         for stem in re.findall(r'#\s*include\s*["<](barejax_qpu\w*)\.h[">]', pending.pop()):
             found = {path.name: path.read_text() for path in folder.glob(f"{stem}.[ch]") if path.name not in files}
