@@ -3,12 +3,12 @@
 import functools
 import math
 
-import jax
 import numpy as np
 import pytest
 from jax import lax
 
 import barejax
+from barejax.support.jax_internals import enable_x64
 from tests.graph.operations.cases import edge_pairs, edges
 
 SAMPLES = 4000
@@ -68,7 +68,7 @@ def evaluate(x, a, b):
 def errors(dtype, target, count=SAMPLES, seed=0):
     """The greatest error of each function. A wrong NaN, infinity or sign of zero counts as an infinite one."""
     wide = np.float64 if dtype == np.float32 else np.longdouble
-    with jax.experimental.enable_x64(), np.errstate(all="ignore"):
+    with enable_x64(), np.errstate(all="ignore"):
         x, a, b = arguments(dtype, count, seed)
         results = barejax.compile(evaluate, x, a, b, target=target)(x, a, b)
         worst = {}
@@ -92,6 +92,12 @@ def test_error_is_within_its_bound(name, dtype, target):
         pytest.skip("this machine has no wider type for the reference")
     error, where = errors(dtype, target)[name]
     assert error <= (UNARY | BINARY)[name][2 + (dtype == np.float64)], f"{error} ULP at {where}"
+
+
+@pytest.mark.parametrize("core", ["cortex-m0plus", "rv32imac"])
+def test_in_integers_most_functions_are_within_one_unit(core):
+    larger = {"atan2": 1.5, "rsqrt": 1.5, "tan": 2}
+    assert not {name: x for name, x in errors(np.float32, core, 1000).items() if x[0] > larger.get(name, 1)}
 
 
 def test_exact_powers_are_exact(target):

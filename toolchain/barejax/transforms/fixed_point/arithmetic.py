@@ -33,6 +33,11 @@ def exponent_of(size: Numbers) -> Numbers:
     return np.frexp(np.asarray(size, np.float64))[1].astype(np.int64)
 
 
+def nearest_power(x: Numbers) -> Numbers:
+    """Of two, with a sign, or 0."""
+    return np.sign(x) * 2.0 ** np.rint(np.log2(np.where(x, abs(x), 1)))
+
+
 def fraction_for(size: Numbers, bits: int) -> Numbers:
     """The most fractional bits with which a word still holds `size`."""
     fraction = bits - 1 - exponent_of(size)

@@ -132,6 +132,10 @@ class Ranges:
     def peak(self, value: Value) -> float:
         return float(self.peaks[value].max(initial=0))
 
+    def share(self, value: Value, better_known: Value) -> None:
+        if self.peaks[value].shape == self.peaks[better_known].shape:
+            self.peaks[value], self.observations[value] = self.peaks[better_known], self.observations[better_known]
+
     def expected(self, value: Value, spread: int = 3) -> np.ndarray:
         """The largest magnitude to allow for, without headroom, or 0 if nothing is known.
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import math
 from collections.abc import Callable
 
@@ -11,10 +10,11 @@ import numpy as np
 from jax import lax
 
 from barejax.transforms.fixed_point import arithmetic as fx
-from barejax.transforms.fixed_point.arithmetic import Fixed, Numbers
+from barejax.transforms.fixed_point.arithmetic import Fixed, Numbers, like
 from barejax.transforms.fixed_point.datapath import Datapath
 from barejax.transforms.fixed_point.emitter import Emitter
 from barejax.transforms.fixed_point.recursion import SMALL, count
+from barejax.transforms.fixed_point.sparse import sparse_product
 from barejax.transforms.inliner import Node
 
 _NOTHING = -4000  # the exponent of zero
@@ -106,6 +106,8 @@ def dot(emitter: Emitter, node: Node) -> Fixed:
     summed, batch = node.params["dimension_numbers"]
     given = [emitter.factor(x, node, count(x) <= SMALL or x.is_constant) for x in node.inputs]
     operands = [_as_rows(x, tuple(b), tuple(s)) for x, b, s in zip(given, batch, summed)]
+    if by_element and not path.is_fpga and (sparse := sparse_product(path, *operands)):
+        return sparse.rearranged(lambda array: array.reshape(shape))
     if by_element or any(x.fraction.ndim for x in operands if not x.is_constant):
         exponents = _balance(*(_exponents(x, True) for x in operands))
         # Without a format for each sum, the rows and the columns each share the largest.
@@ -123,6 +125,7 @@ def dot(emitter: Emitter, node: Node) -> Fixed:
     if in_halves:
         terms = path.top_half(jnp.asarray(left.data)[:, :, None], jnp.asarray(right.data)[:, None])
         data, fraction = terms.sum(axis=3, dtype=np.int32), fraction - 32
+        data = data + like(path.shortfall(terms.shape[3]) * (bound > 0), data)
         bound = (bound >> 32) + 2 * terms.shape[3] * (bound > 0)
     else:
         numbers = (((2,), (2,)), ((0,), (0,)))
@@ -183,7 +186,7 @@ def _unrolled_filter(path: Datapath, node: Node, signal: Fixed, taps: Fixed) -> 
         start = tap * params["rhs_dilation"][0]
         return lax.slice_in_dim(padded, start, start + span, stride, axis).astype(np.int32)
 
-    terms, last = [jnp.zeros(node.outputs[0].shape, np.int32)], len(weights) - 1
+    terms, last = [], len(weights) - 1
     for tap, weight in enumerate(weights):
         is_paired = abs(weights[last - tap]) == abs(weight) and 2 * tap != last
         if weight and not (is_paired and 2 * tap > last):
@@ -192,4 +195,7 @@ def _unrolled_filter(path: Datapath, node: Node, signal: Fixed, taps: Fixed) -> 
             terms.append(path.top_half(inputs, weight) if path.keeps_top_half else inputs * weight)
     bound, shift = int(largest) * int(np.abs(weights.astype(np.int64)).sum()), 32 * path.keeps_top_half
     bound = (bound >> shift) + 2 * len(weights) * path.keeps_top_half
-    return Fixed(functools.reduce(lax.add, terms), signal.fraction + fraction - shift, -bound, bound)
+    data = jnp.full(node.outputs[0].shape, path.shortfall(len(terms)), np.int32)
+    for term in terms:  # without the barrier, LLVM computes all the products first, and spills them
+        data = lax.optimization_barrier(data + term)
+    return Fixed(data, signal.fraction + fraction - shift, -bound, bound)

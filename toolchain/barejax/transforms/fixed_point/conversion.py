@@ -101,6 +101,8 @@ class FixedPoint:
             program, self._results, {*program.inputs, *recursion.values}, samples, original
         )
         self._check_results()
+        for variable, state in recursion.carried_states.items():
+            ranges.share(state, variable)
 
         formats = Formats(path, ranges, recursion, program.inputs, states, outputs, recursion.delicate)
         best = self._attempt(formats)

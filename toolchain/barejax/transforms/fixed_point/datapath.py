@@ -82,12 +82,23 @@ class Datapath:
         a, b = (x.data.astype(np.result_type(x.data.dtype, fx.working_type(low, high))) for x in (left, right))
         return Fixed(a + b if sign > 0 else a - b, left.fraction, low, high)
 
+    def shift(self, x: Fixed, powers: Numbers) -> Fixed:
+        """Times powers of two with a sign, or zeros. It moves the binary point, so no bit is lost."""
+        signs = np.sign(powers).astype(np.int64)
+        x = self.shorten(x, self.room - 1) if np.any((signs < 0) & (x.low <= -1 << self.room)) else x
+        ends = x.low * signs, x.high * signs
+        data = x.working(*ends)
+        if np.any(signs != 1) or np.broadcast_shapes(data.shape, signs.shape) != data.shape:
+            data = data * fx.like(signs, data)
+        return Fixed(data, x.fraction + 1 - fx.exponent_of(powers), np.minimum(*ends), np.maximum(*ends))
+
     def factors(self, left: Fixed, right: Fixed) -> tuple[Fixed, Fixed]:
         """The operands, cut to what the multiplier takes."""
         if self.keeps_top_half:
             return left, right
         if self.is_fpga:
-            return self.shorten(left, min(self.bits - 1, 30)), self.shorten(right, min(self.bits - 1, 30))
+            bits = self.bits if self.bits <= 16 else min(self.bits - 1, 30)  # a DSP slice takes 18
+            return self.shorten(left, bits), self.shorten(right, bits)
         left = self.shorten(left, np.maximum(30 - fx.magnitude_bits(right), 15))
         return left, self.shorten(right, 30 - fx.magnitude_bits(left))
 
@@ -105,6 +116,10 @@ class Datapath:
         bounds = low, high, left.low, left.high, right.low, right.high
         data = left.working(*bounds) * right.working(*bounds)
         return Fixed(data, left.fraction + right.fraction, 0 if is_square else low, high)
+
+    def shortfall(self, terms: int) -> int:
+        """What a sum of so many products loses on average, where their low halves are dropped."""
+        return terms // 2 if self.keeps_top_half and self.long_multiply and not self.is_careful else 0
 
     def top_half(self, a: Data, b: Data) -> Data:
         """Of the product of two int32, to within two units."""

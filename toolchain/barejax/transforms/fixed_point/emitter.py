@@ -97,7 +97,8 @@ class Emitter(Tallying):
         """For an operation that keeps only the top bits of its operand."""
         if value.is_constant:
             return self.operand(value, node, by_element)
-        x = self.tamed(value, self.formats.path(node.outputs[0]).slack)
+        # On an FPGA, saturation within a recursion would lengthen the path that limits the clock.
+        x = self.tamed(value, max(self.formats.path(node.outputs[0]).slack, value in self.formats.recursion.values))
         return x if (self.by_element(node) if by_element is None else by_element) else fx.uniform(x)
 
     def addends(self, node: Node, by_element: bool | None = None) -> list[Fixed]:

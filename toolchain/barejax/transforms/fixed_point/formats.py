@@ -65,6 +65,8 @@ class Formats:
         return self.base.bits // 2 if self.base.is_fpga else max(self.base.bits // 2 - 3, 4)
 
     def _variable(self, holder: Value) -> Format:
+        if self.base.is_fpga and holder in self.recursion.carried_states:  # so that a block is equal steps, and streams
+            return self.held(self.recursion.carried_states[holder])
         is_port, is_recursive = holder in self.inputs, holder in self.recursion.values
         bits = self.base.state_bits if is_recursive else self.base.bits
         if not is_port and not self.base.is_fpga and (is_recursive or bits > 16):

@@ -38,7 +38,7 @@ def to_integers(leaf: Leaf, value: Any, warns: bool) -> np.ndarray:
     if not leaf.fraction_bits:
         return np.asarray(value, leaf.dtype)
     (low, high), scales = fx.word_limits(leaf.word_length), _scales(leaf)
-    steps = np.rint(as_pairs(np.asarray(value)).astype(np.float64) / scales)
+    steps = np.floor(as_pairs(np.asarray(value)).astype(np.float64) / scales + 0.5)  # as the header's helper does
     if np.isnan(steps).any():
         raise RunError(f"{leaf.name} holds NaN, which fixed point cannot represent")
     if warns and (outside := (steps < low) | (steps > high)).any():

@@ -39,6 +39,9 @@ class Recursion:
     values: frozenset[Value]  # those on a cycle that has arithmetic in it
     multiplied: frozenset[Value]  # of these, the ones whose cycle has more than sums
     delicate: frozenset[Value]  # and of those, the small cycles that are no constant linear filter
+    carried_states: dict[
+        Value, Value
+    ]  # for each variable of a scan that starts from a state and ends in it, that state
 
 
 def _flows(node: Node) -> Iterator[tuple[Value, Value]]:
@@ -82,4 +85,13 @@ def find_recursion(program: Body, states: list[Value]) -> Recursion:
         if not all(map(_is_linear, found)) and all(count(x) <= SMALL for node in found for x in node.inputs)
     }
     groups = (arithmetic, multiplied, delicate)
-    return Recursion(*(frozenset(value for value, label in cycle.items() if label in group) for group in groups))
+    everything, multiplying, small = (frozenset(x for x, label in cycle.items() if label in group) for group in groups)
+    return Recursion(everything, multiplying, small, dict(_carried_states(program, states)))
+
+
+def _carried_states(program: Body, states: list[Value]) -> Iterator[tuple[Value, Value]]:
+    for state, result in zip(states, program.outputs):
+        if is_inexact(state) and (loop := result.producer) and loop.name == "scan" and loop.bodies:
+            (first, carried), place = scan_counts(loop.params), loop.outputs.index(result)
+            if place < carried and loop.inputs[first + place] is state:
+                yield loop.bodies[0].inputs[place], state

@@ -50,26 +50,15 @@ def _multiplied(emitter: Emitter, node: Node) -> Fixed:
     if not second.is_constant:
         return _product(emitter, node, [emitter.factor(value, node) for value in (first, second)])
     real, by_element = second.numbers(), emitter.by_element(node)
-    nearest = np.sign(real) * 2.0 ** np.rint(np.log2(np.where(real, abs(real), 1)))
+    nearest = fx.nearest_power(real)
     if np.array_equal(real, nearest) and (by_element or np.unique(real).size == 1):
-        return _shifted(path, emitter.operand(first, node), real)
+        return path.shift(emitter.operand(first, node), real)
     is_near = np.all(abs(real - nearest) <= abs(nearest) / 32) and (by_element or np.unique(nearest).size == 1)
     if is_near and first in emitter.formats.recursion.multiplied and not path.keeps_top_half:
         # A pole close to 1 would keep a short word's rounding error for long. Only the small rest multiplies.
         rest = path.multiply(emitter.factor(first, node), fx.constant(real - nearest, by_element=by_element))
-        return path.add(_shifted(path, emitter.operand(first, node), nearest), rest)
+        return path.add(path.shift(emitter.operand(first, node), nearest), rest)
     return _product(emitter, node, [emitter.factor(value, node) for value in (first, second)])
-
-
-def _shifted(path: Datapath, x: Fixed, powers: np.ndarray) -> Fixed:
-    """Times powers of two with a sign, or zeros. It moves the binary point, so no bit is lost."""
-    signs = np.sign(powers).astype(np.int64)
-    x = path.shorten(x, path.room - 1) if np.any((signs < 0) & (x.low <= -1 << path.room)) else x
-    ends = x.low * signs, x.high * signs
-    data = x.working(*ends)
-    is_same = (signs == 1).all() and np.broadcast_shapes(data.shape, signs.shape) == data.shape
-    fraction = x.fraction + 1 - fx.exponent_of(powers)
-    return Fixed(data if is_same else data * like(signs, data), fraction, np.minimum(*ends), np.maximum(*ends))
 
 
 def _product(emitter: Emitter, node: Node, operands: list[Fixed]) -> Fixed:
