@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import barejax
+from barejax.support.jax_internals import enable_x64
 from benchmarks.measure import MACHINES, emulate, link, measure, missing_tools, relative_error, run_tool
 from benchmarks.works import workload
 
@@ -44,7 +45,7 @@ def test_wide_helpers_stay_within_the_bound(target, tmp_path):
         return x / (x + 3) * x - n.astype(jnp.float32), n // (n % 1000 + 7), x.astype(jnp.int64), x.astype(jnp.float16)
 
     inputs = [np.array([1e3 + 0.1, -2.5, 3e-310]), np.array([2**62 + 12345, -(2**40), 5])]
-    with jax.experimental.enable_x64():
+    with enable_x64():
         expected = list(map(np.asarray, jax.jit(wide)(*inputs)))
         program = barejax.compile(wide, *inputs, target=target, name="probe")
     measured(program, inputs, expected, target, tmp_path)

@@ -3,8 +3,9 @@
 import json
 import re
 import runpy
+import warnings
+from pathlib import Path
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -13,6 +14,7 @@ from jax import lax
 import barejax
 from barejax import CompileError, RunError
 from barejax.registry import all_targets
+from barejax.support.jax_internals import enable_x64
 from tests.frontends.python.test_random_control_flow import Writer
 from tests.graph.operations.random_programs import random_program
 
@@ -55,6 +57,12 @@ def check(function, examples, count=24, **options):
     if report.max_cycles is not None and max(taken) < 400_000:
         assert program.profile(*inputs[np.argmax(taken)]).cycles <= report.max_cycles
     return report.max_instructions, max(taken)
+
+
+def check_tightness(program, inputs):
+    report, profile = program.report, program.profile(*inputs)
+    assert 1 <= report.max_instructions / profile.instructions <= 1.25
+    assert 1 <= report.max_cycles / profile.cycles <= 1.25
 
 
 def converges(x):
@@ -108,10 +116,8 @@ def bisects(x, value):
 
 
 def switches(x, k):
-    def once(i, x):
-        return lax.switch(k + i, [jnp.sin, jnp.cumsum, jnp.sort, jnp.negative, jnp.flip, jnp.abs, jnp.tanh], x)
-
-    return lax.fori_loop(0, 3, once, x)
+    ways = [jnp.sin, jnp.cumsum, jnp.sort, jnp.negative, jnp.flip, jnp.abs, jnp.tanh]
+    return lax.switch(k - 1, ways[::-1], lax.fori_loop(0, 3, lambda i, x: lax.switch(k + i, ways, x), x))
 
 
 def mathematics(x, y):
@@ -166,7 +172,7 @@ def test_no_random_array_program_passes_the_bound(seed):
 @pytest.mark.sweep
 @pytest.mark.parametrize("target", PROCESSORS)
 def test_the_compilers_helpers_are_included(target):
-    with jax.enable_x64() if hasattr(jax, "enable_x64") else jax.experimental.enable_x64(), pytest.warns():
+    with enable_x64(), warnings.catch_warnings(action="ignore"):
         check(lambda x, n: (x / x[::-1] * x + n, n // n[::-1]), [np.float64(X[:4]), np.arange(4)], target=target)
 
 
@@ -267,3 +273,19 @@ def test_a_deadline_fails_the_build_and_lists_the_longest_path(on_a_board):
 def test_a_deadline_that_cannot_be_checked_is_refused(options, message):
     with pytest.raises(CompileError, match=message):
         barejax.compile(converges, X, deadline=1, **options)
+
+
+@pytest.mark.parametrize("name", ["fir", "ekf", "mpc", "tinympc", "eskf15"])
+def test_the_bound_is_tight_on_the_m4(name):
+    workload = runpy.run_path(str(Path(__file__).parents[3] / "examples" / "workloads" / f"{name}.py"))
+    inputs = workload["example_inputs"]()
+    if name == "mpc":  # from so far away that it uses all its rounds
+        inputs = (inputs[0] * 400, *inputs[1:])
+    check_tightness(barejax.compile(workload["step"], *inputs, target="cortex-m4f"), inputs)
+
+
+@pytest.mark.sweep
+def test_the_bound_is_tight_for_keyword_spotting(shared_data):
+    program = barejax.compile(shared_data / "mlperf-tiny" / "kws.tflite", target="cortex-m4f")
+    (leaf,) = program.library.signature.inputs
+    check_tightness(program, [np.random.default_rng(0).integers(-128, 128, leaf.shape, leaf.dtype)])

@@ -51,14 +51,16 @@ def flow_graph(elf: Elf, function: Function) -> dict[int, Block]:
     instructions = Listing(function, elf.machine).instructions
     positions = {instruction.address: position for position, instruction in enumerate(instructions)}
     ends: dict[int, Block] = {}  # each transfer, as a block of that one instruction
+    tabled: set[int] = set()  # where any jump table leads
     for position, transfer in TRANSFERS[elf.machine](function, instructions):
-        instruction = instructions[position]
+        instruction, run = instructions[position], range(next(reversed(ends), -1) + 1, position + 1)
         end = ends[position] = Block([instruction], is_branch=transfer.is_conditional or transfer.kind == "computed")
         place, goes_on = _destination(function, instruction, transfer), transfer.is_conditional
         if transfer.kind in ("return", "trap"):
             end.successors.add(RETURN)
         elif transfer.kind == "computed":
-            end.successors |= table_targets(elf, function, instructions, position) & positions.keys()
+            end.successors |= table_targets(elf, function, instructions, run) & positions.keys()
+            tabled |= table_targets(elf, function, instructions, run[-1:]) & positions.keys()
             if not end.successors:
                 raise Unbounded("a jump goes through a register", (function.section, instruction.address))
         elif place is None:
@@ -90,4 +92,6 @@ def flow_graph(elf: Elf, function: Function) -> dict[int, Block]:
         end = ends[last]
         blocks[start] = Block(instructions[first : last + 1], end.successors, end.callee, end.is_branch)
         pending += end.successors
+    if missed := tabled - blocks.keys():
+        raise Unbounded("a jump table cannot be matched with its jump", (function.section, min(missed)))
     return blocks

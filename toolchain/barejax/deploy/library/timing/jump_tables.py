@@ -44,10 +44,8 @@ def _apart(elf: Elf, function: Function) -> dict[Address, list[int]]:
         symbols = elf.file.get_section(section["sh_link"])
         assert isinstance(symbols, SymbolTableSection)
         for entry in section.iter_relocations():
-            symbol, at = (
-                symbols.get_symbol(entry["r_info_sym"]),
-                bisect.bisect(starts, (section["sh_info"], entry["r_offset"])),
-            )
+            symbol = symbols.get_symbol(entry["r_info_sym"])
+            at = bisect.bisect(starts, (section["sh_info"], entry["r_offset"]))
             if at and starts[at - 1][0] == section["sh_info"] and symbol["st_shndx"] == function.section:
                 target = symbol["st_value"] + entry.entry.get("r_addend", 0)
                 from_table = entry["r_offset"] - starts[at - 1][1] if elf.machine == "EM_X86_64" else 0
@@ -55,9 +53,12 @@ def _apart(elf: Elf, function: Function) -> dict[Address, list[int]]:
     return tables
 
 
-def table_targets(elf: Elf, function: Function, instructions: Sequence[Instruction], position: int) -> set[int]:
-    """Of the jump at that position. Where the tables lie apart, it may use any of its function's."""
+def table_targets(elf: Elf, function: Function, instructions: Sequence[Instruction], run: range) -> set[int]:
+    """Of the jump that ends the straight run of instructions at these positions."""
     if elf.machine == "EM_ARM":
-        return set(_inline(function, instructions, position))
+        return set(_inline(function, instructions, run[-1]))
     tables = _apart(elf, function) if elf.machine != "EM_AARCH64" else {}
-    return {target for table in tables.values() for target in table}
+    # The table's address is formed just before the jump, unless it was hoisted out of a loop.
+    addresses = range(instructions[run[0]].address, instructions[run[-1]].address)
+    named = [table for place, table in tables.items() if place in map(function.references.get, addresses)]
+    return {target for table in named or tables.values() for target in table}
