@@ -353,6 +353,13 @@ def test_jax_programs_keep_jaxs_meaning():
         x += 1
         return x + skip
 
+    def total(so_far, x):
+        so_far += x.sum()
+        x *= 2
+        return so_far, x
+
+    wrapped = barejax.compile(total, np.int32(0), WORDS[0], state=(0,))(np.int32(2**31 - 1), WORDS[1])
+    np.testing.assert_array_equal(wrapped[0], jax.jit(total)(np.int32(2**31 - 1), WORDS[1])[0], strict=True)
     x = FLOATS[0]
     program = barejax.compile(residual, x)
     np.testing.assert_allclose(program(x), jax.jit(residual)(x), rtol=1e-6)

@@ -26,6 +26,7 @@ class Session:
     arrays_are_values: bool = False  # Catalyst's rule: assigning to an item changes one variable only
     stands_in: bool = False  # whether the running code takes stand-ins; a library's takes only JAX's arrays
     unrolls: bool = False  # every loop of a fixed length, as plain tracing does
+    probes: bool = False  # whether `+=` makes a new array, as in JAX, and seeing the old one is refused
     buffers: dict[int, Any] = field(default_factory=dict)  # by the `id` of what they belong to, which they keep alive
     constants: dict[Hashable, Any] = field(default_factory=dict)
     keys: dict[Hashable, int] = field(default_factory=dict)

@@ -8,6 +8,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import export
 
 from barejax.errors import BarejaxError, CompileError, summary
@@ -17,6 +18,7 @@ from barejax.frontends.jax.bounded_search import bounded_search
 from barejax.frontends.jax.size_tests import sound_size_tests
 from barejax.frontends.python.choices import Choice
 from barejax.frontends.python.purity import Surroundings
+from barejax.frontends.session import Refusal
 from barejax.locations import raised_at
 from barejax.support import jax_internals
 
@@ -79,8 +81,6 @@ class FlatFunction:
         if self.is_converted:
             return attempt()
         is_python = not surroundings.uses_jax and not any(isinstance(x, jax.Array) for x in self.examples)
-        has_integers = any(not jnp.issubdtype(x.dtype, jnp.inexact) for x in types)
-        may_differ = is_python and (surroundings.may_differ_in_jax or (has_integers and not surroundings.is_near_jax))
         if not self.arguments.options:
             try:
                 traced = attempt()
@@ -88,12 +88,32 @@ class FlatFunction:
                 if not is_python and not python.needs_conversion(error):
                     raise
             else:
-                if not may_differ:
+                if not is_python or not self._differs_in_jax(surroundings, types):
                     return traced
                 self._unrolls = True  # so that it stays as fast
             surroundings.restore()
         self.function, self.is_converted = python.convert(self.function), True
         return attempt()
+
+    def _differs_in_jax(self, surroundings: Surroundings, types: Sequence[Any]) -> bool:
+        if not surroundings.is_near_jax and any(not jnp.issubdtype(x.dtype, jnp.inexact) for x in types):
+            return True
+        if not surroundings.may_differ_in_jax:
+            return False
+
+        def probe(*arrays: Any) -> None:
+            with python.converting(unrolls=True, probes=True):
+                given = [python.run_time(x, np.zeros((), x.dtype)) for x in arrays]
+                python.convert(self.function)(*self.arguments.join(given))
+
+        surroundings.restore()
+        try:
+            jax.eval_shape(probe, *types)
+        except Refusal:
+            return True
+        except (TypeError, OverflowError):
+            pass  # only JAX can run it
+        return False
 
 
 def _size_as_array(leaf: Any) -> Any:

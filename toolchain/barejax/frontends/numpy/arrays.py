@@ -100,9 +100,15 @@ class Array(StandIn):
         value = seen_through(self.read(), lens)
         return Array(self.buffer, value.shape, is_packed, (*self.lenses, lens)) if value.shape else value
 
+    def spoil(self) -> None:
+        self.buffer.written()
+        self.buffer.spoil()
+
     def write(self, value: Value, lens: Lens | None = None) -> None:
         """Put a value of this array's type in its place, or in that of a part of it."""
         old = self.content()
+        if session.current().probes:
+            raise session.refusal("JAX would not see this change")
         if len(old.spans) > 1:
             raise session.refusal("the dtype of this array depends on a branch\n  try: the same dtype on every path")
         lenses = (*self.lenses, lens) if lens else self.lenses

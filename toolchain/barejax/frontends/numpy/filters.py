@@ -15,7 +15,8 @@ from barejax.frontends.numpy import building, dispatch
 
 Filter = Callable[[jax.Array, jax.Array], tuple[jax.Array, jax.Array]]  # of one line and its state
 _UNROLLED_ORDER = 16  # up to this, each delay is a register
-_TAIL_BLOCK = 16
+_SPLIT_ORDER = 31
+_sums = functools.partial(jnp.convolve, mode="valid")
 
 
 def _along(line_filter: Filter, x: jax.Array, state: jax.Array, axis: int, leading: int) -> tuple[jax.Array, jax.Array]:
@@ -54,25 +55,21 @@ def _recursive(b: Any, a: Any, line: jax.Array, state: jax.Array) -> tuple[jax.A
     return lax.scan(functools.partial(_step, b, a), state, line)[::-1]
 
 
-def _ramp(samples: jax.Array, taps: Any) -> list[jax.Array]:
-    """The first sums of a convolution, which lack the earlier samples. Blocks leave out most products with zeros."""
-    sums = []
-    for start in range(0, len(samples), _TAIL_BLOCK):
-        end = min(start + _TAIL_BLOCK, len(samples))
-        sums.append(jnp.convolve(jnp.pad(samples[:end], (end - 1 - start, 0)), taps[:end], "valid"))
-    return sums
-
-
 def _finite(b: Any, line: jax.Array, state: jax.Array) -> tuple[jax.Array, jax.Array]:
     order = len(b) - 1
     if not isinstance(line.shape[0], int):
         return _recursive(b, np.eye(1, order + 1, dtype=b.dtype)[0], line, state)
-    if len(line) <= order:
-        whole = jnp.convolve(line, b) + jnp.pad(state, (0, len(line)))
-        return whole[: len(line)], whole[len(line) :]
-    head = jnp.concatenate(_ramp(line[:order], b)) + state
-    tail = jnp.concatenate(_ramp(line[: -order - 1 : -1], b[::-1]))[::-1]
-    return jnp.concatenate([head, jnp.convolve(line, b, "valid")]), tail
+    outer = (order + 1) // 2 if _SPLIT_ORDER <= order <= len(line) else 0  # sums that need only half of the taps
+    sums = [_sums(jnp.pad(line, order - outer), b)]
+    if outer:
+        first, last = jnp.pad(line[:outer], (outer - 1, 0)), jnp.pad(line[-outer:], (0, outer - 1))
+        sums = [_sums(first, b[:outer]), *sums, _sums(last, b[-outer:])]
+    whole = jnp.concatenate(sums) + jnp.pad(state, (0, len(line)))
+    return whole[: len(line)], whole[len(line) :]
+
+
+def _from_rest(b: Any, line: jax.Array, state: jax.Array) -> tuple[jax.Array, jax.Array]:
+    return _sums(jnp.pad(line, (len(b) - 1, 0)), b), state
 
 
 def _filtered(line_filter: Callable[..., Any], coefficients: Any, x: Any, zi: Any, shape: Any, axis: int) -> Any:
@@ -98,7 +95,8 @@ def lfilter(b: Any, a: Any, x: Any, axis: int = -1, zi: Any = None) -> Any:
     if size == 1:
         return x * (b[0] / a[0]) if zi is None else (x * (b[0] / a[0]), zi)
     normal = [np.pad(one, (0, size - len(one))) / a[0] for one in (b, a)]
-    line_filter, coefficients = (_finite, normal[:1]) if len(a) == 1 else (_recursive, normal)
+    finite = _from_rest if zi is None and isinstance(x.shape[axis], int) else _finite
+    line_filter, coefficients = (finite, normal[:1]) if len(a) == 1 else (_recursive, normal)
     return _filtered(line_filter, coefficients, x, building.operand(zi), _state_shape(x, axis, size - 1), axis)
 
 

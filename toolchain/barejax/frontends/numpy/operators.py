@@ -117,7 +117,11 @@ def in_place(name: str, left: Any, right: Any) -> Any:
     """As in NumPy, an array changes, unless the other operand is JAX's and makes a new one."""
     if not isinstance(left, Array | Selection | np.ndarray) or isinstance(right, jax.Array):
         return binary(name, left, right)
-    return store(left, binary(name, left if isinstance(left, StandIn) else arrays.mutable(left), right))
+    result = binary(name, left if isinstance(left, StandIn) else arrays.mutable(left), right)
+    if not session.current().probes:
+        return store(left, result)
+    arrays.mutable(left).spoil()
+    return result
 
 
 def truth(thing: Any) -> bool | Value:

@@ -1,3 +1,0 @@
-from barejax.frontends.session import Refusal, refusal
-
-__all__ = ["Refusal", "refusal"]
