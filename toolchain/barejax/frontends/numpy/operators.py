@@ -139,10 +139,10 @@ def truth(thing: Any) -> bool | Value:
             f"the truth of an array of shape {value.shape} is ambiguous\n  try: .any(), .all() or where"
         )
     value = arrays.read(np.reshape(value, ())) if value.shape else value  # type: ignore[call-overload]
-    if value.facts is None:
-        value = ufuncs.apply(np.not_equal, [value, values.constant(0)]) if value.kind.dtype != bool else value
+    known = value.facts or ({}, {})
+    value = ufuncs.apply(np.not_equal, [value, values.constant(0)]) if value.kind.dtype != bool else value
     if value.span.constant is not None:
         return bool(value.span.constant)
     false, true = value.facts or ({}, {})
-    facts = (false | {value.key: (0, 0)}, true | {value.key: (1, 1)})
+    facts = (known[0] | false | {value.key: (0, 0)}, known[1] | true | {value.key: (1, 1)})
     return Value(values.cast(value, BOOL.dtype), {BOOL: value.span.unnamed()}, key=value.key, facts=facts)

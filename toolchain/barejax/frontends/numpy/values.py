@@ -247,9 +247,11 @@ def select(condition: Raw, if_true: Value, if_false: Value) -> Value:
 def for_jax(value: Value) -> Any:
     """As JAX takes the value that this stands for: it narrows 64-bit types, and a Python number is weakly typed."""
     kind = value.kind
-    if kind == INT and value.span.low >= 0 and wide.is_split(I64) and value.span.fits(U32) and not value.span.fits(I32):
-        return cast(value, U32)
     dtype = np.dtype(jax.dtypes.canonicalize_dtype(kind.dtype))
+    if INT in value.spans and not value.span.fits(dtype):
+        if value.span.low >= 0 and value.span.high == 2**32 - 1:
+            return cast(value, U32)
+        value = checked(value, spans.of_dtype(dtype), f"JAX takes a Python int as {dtype}, and this one does not fit")
     raw = cast(value, dtype)
     is_weak = kind.is_python and kind != BOOL
     return raw if getattr(raw, "weak_type", False) == is_weak else convert_element_type(raw, dtype, weak_type=is_weak)

@@ -1,5 +1,6 @@
 """Calls from converted code: to the user's functions, Python's, NumPy's and SciPy's, and those of other libraries."""
 
+import copy
 import enum
 import functools
 import sys
@@ -17,7 +18,7 @@ from barejax.frontends.numpy.values import I32, INT
 from barejax.frontends.python import branches, choices, folds, items, overloads, raising, source, special, tables
 from barejax.frontends.python.callbacks import callable_converted, converted
 from barejax.frontends.python.choices import Choice
-from barejax.frontends.python.state import is_users_class
+from barejax.frontends.python.state import Snapshot, is_users_class
 
 __all__ = ["call", "callable_converted"]
 
@@ -56,7 +57,7 @@ def _direct(function: Any) -> Any:
 
 
 def call(function: Any, /, *arguments: Any, **options: Any) -> Any:
-    return raising.text(branches.outcome(_call(function, arguments, options)))
+    return raising.text(branches.outcome(arrays.current(_call(function, arguments, options))))
 
 
 def _call(function: Any, arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
@@ -76,8 +77,15 @@ def _call(function: Any, arguments: tuple[Any, ...], options: dict[str, Any]) ->
         return _construct(function, arguments, options)
     if package in ("numpy", "scipy") and not (isinstance(function, types.FunctionType) and special.users(function)):
         return _in_numpy(function, owner, tuple(map(_calling, arguments)), options)
+    if function is copy.deepcopy and len(arguments) == 1:
+        return function(*arguments, {id(array): arrays.current(array).copy() for _, array in _written(*arguments)})
     if direct := _direct(function):
         is_users = locations.is_users(direct.__code__.co_filename)
+        if is_users and not source.is_converted(code := direct.__code__) and (found := _written(function, arguments)):
+            raise session.refusal(
+                f"{found[0][0]} has been written at run time, and {code.co_name} would not see that, as it is not "
+                f"converted: {source.why_not_converted(code)}"
+            )
         return direct(*(arguments if is_users or package == "barejax" else map(_calling, arguments)), **options)
     if package.lstrip("_") not in sys.stdlib_module_names:
         return _in_library(function, module, arguments, options)
@@ -93,6 +101,11 @@ def _call(function: Any, arguments: tuple[Any, ...], options: dict[str, Any]) ->
         raise session.refusal(
             f"{name}() cannot be compiled for run-time values\n  try: the functions in docs/control-flow.md"
         ) from None
+
+
+def _written(*roots: Any) -> list[tuple[str, np.ndarray]]:
+    """The real arrays within reach whose content only converted code knows."""
+    return [(name, array) for name, array in Snapshot(*roots).real_arrays if arrays.current(array) is not array]
 
 
 def _calling(thing: Any) -> Any:

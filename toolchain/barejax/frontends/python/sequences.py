@@ -198,7 +198,8 @@ def combinator(function: Any) -> Any:
         count = len(arguments) if function is zip else 1
         sequences = [indexed(argument) for argument in arguments[:count]]
         if not sequences or None in sequences:
-            return function(*arguments, **options)
+            lazy = [rows if isinstance(x, np.ndarray) and rows else x for x, rows in zip(arguments, sequences)]
+            return function(*lazy, *arguments[count:], **options)
         return _COMBINATORS[function](sequences, *arguments[count:], **options)
 
     return combine

@@ -26,6 +26,7 @@ def method(name: str, owner: Any, *arguments: Any) -> Any:
 
 
 def arithmetic(name: str, left: Any, right: Any, in_place: bool = False) -> Any:
+    left, right = arrays.current(left), arrays.current(right)
     is_reflected = not isinstance(left, np.ndarray | np.generic)
     for special, *operands in (
         [(f"i{name}", left, right)] * in_place + [(name, left, right)] + [(f"r{name}", right, left)] * is_reflected

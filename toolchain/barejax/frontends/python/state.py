@@ -188,6 +188,10 @@ class Snapshot:
                 found.append((slot.name, member))
         return found
 
+    @property
+    def real_arrays(self) -> list[tuple[str, np.ndarray]]:
+        return [(name, container) for name, container, _ in self._containers if isinstance(container, np.ndarray)]
+
     def __contains__(self, slot: Slot) -> bool:
         return slot in self._values
 
