@@ -8,11 +8,11 @@ from typing import Any
 import jax
 import numpy as np
 
-from barejax.catalyst.qjit import bound_to_lax
 from barejax.errors import CompileError
 from barejax.frontends import calling
 from barejax.frontends.captured import Captured
 from barejax.frontends.jax import shapes
+from barejax.frontends.jax.bindings import current_binding
 from barejax.frontends.jax.bounded_search import bounded_search
 from barejax.frontends.jax.precision import single_precision
 from barejax.frontends.jax.reference import Reference
@@ -103,9 +103,11 @@ def capture_function(function: Callable[..., Any], examples: Sequence[Any], name
     outputs = tuple(shapes.leaf_for(n, xs, dimensions) for n, xs in zip(unique[len(names) :], zip(*result_types)))
     initial = tuple(_initial(example, leaf) for example, leaf in zip(arrays, inputs) if leaf.is_state)
 
+    bound = current_binding()
+
     @contextlib.contextmanager
     def setting() -> Iterator[None]:
-        with precision(), bound_to_lax(), bounded_search():
+        with precision(), bound(), bounded_search():
             yield
 
     reference = Reference(
