@@ -45,6 +45,14 @@ def for_verilog():
     return {"step": fir["step"], "history": history, "sample": sample, "samples": [(x, x[0]) for x in normal(20, 63)]}
 
 
+def for_models():
+    from tests.frontends.onnx.graphs import Graph
+
+    graph, rows = Graph(), normal(60, 4)
+    graph.save(Path(), graph.MatMul(graph.input(1, 8), graph.normal(8, 3)))
+    return {"features": normal(1, 8), "X": rows, "y": rows.argmax(1)}
+
+
 def for_python():
     return {"source": jnp.tanh, "examples": [normal(4)], "options": {"strict": True}, "f": jnp.tanh}
 

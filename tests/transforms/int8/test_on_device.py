@@ -1,5 +1,6 @@
 """Quantised networks in QEMU."""
 
+import functools
 import re
 import subprocess
 import sys
@@ -13,6 +14,7 @@ from jax import lax
 from sklearn.datasets import load_digits
 
 import barejax
+from tests.transforms.int8 import sequence_models
 
 
 def digits_network(params, images):
@@ -64,6 +66,20 @@ def test_a_quantised_digits_network_keeps_its_accuracy():
     assert "lax.conv_general_dilated" in str(program.profile(images[:1]))
     # Float weights alone would take this much.
     assert program.report.flash_bytes < sum(weights.nbytes for weights, _ in params)
+
+
+@pytest.mark.sweep
+@pytest.mark.parametrize("name", sequence_models.MODELS)
+def test_a_sequence_model_keeps_its_accuracy_on_digits(name):
+    model, (images, labels, unseen, answers) = sequence_models.MODELS[name], sequence_models.digits()
+    function = functools.partial(model.apply, sequence_models.train(model, images, labels))
+    plain = barejax.compile(function, images[:1], target="cortex-m4f")
+    program = barejax.compile(function, images[:1], target="cortex-m4f", quantize="int8", calibration=images[:200])
+    in_float = np.mean(jax.jit(function)(unseen).argmax(1) == answers)
+    in_qemu = np.mean([program(image[None]).argmax() for image in unseen] == answers)
+    cycles = [each.profile(images[:1]).cycles for each in (plain, program)]
+    print(f"{name} | {in_float:.1%} | {in_qemu:.1%} | {cycles[0]:,} | {cycles[1]:,}")
+    assert in_float > 0.9 and in_qemu >= in_float - 0.01 and cycles[0] > 1.8 * cycles[1]
 
 
 def test_the_tutorial_example(tmp_path):

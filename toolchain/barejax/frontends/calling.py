@@ -27,6 +27,7 @@ def is_key(leaf: Any) -> bool:
     return (
         not isinstance(leaf, StandIn)
         and hasattr(leaf, "dtype")
+        and not hasattr(leaf, "requires_grad")  # PyTorch's types are unknown to JAX
         and jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key)
     )
 

@@ -68,6 +68,15 @@ def positions(builder: Builder, shape: Shape, flat: bool, width: int = 1, lanes:
                 yield [_with_unit_axes((*outer, index), shape) for index in tile]
 
 
+def _down_columns(builder: Builder, shape: Shape) -> Iterator[list[Position]]:
+    """Every position, a few rows at a time. They share what is broadcast down a column, such as a channel's gain."""
+    *outer, rows, columns = [1, 1, *(n for n in shape if n != 1)]
+    with loops(builder, outer) as at:
+        for tile in tiles(builder, rows, 2 * builder.tuning.unroll):
+            with builder.loop(columns) as column:
+                yield [_with_unit_axes((*at, row, column)[2:], shape) for row in tile]
+
+
 def _with_unit_axes(position: Position, shape: Shape) -> Position:
     remaining = iter(position)
     return tuple(0 if n == 1 else next(remaining) for n in shape)
@@ -98,7 +107,13 @@ def write(pairs: Sequence[tuple[Stored, Tensor]], unrolled: bool = False) -> Non
         ):
             width *= 2
         lanes = lanes_for(builder, *(x.dtype for x in tensors)) if all(x.has_vector_form for x in tensors) else 1
-        batches = positions(builder, shape, all(tensor.flat for tensor in tensors), width, lanes)
+        flat = all(tensor.flat for tensor in tensors)
+        is_narrow = all(place.dtype in (dtypes.I8, dtypes.I16) for place, _ in pairs)
+        has_room = builder.tuning.unroll > 1 and builder.target.integer_registers > 8
+        if is_narrow and has_room and not flat and lanes == 1 and 16 < cost <= 28:
+            batches = _down_columns(builder, shape)
+        else:
+            batches = positions(builder, shape, flat, width, lanes)
     for batch in batches:
         store(pairs, batch)
 

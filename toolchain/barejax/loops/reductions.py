@@ -72,7 +72,10 @@ def _fold_in_order(
         return _fold_unrolled(context, node, xs, initials, at)
     variables = [builder.variable(initial.at(())) for initial in initials]
     flat = all(x.flat for x in xs) and is_flat(inner, lambda position: affine.flatten((*at, *position), xs[0].shape))
-    for batch in nests.positions(builder, inner, flat, nests.unrolling(builder, cost)):
+    width = nests.unrolling(builder, cost)
+    if width > 1 and cost <= 4 and all(x.dtype.kind == "i" for x in xs):  # the loop would cost more than its terms
+        width *= 2
+    for batch in nests.positions(builder, inner, flat, width):
         totals = [variable.get() for variable in variables]
         for elements in [[x.at((*at, *position)) for x in xs] for position in batch]:
             totals = context.scalars(combine, totals + elements)

@@ -17,6 +17,7 @@ from jax import export
 
 from barejax.driver.inputs import formats
 from barejax.driver.inputs.arguments import Arguments, Slot, read_arguments
+from barejax.driver.inputs.specs import parse_spec
 from barejax.errors import CompileError
 from barejax.frontends.calling import Tree, is_key
 from barejax.support import dtypes
@@ -204,6 +205,11 @@ class ModelSource(Source):
     def __init__(self, path: Path, inputs: Sequence[str], decimal: str | None, seed: int) -> None:
         super().__init__(inputs, decimal, seed)
         self.subject = path
+        # A type for each input settles the dimensions that the file leaves open.
+        typed = [spec for spec in map(parse_spec, inputs) if spec.shape is not None and not spec.name]
+        is_whole = all(isinstance(size, int) for spec in typed for size in spec.shape or ())
+        if path.suffix.lower() in (".onnx", ".keras") and len(typed) == len(inputs) and is_whole:
+            self.examples = tuple(jax.ShapeDtypeStruct(spec.shape, spec.dtype) for spec in typed)
 
     @staticmethod
     def _slots(program: Program) -> list[Slot]:
@@ -224,5 +230,5 @@ class ModelSource(Source):
     def calibration(self, inputs: Sequence[str]) -> list[tuple[Any, ...]]:
         from barejax.driver.compiler import compile
 
-        program = compile(self.subject, target="host")
+        program = compile(self.subject, *self.examples, target="host")
         return self._calibration(inputs, self._slots(program), program.captured.arguments)
