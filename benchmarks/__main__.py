@@ -18,9 +18,9 @@ CHART = PAGE.with_suffix(".svg")
 
 
 def _arguments() -> argparse.Namespace:
-    names = (*works.MODELS, *works.FLOAT_WORKS, "scaling")
+    names = (*works.MODELS, *works.PROGRAMS, "scaling")
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument("only", nargs="*", metavar="WORK", help=f"any of {', '.join(names)}; default: all")
+    parser.add_argument("only", nargs="*", metavar="WORK", help=f"any of {', '.join(names)}, or programs; default: all")
     parser.add_argument("--models", type=Path, metavar="DIR", help="NAME.tflite and NAME.npz of the MLPerf Tiny models")
     parser.add_argument("--target", action="append", choices=works.TARGETS, help="for the models; default: all")
     parser.add_argument("--no-peers", action="store_true", help="use the peers' last figures, and do not build them")
@@ -28,6 +28,7 @@ def _arguments() -> argparse.Namespace:
     mode.add_argument("--check", action="store_true", help=f"fail if a figure has grown by over {ALLOWED_GROWTH:.0%}%")
     mode.add_argument("--record", action="store_true", help="write recorded.json, the tables in docs/ and the chart")
     arguments = parser.parse_args()
+    arguments.only = [x for name in arguments.only for x in (works.PROGRAMS if name == "programs" else [name])]
     if unknown := set(arguments.only) - set(names):
         parser.error(f"unknown work: {', '.join(sorted(unknown))}")
     if not arguments.models and set(arguments.only) & set(works.MODELS):

@@ -16,7 +16,7 @@ from jax import lax
 import barejax
 from benchmarks.works import MAIN_TARGET, ROOT, processor_seconds
 
-Case = tuple[Callable[..., Any], np.ndarray]
+Case = tuple[Callable[..., Any], Any]
 
 
 def _network(layers: int, width: int) -> Case:
@@ -38,11 +38,35 @@ def _scan(steps: int) -> Case:
     return settle, np.zeros(16, np.float32)
 
 
+def _leaves(count: int) -> Case:
+    """A step of gradient descent on a tree of parameters."""
+
+    def descend(tree: Any) -> Any:
+        return [x - 0.1 * g for x, g in zip(*tree)]
+
+    return descend, [[np.zeros(4 + i % 29, np.float32) for i in range(count // 2)]] * 2
+
+
+def _integrator(steps: int) -> Case:
+    """Straight-line code that grows with the steps."""
+
+    def integrate(x: Any) -> Any:
+        for _ in range(steps):
+            x = x + 0.01 * jnp.concatenate([x[3:], jnp.cross(x[:3], x[3:]) - x[:3]])
+        return x
+
+    return integrate, np.zeros(6, np.float32)
+
+
 CASES: dict[str, Callable[[], Case]] = {
     "10 layers of 64 x 64": lambda: _network(10, 64),
     "100 layers of 64 x 64": lambda: _network(100, 64),
     "4 layers, 50,176 weights": lambda: _network(4, 112),
     "4 layers, 501,264 weights": lambda: _network(4, 354),
+    "100 arrays as arguments": lambda: _leaves(100),
+    "1,000 arrays as arguments": lambda: _leaves(1000),
+    "30 unrolled steps": lambda: _integrator(30),
+    "300 unrolled steps": lambda: _integrator(300),
     "scan of 10 steps": lambda: _scan(10),
     "scan of 1,000,000 steps": lambda: _scan(1_000_000),
 }
@@ -55,7 +79,7 @@ def _peak_mib() -> int:
 
 def _compile_here(name: str) -> dict[str, Any]:
     function, example = CASES[name]()
-    barejax.compile(jnp.negative, example, target=MAIN_TARGET)  # pays for the imports
+    barejax.compile(jnp.negative, np.zeros(4, np.float32), target=MAIN_TARGET)  # pays for the imports
     started = processor_seconds()
     files = barejax.compile(function, example, target=MAIN_TARGET).library.files
     seconds = processor_seconds() - started

@@ -9,7 +9,8 @@ from typing import Any
 
 from tabulate import tabulate
 
-from benchmarks.works import FLOAT_WORKS, LEAST_MEMORY, MAIN_TARGET, MODELS, TARGETS
+from benchmarks.peers import PEERS
+from benchmarks.works import CONTROLLERS, ESTIMATORS, LEAST_MEMORY, MAIN_TARGET, MODELS, PROGRAMS, SIGNALS, TARGETS
 
 Figures = dict[str, Any]  # as in recorded.json
 
@@ -27,28 +28,24 @@ def _measured(figures: Figures, names: tuple[str, ...], target: str) -> dict[str
 
 
 def speedups(figures: Figures, names: tuple[str, ...], target: str) -> dict[str, float]:
-    """A peer that was both built and recorded is given the better of its two figures."""
-    found = {}
-    for name, ours in _measured(figures, names, target).items():
-        recorded = (BASELINES["int8"] | BASELINES["float"])[name][target]
-        found[name] = min(recorded, figures["peers"].get(name, {}).get("cost", recorded)) / ours["cost"]
-    return found
+    """A model's peer is recorded. That of any other work is built by the benchmark."""
+    return {
+        name: (BASELINES["int8"][name][target] if name in MODELS else figures["peers"][name]["cost"]) / ours["cost"]
+        for name, ours in _measured(figures, names, target).items()
+        if name in MODELS or name in figures["peers"]
+    }
 
 
-def _float_table(figures: Figures) -> str:
-    ratios, over_recorded, rows = speedups(figures, FLOAT_WORKS, MAIN_TARGET), [], []
-    for name, ours in _measured(figures, FLOAT_WORKS, MAIN_TARGET).items():
-        recorded, built = BASELINES["float"][name], figures["peers"].get(name, {})
-        over_recorded.append(recorded[MAIN_TARGET] / ours["cost"])
-        cycles = [recorded[MAIN_TARGET], built.get("cost", ""), ours["cost"]]
-        cycles += [f"{over_recorded[-1]:.2f}x", f"{ratios[name]:.2f}x"]
-        rows.append([name, recorded["peer"], *cycles, recorded["flash"], ours["flash"]])
+def _programs_table(figures: Figures) -> str:
+    ratios, rows = speedups(figures, PROGRAMS, MAIN_TARGET), []
+    for name, ratio in ratios.items():
+        ours, peer = figures["works"][name][MAIN_TARGET], figures["peers"][name]
+        sizes = [peer["flash"], ours["flash"], ours["ram"], f"{ours['compile_seconds']} s"]
+        rows.append([name, PEERS[name], peer["cost"], ours["cost"], f"{ratio:.2f}x", *sizes])
     if rows:
-        means = [f"{geometric_mean(values):.2f}x" for values in (over_recorded, ratios.values())]
-        rows.append(["geometric mean", "", "", "", "", *means, "", ""])
-    headings = ["Work", "Peer", "Recorded", "Built here", "barejax", "Over recorded", "Over the best"]
-    headings += ["Peer's flash", "barejax's flash"]
-    return _table(headings, rows, text_columns=2)
+        rows.append(["geometric mean", "", "", "", f"{geometric_mean(ratios.values()):.2f}x", "", "", "", ""])
+    headings = ["Work", "Peer", "Peer's cycles", "barejax's", "Faster by", "Peer's flash", "barejax's", "RAM"]
+    return _table([*headings, "Compiles in"], rows, text_columns=2)
 
 
 def _int8_table(figures: Figures) -> str:
@@ -98,7 +95,7 @@ TABLES = {
     "int8": _int8_table,
     "memory": _memory_table,
     "least memory": _least_memory_table,
-    "float": _float_table,
+    "programs": _programs_table,
     "scaling": _scaling_table,
 }
 
@@ -118,20 +115,23 @@ def chart(figures: Figures) -> str:
 
     groups = {
         "int8 models, against TFLite Micro with CMSIS-NN": MODELS,
-        "float32, against CMSIS-DSP, CasADi or plain C": FLOAT_WORKS,
+        "signals and small networks, against CMSIS-DSP or plain C": SIGNALS,
+        "estimators, against CasADi or plain C": ESTIMATORS,
+        "controllers, against CasADi or plain C": CONTROLLERS,
     }
     with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "barejax", "font.family": "sans-serif"}):
-        figure = Figure(figsize=(8, 2.9), layout="constrained")
+        figure = Figure(figsize=(10, 3.8), layout="constrained")
         axes = figure.subplots()
-        for (label, names), colour in zip(groups.items(), ("#3b7dd8", "#e08a1e")):
+        for (label, names), colour in zip(groups.items(), ("#3b7dd8", "#e08a1e", "#3f9b63", "#9163c4")):
             ratios = speedups(figures, names, MAIN_TARGET)
             bars = axes.bar(list(ratios), list(ratios.values()), 0.7, color=colour, label=label)
-            axes.bar_label(bars, fmt="%.2fx", padding=2)
+            axes.bar_label(bars, fmt="%.2f", padding=2, fontsize=9)
         axes.axhline(1, color="#333", linewidth=1, linestyle="--")
         axes.set_yticks([1], ["peer"])
+        axes.set_xticks(axes.get_xticks(), axes.get_xticklabels(), rotation=40, ha="right", rotation_mode="anchor")
         axes.margins(x=0.02, y=0.12)
         axes.spines[["top", "right", "left"]].set_visible(False)
-        axes.set_title("Speed on a Cortex-M4, in modelled cycles (higher is faster)", fontsize=11)
+        axes.set_title("Times as fast as the peer on a Cortex-M4, in modelled cycles", fontsize=11)
         figure.legend(loc="outside lower center", ncols=2, frameon=False, fontsize=9)
         text = io.StringIO()
         figure.savefig(text, format="svg", metadata={"Date": None, "Creator": None})

@@ -11,11 +11,16 @@ import jax
 import numpy as np
 
 import barejax
+from barejax.codegen import isolation
 from barejax.options import Goal
+from barejax.support.jax_internals import enable_x64
 from benchmarks.measure import Measurement, measure, relative_error
 
 ROOT = Path(__file__).resolve().parents[1]
-FLOAT_WORKS = ("fir", "biquad", "rfft", "matmul", "ekf", "policy", "mpc")
+SIGNALS = ("fir", "biquad", "rfft", "fir_q15", "biquad_q31", "matmul", "policy")
+ESTIMATORS = ("madgwick", "ekf", "radar_ekf", "tracker12", "eskf15")
+CONTROLLERS = ("arm_ik", "arm_torques", "cartpole_rk4", "quad_rk4", "allocation", "mpc", "tinympc")
+PROGRAMS = (*SIGNALS, *ESTIMATORS, *CONTROLLERS)
 MODELS = ("kws", "vww", "ic", "ad")
 MAIN_TARGET = "cortex-m4f"
 TARGETS = (MAIN_TARGET, "cortex-m55", "rv32imac", "cortex-m3", "cortex-m0plus")
@@ -31,23 +36,25 @@ class Work:
     inputs: list[np.ndarray]
     expected: list[np.ndarray]
     namespace: dict[str, Any]  # of the workload's module, from which the peers take the same constants
+    has_64_bits: bool = False  # its module turns on jax_enable_x64
 
     def measured(self, folder: Path, target: str) -> Measurement:
         """Measure the library in `folder`, named after the work. A wrong result has no figure."""
         machine = f"large {target}" if self.name in MODELS and target == "cortex-m0plus" else target
         measurement = measure(folder, self.name, machine, self.inputs, self.expected)
         error = relative_error(measurement.outputs, self.expected)
-        if not error <= (0 if self.name in MODELS else FLOAT_TOLERANCE):
+        if not error <= (FLOAT_TOLERANCE if self.expected[0].dtype.kind in "fc" else 0):
             raise RuntimeError(f"{self.name} on {target} is wrong, by {error:.1e} of its largest value")
         return measurement
 
 
 def workload(name: str) -> Work:
     namespace = runpy.run_path(str(ROOT / "examples" / "workloads" / f"{name}.py"))
-    examples = namespace["example_inputs"]()
+    examples, has_64_bits = namespace["example_inputs"](), jax.config.read("jax_enable_x64")
     results = jax.jit(namespace["step"])(*examples)
+    jax.config.update("jax_enable_x64", False)
     inputs, expected = (list(map(np.asarray, jax.tree.leaves(tree))) for tree in (examples, results))
-    return Work(name, namespace["step"], examples, inputs, expected, namespace)
+    return Work(name, namespace["step"], examples, inputs, expected, namespace, has_64_bits)
 
 
 def model(name: str, folder: Path) -> Work:
@@ -58,12 +65,14 @@ def model(name: str, folder: Path) -> Work:
 
 def processor_seconds() -> float:
     """With those of child processes. Unlike the clock, this does not depend on what else the machine is doing."""
+    isolation.stop()  # LLVM's process counts only once it has ended
     return sum(os.times()[:4])
 
 
 def figures(work: Work, target: str, optimize: Goal = "speed") -> dict[str, float]:
     started = processor_seconds()
-    program = barejax.compile(work.source, *work.examples, target=target, name=work.name, optimize=optimize)
+    with enable_x64(work.has_64_bits):
+        program = barejax.compile(work.source, *work.examples, target=target, name=work.name, optimize=optimize)
     seconds = processor_seconds() - started
     with tempfile.TemporaryDirectory() as folder:
         program.save(folder)
