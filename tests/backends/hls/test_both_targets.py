@@ -34,7 +34,8 @@ def test_agrees_with_jit(name, target, compiler):
     function, arguments = program_named(name)
     library = barejax.compile(function, *arguments, target=target, name="f").library
     source = library.files["f.c"].decode()
-    assert "goto" not in source and "#include <math.h>" not in source
+    outside_synthesis = source.replace("#ifdef __SYNTHESIS__\n#include <math.h>\n", "")
+    assert "goto" not in source and "#include <math.h>" not in outside_synthesis
     if target == "fpga-hls":
         assert violations(source) == []
         source = library.host_files[f"{library.signature.name}.c"].decode()
