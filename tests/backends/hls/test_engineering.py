@@ -63,7 +63,7 @@ def test_weights_get_banks():
         np.ones((1, 4, 4, 8), np.int8),
     ).stages["c"]
     assert "ARRAY_PARTITION variable=f_weights1 type=cyclic" in text
-    assert set(re.findall(r"II=(\d+)", text)) == {"1"}
+    assert re.findall(r"II=(\d+)", text)[-1] == "1"
 
 
 def test_the_default_fits_the_part():

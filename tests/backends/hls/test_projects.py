@@ -235,7 +235,7 @@ def test_the_scripts_say_the_same(tmp_path):
 
 
 def test_each_board_sets_its_part():
-    boards = [board for board in all_boards() if board.fpga]
+    boards = [board for board in all_boards() if board.target == "fpga-hls"]
     assert len(boards) >= 7
     for board in boards:
         program = fpga(jnp.negative, LINE[:2], board=board.name)

@@ -33,7 +33,7 @@ endmodule"""
 
 
 def total(so_far, x):
-    so_far = so_far + x.astype(np.int32).sum()
+    so_far = so_far + x.sum(dtype=np.int32)
     return so_far, so_far, x[::-1] > 0
 
 

@@ -115,7 +115,7 @@ def test_an_int8_cnn_is_bit_exact():
         return lax.reduce_window(x, -np.inf, lax.max, (1, 2, 2, 1), (1, 2, 2, 1), "VALID").reshape(1, -1) @ head
 
     options = {"quantize": "int8", "integer_ports": True, "calibration": [(x,) for x in images]}
-    x = RANDOM.integers(-128, 128, (1, 6, 6, 2)).astype(np.int8)
+    x = 2 * normal(1, 6, 6, 2)
     got = module(network, images[0], **options)(x)
     np.testing.assert_array_equal(got, barejax.compile(network, images[0], **options)(x), strict=True)
     assert len(set(got.flat)) > 1
@@ -140,6 +140,7 @@ def test_feedback_that_is_too_slow_draws_a_warning():
     [
         (jnp.sin, np.float32(1), {}, 'x is float32\n.*fixed_point.*"fpga-hls"'),
         (lambda x: (x * 0.3).astype(np.int8), np.int8(1), {}, "this value is float32"),
+        (lambda x: 100 // int(x), np.int8(1), {}, "no status for a check that can fail .*by zero"),
         (lambda clk: clk, np.int8(1), {}, "a port called clk"),
         (dense, samples(6), {"interface": "axi-lite"}, "does not take interface='axi-lite'"),
         (dense, samples(6), {"interface": "axi-stream", "interval": 2}, "takes 6 clocks"),

@@ -378,3 +378,12 @@ def test_dataclasses_and_enums_as_arguments_and_results():
             program(Point(3.0, 4.0), light) == program.reference(Point(3.0, 4.0), light) == mirror(Point(3, 4), light)
         )
     assert jax.tree.leaves(Point(1.0, 2.0)) == [Point(1.0, 2.0)]
+
+
+def test_a_result_keeps_the_type_that_jax_gives_it():
+    total = eval("lambda x: x.sum()", {})  # of a module that does not import JAX
+    program = barejax.compile(total, WORDS[1])
+    assert program(WORDS[1]) == 19 and program(WORDS[1]).dtype == np.int32
+    with pytest.raises(barejax.RunError, match="does not fit in int32"):
+        program(abs(WORDS[0] // 2))
+    assert barejax.compile(barejax.autograph(total), WORDS[1])(abs(WORDS[0] // 2)) == abs(WORDS[0] // 2).sum()

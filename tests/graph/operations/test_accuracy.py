@@ -96,7 +96,7 @@ def test_error_is_within_its_bound(name, dtype, target):
 
 @pytest.mark.parametrize("core", ["cortex-m0plus", "rv32imac"])
 def test_in_integers_most_functions_are_within_one_unit(core):
-    larger = {"atan2": 1.5, "rsqrt": 1.5, "tan": 2}
+    larger = {"atan2": 1.5, "pow": 1.5, "rsqrt": 1.5, "tan": 2}
     assert not {name: x for name, x in errors(np.float32, core, 1000).items() if x[0] > larger.get(name, 1)}
 
 

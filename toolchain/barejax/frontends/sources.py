@@ -38,7 +38,7 @@ def capture(source: Any, examples: Sequence[Any], options: Options, target: Targ
     if importers.is_model(source):
         captured = importers.capture_model(source, examples, name, options)
     elif not is_file:
-        captured = capture_function(source, examples, name, options)
+        captured = capture_function(source, examples, name, options, can_fail=not target or target.has_status)
     elif (path := Path(source)).suffix.lower() == ".mlir":
         captured = capture_stablehlo(path, examples, name, options)
     else:

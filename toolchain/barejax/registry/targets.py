@@ -57,6 +57,11 @@ class Target:
         return self.backend in FPGA_BACKENDS
 
     @property
+    def has_status(self) -> bool:
+        """Whether a call can report that it failed."""
+        return self.backend != "verilog"
+
+    @property
     def has_machine_code(self) -> bool:
         """Whether barejax writes the object itself, and not source for another tool."""
         return self.architecture != "neutral"

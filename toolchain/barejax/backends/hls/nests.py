@@ -5,7 +5,7 @@ from __future__ import annotations
 import collections
 import functools
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Literal
@@ -23,6 +23,7 @@ Place = Value | Cell
 LONGEST_IN_REGISTERS = 64  # elements
 ASSUMED_TRIPS = 100  # for a loop that only the data bounds
 _LARGEST_USEFUL_BOUND = 1 << 20  # beyond this, the bound on a variable count is just that of its type
+_ADDITION = 2.0  # ns
 _ASSOCIATIVE = ("add", "smax", "smin", "umax", "umin", "and", "or", "xor")  # unrolled, these become a tree
 
 
@@ -161,10 +162,22 @@ class Nest:
             inner = self.calls.get(item) if isinstance(item, Value) else item
             own = nanoseconds(item) if isinstance(item, Value) else 0.0
             finish = max(waits, default=0.0) + (inner.duration(cycle) if inner else own)
+            if start and inner and inner.only_adds_to(ready):
+                finish = max(waits) + _ADDITION
             if inner and inner.loop and inner.style != "unrolled" and not start:  # such loops run one at a time
                 finish = max(ready.values(), default=0.0) + inner.duration(cycle)
             ready |= {x: max(finish, ready.get(x, 0.0)) for x in writes}
         return ready
+
+    def only_adds_to(self, places: Collection[Place]) -> bool:
+        """Whether an unrolled loop reads these only as the first values of its sums, so that they can join last."""
+        loop = self.loop
+        if not loop or self.style != "unrolled":
+            return False
+        readers = [item for item, reads, _ in self._traffic if any(place in places for place in reads)]
+        ends = [(phi, loop.ends_of(phi)) for phi in loop.header.phis if phi in readers]
+        sums = [phi for phi, end in ends if end and end[1].opcode in _ASSOCIATIVE and phi in end[1].operands]
+        return len(sums) == len(readers)
 
     def _carries_through(self, accesses: list[Access]) -> bool:
         """Whether a round may read what another wrote, given all the accesses to one array."""
@@ -216,7 +229,7 @@ class Nest:
         if not self.loop or not self.trips:
             return depth
         if self.style == "unrolled":
-            tree = 2.0 * math.log2(self.trips) * (len(self.loop.header.phis) > 1)
+            tree = _ADDITION * math.log2(self.trips) * (len(self.loop.header.phis) > 1)
             return depth + max(tree, (self.trips - 1) * self.feedback(cycle, ordered=True))
         cycles = math.ceil(depth / cycle) + 1
         return cycle * (cycles + (self.trips - 1) * (self.interval if self.style == "pipelined" else cycles))

@@ -20,10 +20,16 @@ def _check(lowered: Lowered, order: Order, options: HlsOptions) -> None:
     refused = {
         "variants or bounds": signature.dimensions,
         "an object's methods": signature.methods,
-        "checks that can fail, such as assert, as it has no status": signature.failures or order.options.max_iterations,
+        "max_iterations, as it has no status": order.options.max_iterations,
         "passes at 'loops' or 'llvm'": passes.get("loops") or passes.get("llvm"),
         "interface='axi-lite'": options.interface == "axi-lite",
     }
+    for failure in signature.failures:
+        raise CompileError(
+            f"{lowered.target.name} has no status for a check that can fail ({failure.message})\n"
+            '  try: arithmetic that wraps or saturates, as with dtype= or np.clip, or the target "fpga-hls"',
+            failure.location,
+        )
     for what, is_asked in refused.items():
         if is_asked:
             raise CompileError(f'{lowered.target.name} does not take {what}\n  try: the target "fpga-hls"')

@@ -9,7 +9,7 @@ from amaranth.hdl import Cat, Const, Module, Mux, Shape, Signal, Value
 from amaranth.lib.memory import Memory
 
 from barejax.backends.verilog import delays
-from barejax.backends.verilog.nets import Net, Range, width
+from barejax.backends.verilog.nets import Net, Range, limits, width
 
 _BINARY = {
     **{name: getattr(operator, f"__{name}__") for name in ("and", "or", "xor")},
@@ -166,6 +166,9 @@ class Logic:
             case "clamp":
                 (x,), (source,), (least, greatest) = xs, net.operands, net.detail
                 inside = fitted(x, shape_of(net.detail))
+                if source.low < least and (least, greatest) == limits(len(inside), True):  # one LUT a bit
+                    top = x[len(inside) - 1 :]
+                    return Mux(top.any() & ~top.all(), Mux(x[-1], least, greatest), inside)
                 inside = Mux(_below(x, greatest + 1), inside, greatest) if source.high > greatest else inside
                 return Mux(_below(x, least), least, inside) if source.low < least else inside
             case "select":

@@ -163,6 +163,9 @@ class Circuit:
             return self.constant((x.low - least) % (1 << bits) + least)
         if x.op == "wrap" and x.detail[0] >= bits:
             return self.wrap(x.operands[0], bits, is_signed)
+        if x.op == "sum" and any(_only_changes_sign(term, bits) for term in x.operands):
+            terms = [(term.operands[0] if _only_changes_sign(term, bits) else term, k) for term, k in x.terms]
+            return self.wrap(self.sum(terms, x.detail[1]), bits, is_signed)
         return self.net("wrap", (x,), (least, greatest), (bits, is_signed))
 
     def join(self, high: Net, low: Net, count: int) -> Net:
@@ -206,6 +209,11 @@ class Circuit:
         if index.is_constant:
             return self.constant(numbers[min(index.low, len(numbers) - 1)])
         return self.net("table", (index,), (min(numbers), max(numbers)), numbers)
+
+
+def _only_changes_sign(net: Net, bits: int) -> bool:
+    """Whether it reads a number as another type, and keeps these low bits. The number itself has the tighter range."""
+    return net.op == "wrap" and net.detail[0] >= max(bits, net.operands[0].width)
 
 
 def _corners(function: Callable[[int, int], int], a: Net, b: Net) -> Range:

@@ -31,9 +31,11 @@ def users(roots: Sequence[Net]) -> Counter[Net]:
 
 def gathered(circuit: Circuit, roots: Sequence[Net]) -> dict[Net, Net]:
     """Each root, with every sum that has only one user merged into that."""
-    bare = _wrapped_once(circuit, roots)
-    merged = _merged(circuit, [bare[root] for root in roots])
-    return {root: merged[bare[root]] for root in roots}
+    now = list(roots)
+    for step in (_wrapped_once, _dropped_last, _merged):
+        new = step(circuit, now)
+        now = [new[net] for net in now]
+    return dict(zip(roots, now))
 
 
 def _wrapped_once(circuit: Circuit, roots: Sequence[Net]) -> dict[Net, Net]:
@@ -49,6 +51,24 @@ def _wrapped_once(circuit: Circuit, roots: Sequence[Net]) -> dict[Net, Net]:
             circuit.location = total.location
             operands = [circuit.sum(terms, total.detail[1])]
         new[net] = circuit.again(net, operands)
+    return new
+
+
+def _dropped_last(circuit: Circuit, roots: Sequence[Net]) -> dict[Net, Net]:
+    """a + (b >> n) is ((a << n) + b) >> n, in which the terms of b can be added in any order."""
+    uses, new = users(roots), dict[Net, Net]()
+
+    def is_cut_sum(x: Net) -> bool:
+        return x.op == "drop" and x.operands[0].op == "sum" and uses[x] == uses[x.operands[0]] == 1
+
+    for net in reached(roots):
+        cut = [x for x, k in net.terms if k == 1 and is_cut_sum(x)] if net.op == "sum" else []
+        if len(cut) == 1 and len(net.operands) > 1:
+            count, circuit.location = cut[0].detail, net.location
+            terms = [(new[x.operands[0]], 1) if x is cut[0] else (new[x], k << count) for x, k in net.terms]
+            new[net] = circuit.drop(circuit.sum(terms, net.detail[1] << count), count)
+        else:
+            new[net] = circuit.again(net, [new[x] for x in net.operands])
     return new
 
 
@@ -141,8 +161,9 @@ class Speller:
         for (factor, is_late), group in alike.items():
             sign = -1 if all(k < 0 for _, k, _ in group) else 1
             added, power = self._tree([(x, k * sign, late) for x, k, late in group], 0), factor & -factor
-            products = self._partial_products(added, self.circuit.constant(factor // power))
-            parts += [(x, k * power * sign, is_late) for x, k in products]
+            # The constant takes the sign, as a subtraction costs an inverter for each bit.
+            products = self._partial_products(added, self.circuit.constant(sign * factor // power))
+            parts += [(x, k * power, is_late) for x, k in products]
         return self._tree(parts, constant)
 
     def _tree(self, parts: Sequence[tuple[Net, int, bool]], constant: int) -> Net:

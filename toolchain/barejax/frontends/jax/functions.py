@@ -55,7 +55,9 @@ def _initial(example: Any, leaf: Leaf) -> np.ndarray:
     return np.asarray(calling.without_key_type(example)).astype(leaf.dtype)
 
 
-def capture_function(function: Callable[..., Any], examples: Sequence[Any], name: str, options: Options) -> Captured:
+def capture_function(
+    function: Callable[..., Any], examples: Sequence[Any], name: str, options: Options, can_fail: bool = True
+) -> Captured:
     dimensions, positions = options.dimensions, options.state_positions
     if beyond := [position for position in positions if position >= len(examples)]:
         raise CompileError(f"state names argument {beyond[0]}, and there are only {len(examples)} examples")
@@ -68,7 +70,7 @@ def capture_function(function: Callable[..., Any], examples: Sequence[Any], name
     order = tuple(states.index(i) for i in sorted(states))
     if options.bounds:  # or its tests of a size would not be guarded, where it is installed
         adopt(function)
-    flat = FlatFunction(function, tree, arrays)
+    flat = FlatFunction(function, tree, arrays, can_fail)
     x64 = jax.dtypes.canonicalize_dtype(float) == np.float64  # the reference keeps it, whatever the setting is later
 
     def precision() -> contextlib.AbstractContextManager:

@@ -1,6 +1,7 @@
 """Traces a Python function to StableHLO, and turns what goes wrong in it into one clear message."""
 
 import contextlib
+import itertools
 import re
 import traceback
 from collections.abc import Callable, Iterator, Sequence
@@ -38,8 +39,12 @@ _BOUNDED = re.compile(
 class FlatFunction:
     """A function of pytrees as a function of arrays, in which a random key is its data."""
 
-    def __init__(self, function: Callable[..., Any], arguments: Tree, examples: Sequence[Any]) -> None:
+    def __init__(
+        self, function: Callable[..., Any], arguments: Tree, examples: Sequence[Any], can_fail: bool = True
+    ) -> None:
         self.function, self.arguments, self.examples = function, arguments, examples
+        self._can_fail = can_fail
+        self._jax_dtypes: Sequence[Any] = ()  # of the results, if JAX can trace it too: callers rely on them
         self.written = python.original(function) or function  # as the user wrote it
         self.is_converted = self.written is not function
         self.results: Tree | None = None
@@ -51,6 +56,7 @@ class FlatFunction:
         typed = [jax.random.wrap_key_data(x, impl=like.dtype._impl) if is_key(like) else x for x, like in pairs]
         if not self.is_converted:
             self.results, results = Tree.split(jax.tree.map(_size_as_array, self.function(*self.arguments.join(typed))))
+            self._jax_dtypes = [getattr(result, "dtype", None) for result in results]
             return [without_key_type(result) for result in results]
         with python.converting(unrolls=self._unrolls):
             options = self.arguments.options
@@ -58,7 +64,9 @@ class FlatFunction:
             returned = self.function(*self.arguments.join(list(map(python.run_time, typed, likes))))
             self.results, results = Tree.split(returned, strings=True)
             new_state = [python.stored(x, dtype) for x, dtype in zip(results, self.state_dtypes)]
-            return list(map(without_key_type, [*new_state, *map(python.as_jax, results[len(new_state) :])]))
+            kept = self._jax_dtypes if self._unrolls and self._can_fail else ()
+            others = itertools.islice(itertools.zip_longest(results, kept), len(new_state), len(results))
+            return list(map(without_key_type, [*new_state, *itertools.starmap(python.as_jax, others)]))
 
     def trace(self, types: Sequence[Any], order: Sequence[int] = ()) -> Any:
         """`order` moves these results to the front."""

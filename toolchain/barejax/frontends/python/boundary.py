@@ -32,8 +32,11 @@ def run_time(tracer: Any, like: Any) -> Any:
     return arrays.fresh(values.make(tracer, kind))
 
 
-def as_jax(thing: Any) -> Any:
-    """The array that a value is now, in the fewest bits that hold it. It can be a result, whatever its width."""
+def as_jax(thing: Any, port: np.dtype | None = None) -> Any:
+    """The array that a value is now, in the fewest bits that hold it. It can be a result, whatever its width.
+
+    An integer that would take 64 bits keeps the 32 of `port`, and the call fails if it does not fit them.
+    """
     thing = items.load(thing, "the result")
     if isinstance(thing, Choice):
         return thing.code
@@ -46,6 +49,12 @@ def as_jax(thing: Any) -> Any:
     if value.kind.is_whole and not value.span.fits(dtype):
         values.check_exact(value.span)
         dtype = values.storage(value.spans)
+        if port in (I32, U32) and dtype.itemsize > 4:
+            advice = "with @barejax.autograph on the function, it gets 64 bits"
+            dtype, value = (
+                port,
+                values.checked(value, spans.of_dtype(port), f"a result does not fit in {port}; {advice}"),
+            )
     return wide.whole(values.cast(value, dtype))
 
 

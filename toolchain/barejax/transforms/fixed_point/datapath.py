@@ -97,10 +97,15 @@ class Datapath:
         if self.keeps_top_half:
             return left, right
         if self.is_fpga:
-            bits = self.bits if self.bits <= 16 else min(self.bits - 1, 30)  # a DSP slice takes 18
-            return self.shorten(left, bits), self.shorten(right, bits)
+            return self._slice_factor(left), self._slice_factor(right)
         left = self.shorten(left, np.maximum(30 - fx.magnitude_bits(right), 15))
         return left, self.shorten(right, 30 - fx.magnitude_bits(left))
+
+    def _slice_factor(self, x: Fixed) -> Fixed:
+        """A DSP slice takes 18 bits. Two more than the word has do as well as rounding, without its adder."""
+        if self.bits > 16 or self.is_careful or x.is_constant:
+            return self.shorten(x, self.bits if self.bits <= 16 else min(self.bits - 1, 30))
+        return fx.rescale(x, x.fraction - np.maximum(x.bits - self.bits - 1, 0), rounds=False)
 
     def multiply(self, left: Fixed, right: Fixed) -> Fixed:
         is_square = left is right
