@@ -61,6 +61,23 @@ def _below(x: Value, number: int) -> Value:
     return sign if number == 0 else sign | ~x[position:].any() if number > 0 else sign & ~x[position:].all()
 
 
+def _sum(terms: Sequence[tuple[Value, int]], constant: int) -> Value:
+    """Each factor is a signed power of two."""
+    if len(terms) == 2 and not constant:
+        (low, j), (high, k) = sorted(terms, key=lambda term: abs(term[1]))
+        if j == 1 and 0 < (count := abs(k).bit_length() - 1) < len(low):
+            # The low bits pass by. Synthesis then keeps this adder apart from the one before, which is faster.
+            upper = low.shift_right(count) + high if k > 0 else low.shift_right(count) - high
+            return Cat(low[:count], upper).as_signed() if upper.shape().signed else Cat(low[:count], upper)
+    parts = [(x.shift_left(abs(k).bit_length() - 1), k > 0) for x, k in terms]
+    parts += [(Const(abs(constant)), constant > 0)] * bool(constant)
+    (total, is_added), *others = sorted(parts, key=lambda part: not part[1])
+    total = total if is_added else -total
+    for x, is_added in others:
+        total = total + x if is_added else total - x
+    return total
+
+
 @dataclass
 class Core:
     """What a pipeline and a state machine have in common: the handshakes, and one number for each element."""
@@ -144,13 +161,7 @@ class Logic:
     def _expression(self, net: Net, xs: Sequence[Value]) -> Value:
         match net.op:
             case "sum":
-                terms = [(x.shift_left(abs(k).bit_length() - 1), k > 0) for x, k in zip(xs, net.detail[0])]
-                terms += [(Const(abs(net.detail[1])), net.detail[1] > 0)] * bool(net.detail[1])
-                (total, is_added), *others = sorted(terms, key=lambda term: not term[1])
-                total = total if is_added else -total
-                for x, is_added in others:
-                    total = total + x if is_added else total - x
-                return total
+                return _sum(list(zip(xs, net.detail[0])), net.detail[1])
             case "drop":
                 return xs[0].shift_right(min(net.detail, len(xs[0]) - 1))
             case "wrap":
