@@ -91,9 +91,7 @@ def run(rows: list[Row], tool: Path, record: bool) -> list[str]:
         limits = f"{row.luts:,}, {row.dsps}, {row.megahertz}"
         lines.append((row.work, *(f"{x:,}" for x in figures), f"{error:.1e}" if error else "", limits, row.plain))
         if luts > row.luts or dsps > row.dsps or megahertz < row.megahertz or error > row.rms_error:
-            missed.append(
-                f"{row.work}, interval {row.interval}: {luts} LUTs, {dsps} DSPs, {megahertz} MHz, {error:.1e}"
-            )
+            missed.append(f"{row.work}/{row.interval}: {luts} LUTs, {dsps} DSPs, {megahertz} MHz, error {error:.1e}")
     heading = ("Work", "Interval", "Latency", "LUTs", "DSPs", "RAMs", "MHz", "RMS error", "Limits", "Plain Verilog")
     print(table(heading, lines))
     if record:

@@ -47,10 +47,14 @@ def shared_data():
     return SHARED_DATA
 
 
+@pytest.fixture(autouse=True)
+def default_precision():
+    """Importing Catalyst turns on JAX's 64-bit mode, and so does an example."""
+    jax.config.update("jax_enable_x64", False)
+
+
 @pytest.fixture(scope="session")
 def catalyst():
-    """Catalyst, without the 64-bit mode that importing it turns on for every other test."""
-    before = jax.config.jax_enable_x64
     catalyst = pytest.importorskip("catalyst", reason="barejax-core has no Catalyst")
-    jax.config.update("jax_enable_x64", before)
+    jax.config.update("jax_enable_x64", False)
     return catalyst

@@ -1,6 +1,7 @@
 """Which code is the user's, and the line of it that an operation or an error belongs to."""
 
 import functools
+import itertools
 import linecache
 import os
 import sys
@@ -12,6 +13,7 @@ from pathlib import Path
 from types import FrameType
 
 _PACKAGE = str(Path(__file__).parent) + os.sep
+_DRIVER = _PACKAGE + "driver" + os.sep
 _LIBRARIES = tuple({sysconfig.get_path(name) + os.sep for name in ("stdlib", "platstdlib", "purelib", "platlib")})
 
 # The folders, or single files, of installed packages whose functions were compiled, and so count as the user's.
@@ -58,8 +60,9 @@ def _lines(frames: Iterable[tuple[FrameType, int]]) -> Iterator[tuple[str, int]]
 
 
 def here() -> Location | None:
-    """The line of the user's code that is running."""
-    return first_of_user(_lines(traceback.walk_stack(sys._getframe())))
+    """The line of the user's code that is running. The line that started the build is no part of the program."""
+    lines = _lines(traceback.walk_stack(sys._getframe()))
+    return first_of_user(itertools.takewhile(lambda line: not line[0].startswith(_DRIVER), lines))
 
 
 def raised_at(error: BaseException) -> Location | None:
