@@ -87,7 +87,7 @@ def run(rows: list[Row], tool: Path, record: bool) -> list[str]:
         with warnings.catch_warnings(action="ignore", category=barejax.BarejaxWarning):
             program, error = built(row)
         luts, dsps, rams, megahertz = synthesized(program, tool)
-        figures = (row.interval, program.report.hardware.latency, luts, dsps, rams, round(megahertz))
+        figures = (row.interval, program.report.hardware.latency_cycles, luts, dsps, rams, round(megahertz))
         limits = f"{row.luts:,}, {row.dsps}, {row.megahertz}"
         lines.append((row.work, *(f"{x:,}" for x in figures), f"{error:.1e}" if error else "", limits, row.plain))
         if luts > row.luts or dsps > row.dsps or megahertz < row.megahertz or error > row.rms_error:

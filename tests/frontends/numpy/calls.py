@@ -38,6 +38,11 @@ def changed(array, _):
     return array
 
 
+def peak_sums(peaks, properties):
+    heights = [properties[name].sum() for name in ("peak_heights", "prominences") if name in properties]
+    return len(peaks), (peaks**2).sum(), np.diff(peaks).mean(), heights
+
+
 # By the names of the functions, with that of their module first.
 CALLS = {
     """numpy: absolute arcsinh arctan cbrt ceil conjugate cos cosh deg2rad degrees exp exp2 expm1 fabs floor negative
@@ -171,7 +176,15 @@ CALLS = {
     "scipy.signal: convolve correlate fftconvolve oaconvolve": lambda f, s: [
         (f(s.x, s.y[:4], mode), f(s.y[:4], s.long, mode), f(s.tall, s.m[:2, :2], mode)) for mode in MODES
     ],
-    "scipy.signal: convolve2d correlate2d": lambda f, s: f(s.tall, s.m, "same"),
+    "scipy.signal: convolve2d correlate2d": lambda f, s: [
+        f(s.tall, s.m[:2], mode, edge, 2) for mode in MODES for edge in ("fill", "symm", "wrap")
+    ],
+    "scipy.signal: convolve2d": lambda f, s: f(s.tall, s.m, "same"),
+    "scipy.signal: find_peaks": lambda f, s: [
+        peak_sums(*f(s.long, s.t, distance=4)),
+        peak_sums(*f(s.long, prominence=(1, 3))),
+        peak_sums(*f(np.round(s.long))),
+    ],
     "scipy.signal: detrend hilbert": lambda f, s: (f(s.long), f(s.m, axis=0)),
     "scipy.signal: medfilt": lambda f, s: (f(s.long), f(s.i, 5), f(s.long, 11)),
     "scipy.signal: medfilt2d": lambda f, s: f(s.tall),

@@ -127,7 +127,8 @@ def fills_a_global(x):
         (lambda x: x * time.time(), r"time\(\) would run once"),
         (lambda x: np.unique(x), r"numpy.unique\(\) cannot be compiled.*\n  try: np.sort.*\n  at test_checks.py"),
         (lambda x: x[x > 0], "length of this selection"),
-        (lambda x: x.tobytes(), ".tobytes cannot be compiled"),
+        (lambda x: x.tofile("x"), ".tofile cannot be compiled"),
+        (lambda x: x.tobytes() == b"ok", "bytes cannot be compared"),
         (lambda x: {"3": 1}.get(f"{int(x[0])}", 0), "text depends on a run-time value"),
     ],
 )

@@ -7,6 +7,7 @@ import dataclasses
 import enum
 import math
 import statistics
+import struct
 from collections import deque
 from typing import NamedTuple
 
@@ -269,6 +270,33 @@ def built_ins(x):
     above = [v for v in x if v > 0.75]
     first = next((i for i, v in enumerate(x) if v < 0), -1)
     return sum(recent), statistics.median(recent), order, len(above), max(above), first, min(zip(x, range(6)))
+
+
+@on("adc")
+def frames(x):
+    raw = x.view(np.uint8)
+    return (
+        struct.unpack("<hBxI2h", x.tobytes()),
+        struct.unpack_from(">bHl", bytes(raw), 1),
+        struct.unpack_from(">e", raw >> 2, 2),
+        int.from_bytes(raw[1:4], "little", signed=True),
+        int.from_bytes([raw[0], 7], "big"),
+        np.frombuffer(raw, ">i2", 2, 2) * 0.5,
+        bytes(raw)[6] * 3,
+    )
+
+
+@on("floats")
+def bresenham(x):
+    column, row, last, top = 0, 0, round(3 * abs(x[0])), round(abs(x[1]))
+    error, total = last - top, 0
+    while (column, row) != (last, top):
+        twice, total = 2 * error, total ^ (column + row) & 255
+        if twice >= -top:
+            error, column = error - top, column + 1
+        if twice <= last:
+            error, row = error + last, row + 1
+    return total
 
 
 def assert_same(found, wanted):

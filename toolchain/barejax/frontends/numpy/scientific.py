@@ -14,9 +14,10 @@ import jax.scipy.integrate
 import jax.scipy.signal
 import numpy as np
 
-from barejax.frontends.numpy import building, dispatch, filters, table
+from barejax.frontends.numpy import arrays, building, dispatch, filters, peaks, table
 from barejax.frontends.numpy.table import Function, Table
 
+_BOUNDARIES = {"symm": "symmetric", "wrap": "wrap"}
 _HINTS = ("check_finite", "overwrite_a", "overwrite_b", "overwrite_x", "workers", "lapack_driver")
 
 
@@ -108,6 +109,20 @@ def _spectral(name: str) -> Function:
     return estimate
 
 
+def _with_boundary(name: str) -> Function:
+    filled = _by_jax("scipy.signal", jax.scipy.signal, name)[name]
+
+    def slide(in1: Any, in2: Any, mode: str = "full", boundary: str = "fill", fillvalue: Any = 0) -> Any:
+        if mode == "valid" or (boundary == "fill" and not arrays.is_run_time(fillvalue) and not fillvalue):
+            return filled(in1, in2, mode)
+        halves = [(size // 2, (size - 1) // 2)[:: 1 if name == "convolve2d" else -1] for size in np.shape(in2)]
+        widths = halves if mode == "same" else [(size - 1,) * 2 for size in np.shape(in2)]
+        how = {"constant_values": fillvalue} if boundary == "fill" else {"mode": _BOUNDARIES[boundary]}
+        return filled(np.pad(in1, widths, **how), in2, "valid")
+
+    return slide
+
+
 def _signal() -> Table:
     own = ("detrend", "filtfilt", "hilbert", "lfilter", "medfilt", "savgol_filter", "sosfilt", "sosfiltfilt")
     return {
@@ -116,7 +131,8 @@ def _signal() -> Table:
         "correlate": filters.sliding(True),
         "medfilt2d": filters.medfilt,
         **{name: _spectral(name) for name in ("periodogram", "welch")},
-        **_by_jax("scipy.signal", jax.scipy.signal, "convolve2d correlate2d"),
+        "find_peaks": peaks.find_peaks,
+        **{name: _with_boundary(name) for name in ("convolve2d", "correlate2d")},
     }
 
 

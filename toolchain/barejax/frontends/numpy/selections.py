@@ -10,6 +10,7 @@ from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 
 from barejax.frontends import session
 from barejax.frontends.numpy import arrays, spans, values
@@ -122,6 +123,15 @@ def _ignoring_nan(function: Callable[..., Any], chosen: Selection, *arguments: A
     return np.where(has_nan, np.nan, function(floats.filled(np.nan), *arguments, **options))
 
 
+def _steps(chosen: Selection) -> Selection:
+    """From the selected item before each."""
+    mask = chosen.mask.raw
+    latest = lax.cummax(jnp.where(mask, jnp.arange(len(mask), dtype=np.int32), -1))[:-1]
+    before = chosen.items[values.make(jnp.maximum(latest, 0), INT, Span(0, values.count(mask.shape) - 1))]
+    steps = chosen.items[1:] != before if before.dtype == bool else chosen.items[1:] - before
+    return under(values.make(mask[1:] & (latest >= 0), NUMPY_BOOL), steps)
+
+
 _min, _max = functools.partial(_extreme, np.min, True), functools.partial(_extreme, np.max, False)
 
 # By name. Each takes the selection, and an axis that is None or 0.
@@ -151,6 +161,8 @@ def reduced(function: Callable[..., Any], chosen: Selection, *arguments: Any, **
         return function(*(x.filled(x.items.dtype.type(0)) for x in (chosen, other))) if chosen.items.ndim == 1 else None
     if name in ("clip", "where", "round"):
         return item_by_item(functools.partial(function, **options), [chosen, *rest])
+    if name == "diff" and chosen.items.ndim == 1 and not rest and not options:
+        return _steps(chosen)
     leading = [rest.pop(0)] if rest and name in ("percentile", "quantile") else []
     if name not in REDUCTIONS or (name == "norm" and (rest or "ord" in options)) or len(rest) > 1:
         return None

@@ -51,7 +51,6 @@ _MAY_BE_SINGULAR = {"cholesky", "inv", "solve", "cho_factor", "solve_triangular"
 _WAYS_FORWARD = {
     "unique": "np.sort, and a mask of the items that differ from the one before",
     "arange": "np.arange(n) with a fixed n, scaled and shifted at run time",
-    "find_peaks": "a mask such as (x[1:-1] > x[:-2]) & (x[1:-1] > x[2:])",
     **dict.fromkeys(("zeros", "ones", "empty", "eye"), "the largest size, and a mask or a slice"),
 }
 

@@ -18,7 +18,7 @@ from barejax.frontends import session
 from barejax.frontends.numpy import arrays, building, operators, table, values
 from barejax.frontends.numpy.selections import Selection
 from barejax.frontends.numpy.values import BOOL, COMPLEX, FLOAT, INT, Kind, StandIn, Value
-from barejax.frontends.python import branches, folds, sequences, special
+from barejax.frontends.python import branches, buffers, folds, sequences, special
 from barejax.frontends.python.choices import Choice, Maybe
 
 Function = Callable[..., Any]
@@ -204,7 +204,7 @@ def overload(function: Any, arguments: tuple[Any, ...]) -> Function | None:
     if function in ALWAYS:
         return ALWAYS[function]
     if function not in FOR_RUN_TIME:
-        return None
+        return buffers.overload(function, arguments)
     if len(arguments) == 1 and (own := special.users(getattr(type(arguments[0]), f"__{function.__name__}__", None))):
         return own
     varies = arrays.is_run_time(arguments) or any(map(export.is_symbolic_dim, arguments))

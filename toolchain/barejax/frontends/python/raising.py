@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import sys
 from collections.abc import Callable
 from contextlib import AbstractContextManager
@@ -12,6 +13,7 @@ from barejax.frontends import session
 from barejax.frontends.numpy.methods import PLACEHOLDER
 from barejax.transforms.failures import fail_if
 
+_USES_NONE = re.compile(r"(operand type|not supported between).*'NoneType'|'NoneType' object is not subscriptable")
 _PLACE = "_barejax_raised_at"
 
 
@@ -23,8 +25,12 @@ def raised(error: Any) -> Any:
     return error
 
 
-def is_deliberate(error: Exception) -> bool:
-    return _PLACE in vars(error)
+def at_run_time(error: Exception) -> Exception | None:
+    """What a call that reaches this branch fails with. A state machine may have a None in the states that cannot."""
+    if isinstance(error, TypeError) and _USES_NONE.search(str(error)) and (place := locations.raised_at(error)):
+        error = TypeError("None is used as a value")
+        vars(error)[_PLACE] = place
+    return error if _PLACE in vars(error) else None
 
 
 def fail(condition: Any, error: Exception) -> None:

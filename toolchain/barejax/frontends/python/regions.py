@@ -109,9 +109,9 @@ def trace_region(
         try:
             result = wrapped(*arguments)
         except Exception as error:
-            if not raising.is_deliberate(error):
+            if not (found := raising.at_run_time(error)):
                 raise
-            errors.append(error)
+            errors.append(found)
             result = False
         values = {slot: slot.get() for slot in keep} | snapshot.changes() | {RESULT: result}
         changes.update({slot: flats.flatten(value) for slot, value in values.items()})
