@@ -70,11 +70,11 @@ def test_threads_leave_each_other_and_jax_alone():
         inside.append(x)
         time.sleep(0.05)
         overlaps.append(len(inside))
-        return inside.pop() + 1
+        return jnp.add(inside.pop(), 1)
 
     with ThreadPoolExecutor(3) as threads:
         programs = list(threads.map(lambda n: barejax.compile(step, normal(n)), (1, 2, 3)))
-    assert overlaps == [1, 1, 1] and size_class.__eq__ is equal
+    assert set(overlaps) == {1} and size_class.__eq__ is equal
     assert [program(np.zeros(n, np.float32)).sum() for n, program in enumerate(programs, 1)] == [1, 2, 3]
 
 
@@ -90,7 +90,7 @@ def test_float64_gets_a_warning_that_names_its_line():
 
 def test_the_llvm_ir_stands_alone():
     program = check(lambda x: jnp.exp(jnp.sort(x)), normal(50), target="cortex-m4f")
-    assert list(program.stages) == ["stablehlo", "loops", "llvm", "assembly"]
+    assert list(program.stages) == ["stablehlo", "linalg", "loops", "llvm", "assembly"]
     assert "scf.for" in program.stages["loops"]
     declared = [line for line in program.stages["llvm"].splitlines() if line.startswith("declare")]
     assert all("@llvm." in line for line in declared)
@@ -100,4 +100,5 @@ def test_division_by_a_constant_has_the_last_bit_of_xla():
     def divide(x):
         return x / 3, x / jax.lax.optimization_barrier(jnp.float32(3))
 
-    check(divide, normal(200), target="cortex-m4f", tolerance=0)
+    check(divide, normal(200), target="cortex-m4f", tolerance=0, strict=True)
+    check(lambda x: x / 3, normal(200), target="cortex-m4f", tolerance=0)

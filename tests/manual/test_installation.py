@@ -73,15 +73,22 @@ def test_the_core_is_barejax_without_catalyst():
 
 def test_every_module_imports_without_posix():
     script = """import importlib, os, pkgutil, signal, sys
-import barejax, cffi, filelock, jax, serial.tools.list_ports, soundfile, malt, platformdirs
-sys.modules.update(dict.fromkeys(["fcntl", "termios", "tty", "pty", "resource", "pwd", "catalyst", "pennylane"]))
+sys.modules.update(dict.fromkeys(["catalyst", "pennylane"]))
+def import_all():
+    import barejax
+    for module in pkgutil.walk_packages(barejax.__path__, "barejax.", lambda name: None):
+        try:
+            module.name == "barejax.__main__" or importlib.import_module(module.name)
+        except ImportError as error:
+            assert (error.name or "").partition(".")[0] not in ("barejax", *POSIX), (module.name, error)
+POSIX = ["fcntl", "termios", "tty", "pty", "resource", "pwd"]
+import_all()  # other packages look at the real system
+for name in [name for name in sys.modules if name.startswith("barejax")]:
+    del sys.modules[name]
+sys.modules.update(dict.fromkeys(POSIX))
 del os.killpg, os.RTLD_NOW, signal.SIGURG, signal.SIGKILL
 sys.platform = "win32"
-for module in pkgutil.walk_packages(barejax.__path__, "barejax.", lambda name: None):
-    try:
-        module.name == "barejax.__main__" or importlib.import_module(module.name)
-    except ImportError as error:
-        assert (error.name or "").partition(".")[0] in ("catalyst", "pennylane"), (module.name, error)"""
+import_all()"""
     run(sys.executable, "-c", script, PYTHONPATH=str(ROOT / "toolchain"))
 
 

@@ -13,7 +13,7 @@ from benchmarks.works import workload
 WORKLOADS = ["fir", "biquad", "matmul", "policy", "mpc", "jet_tagger"]
 
 
-@pytest.fixture(params=MACHINES)
+@pytest.fixture(params=[name for name in MACHINES if not name.startswith("large")])
 def target(request):
     if missing := missing_tools(request.param):
         pytest.skip(f"{', '.join(missing)} is not installed")

@@ -4,6 +4,7 @@ import copy
 import enum
 import functools
 import sys
+import time
 import types
 from collections import deque
 from pathlib import Path
@@ -67,7 +68,8 @@ def _call(function: Any, arguments: tuple[Any, ...], options: dict[str, Any]) ->
         return call(function.func, *function.args, *arguments, **{**function.keywords, **options})
     module, name = _module_of(function), getattr(function, "__name__", "")
     package, owner = module.partition(".")[0], getattr(function, "__self__", None)
-    if f"{module}.".startswith(_RANDOM_MODULES + _CLOCKS + _FILES * bool(session.current().regions)):
+    outside = _RANDOM_MODULES + _CLOCKS + _FILES * bool(session.current().regions)
+    if f"{module}.".startswith(outside) and function is not time.sleep:
         return _from_outside(function, f"{module}.", arguments, options)
     if replacement := overloads.overload(function, arguments):
         return replacement(*arguments, **_calling(options))
