@@ -355,8 +355,11 @@ def test_plain_tracing_asks_for_conversion(function):
 
 def test_nodes_that_all_syntax_trees_share_are_left_alone():
     """Catalyst's own AutoGraph fails if they have a position."""
-    traced(break_continue_else)
-    assert not any(vars(node.ctx) for node in ast.walk(ast.parse("a = b")) if isinstance(node, ast.Name))
+    shared = [node.ctx for node in ast.walk(ast.parse("a = b")) if isinstance(node, ast.Name)]
+    for node in shared:  # Catalyst itself leaves notes on them
+        vars(node).clear()
+    traced(lambda x: 1 if x[0] > 0 else 2)
+    assert not any(map(vars, shared))
 
 
 def test_other_errors_do_not():

@@ -83,6 +83,10 @@ class Layer:
         return len(self.weights)
 
     @property
+    def result_type(self) -> np.dtype:
+        return self.dtype if self.table is None else self.table.dtype
+
+    @property
     def is_padded(self) -> bool:
         return self.rows.is_padded or self.columns.is_padded
 
@@ -126,8 +130,7 @@ class Layer:
 
     def apply(self, graph: GraphBuilder, x: Value) -> Value:
         shape = (x.shape[0], self.rows.count, self.columns.count, self.channels)
-        dtype = self.dtype if self.table is None else self.table.dtype
-        return graph.node("layer", (x,), [(dtype, shape)], layer=self)[0]
+        return graph.node("layer", (x,), [(self.result_type, shape)], layer=self)[0]
 
     def __repr__(self) -> str:
         return f"{'depthwise' if self.spread else 'full'} {self.rows.size}x{self.columns.size}"

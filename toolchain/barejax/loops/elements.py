@@ -16,7 +16,9 @@ def _elementwise(builder: Builder, node: Node, operands: Sequence[Tensor]) -> Te
         return arithmetic.compute(node, [x.at(position) for x in operands])
 
     cost, has_vector_form = arithmetic.cost(node), arithmetic.has_vector_form(node)
-    return Computed(builder, node.result.dtype, node.result.shape, element, operands, cost, has_vector_form)
+    result = Computed(builder, node.result.dtype, node.result.shape, element, operands, cost, has_vector_form)
+    result.same_position = [x for x in operands if x.shape == result.shape]
+    return result
 
 
 def _view(builder: Builder, node: Node, operands: Sequence[Tensor]) -> Tensor:

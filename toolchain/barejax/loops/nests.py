@@ -1,6 +1,7 @@
 """Loop nests that write tensors to buffers."""
 
 import contextlib
+import itertools
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -68,13 +69,16 @@ def positions(builder: Builder, shape: Shape, flat: bool, width: int = 1, lanes:
                 yield [_with_unit_axes((*outer, index), shape) for index in tile]
 
 
-def _down_columns(builder: Builder, shape: Shape) -> Iterator[list[Position]]:
+def _down_columns(builder: Builder, shape: Shape, tensors: Sequence[Tensor]) -> Iterator[list[Position]]:
     """Every position, a few rows at a time. They share what is broadcast down a column, such as a channel's gain."""
     *outer, rows, columns = [1, 1, *(n for n in shape if n != 1)]
     with loops(builder, outer) as at:
-        for tile in tiles(builder, rows, 2 * builder.tuning.unroll):
+        for tile in tiles(builder, rows, builder.tuning.unroll):
             with builder.loop(columns) as column:
-                yield [_with_unit_axes((*at, row, column)[2:], shape) for row in tile]
+                batch = [_with_unit_axes((*at, row, column)[2:], shape) for row in tile]
+                for position, tensor in itertools.product(batch, tensors):
+                    tensor.load(position)
+                yield batch
 
 
 def _with_unit_axes(position: Position, shape: Shape) -> Position:
@@ -111,7 +115,7 @@ def write(pairs: Sequence[tuple[Stored, Tensor]], unrolled: bool = False) -> Non
         is_narrow = all(place.dtype in (dtypes.I8, dtypes.I16) for place, _ in pairs)
         has_room = builder.tuning.unroll > 1 and builder.target.integer_registers > 8
         if is_narrow and has_room and not flat and lanes == 1 and 16 < cost <= 28:
-            batches = _down_columns(builder, shape)
+            batches = _down_columns(builder, shape, [tensor for _, tensor in pairs])
         else:
             batches = positions(builder, shape, flat, width, lanes)
     for batch in batches:

@@ -26,6 +26,7 @@ class Tensor:
     in_registers = 0  # the size of the largest tensor in registers that it reads
     flat = True  # a single loop over its elements needs no division
     has_vector_form = True  # a position may contain a Lane
+    same_position: Sequence["Tensor"] = ()  # the operands of an elementwise operation
 
     def __init__(self, builder: Builder, dtype: np.dtype, shape: Shape) -> None:
         self.builder, self.dtype, self.shape = builder, dtype, shape
@@ -36,6 +37,11 @@ class Tensor:
 
     def at(self, position: Position) -> Scalar:
         raise NotImplementedError
+
+    def load(self, position: Position) -> None:
+        """Make the loads for this element now. On a Cortex-M, one that follows another takes a cycle less."""
+        for operand in self.same_position:
+            operand.load(position)
 
     def view(self, shape: Shape, source: Callable[[Position], Position]) -> "Tensor":
         result = Computed(self.builder, self.dtype, shape, lambda position: self.at(source(position)), [self], 0)
@@ -70,6 +76,9 @@ class Stored(Tensor):
     def at(self, position: Position) -> Scalar:
         index = self.address(position)
         return self.builder.shared((self.buffer, index), lambda: self.builder.load(self.buffer, index))
+
+    def load(self, position: Position) -> None:
+        self.at(position)
 
     def view(self, shape: Shape, source: Callable[[Position], Position]) -> "Stored":
         return Stored(self.builder, self.buffer, shape, lambda position: self.address(source(position)))

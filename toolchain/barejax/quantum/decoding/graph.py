@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 
 FLAGGED = 1 << 31  # in a shot's last correction: some round ran out of work or of room
 _MOST_EVENTS = 1024
+_DENSE = 0.1  # events for each detector. Beyond this, a new one can change matches twice as far back
 _LONGEST_WINDOW = 12  # by default. Chains that are longer in time are far too rare to matter
 
 
@@ -63,9 +64,11 @@ class GraphDecoder:
             if value is not None and not is_whole(value, 1, most):
                 raise CompileError(f"{name} is a whole number from 1 to {most:,}, not {value!r}")
         lattice = Lattice.from_circuit(circuit)
-        edges = lattice.patterns.get(Kind.LATER, lattice.patterns[Kind.FIRST]).edges
+        pattern = lattice.patterns.get(Kind.LATER, lattice.patterns[Kind.FIRST])
+        edges = pattern.edges
         rate = sum((1 if edge.other is None else 2) / (1 + math.exp(edge.weight)) for edge in edges)  # events a round
-        window = window or min(max(lattice.distance, 3), _LONGEST_WINDOW)
+        is_dense = rate > _DENSE * len(pattern.detectors)
+        window = window or min(max(lattice.distance, 3), _LONGEST_WINDOW) * (1 + is_dense)
         expected = rate * (window + 1)
         capacity = _power_of_two(capacity or min(2.5 * expected + 6, _MOST_EVENTS))
         budget = budget or min(16 * math.ceil((rate + 2) * (expected + 3) * 0.75), 2**16)

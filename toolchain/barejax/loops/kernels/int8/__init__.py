@@ -1,6 +1,7 @@
 """The kernels of int8 layers. Loops gather and dispatch, and the arithmetic is assembly, generated for the shape."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -33,13 +34,15 @@ _ASSEMBLERS: dict[str | None, type[Assembler]] = {
 
 def layer(context: Context, node: Node, straight: bool) -> Sequence[Tensor]:
     builder, image = context.builder, Image.of(context.tensor(node.operands[0]))
-    if node["layer"].winograd:
-        results = winograd(builder, image, node["layer"])
+    whole, kind = node["layer"], _ASSEMBLERS[instruction_set(builder.target)]
+    is_apart = whole.table is not None and (whole.winograd or not kind.looks_up)
+    part = replace(whole, table=None) if is_apart else whole
+    if whole.winograd:
+        results = winograd(builder, image, part)
     else:
-        kernel = depthwise if node["layer"].spread else full
-        results = kernel(builder, _ASSEMBLERS[instruction_set(builder.target)], image, node["layer"])
-    if node["layer"].table is not None:
-        results = _looked_up(builder, results, node.result.size, node["layer"].table)
+        results = (depthwise if whole.spread else full)(builder, kind, image, part)
+    if is_apart:
+        results = _looked_up(builder, results, node.result.size, whole.table)
     return [Stored(builder, results, node.result.shape)]
 
 

@@ -13,6 +13,7 @@ from typing import TypeAlias
 
 import numpy as np
 
+from barejax.graph.layer import Layer
 from barejax.loops.kernels.int8.scaling import Scaling
 from barejax.loops.routines import NUMBER
 
@@ -45,6 +46,7 @@ class Assembler(ABC):
     pointers: Sequence[Register]
     pool: Sequence[Register]  # for a kernel's own use
     finishing_registers: int  # how many `finish` needs, beside the sums
+    looks_up = False  # whether `finish` also applies a layer's activation table
     lanes = 1  # channels in a register
     loop_lines = 256  # the longest loop body that is worth its flash, and stays within a small cache
     most_lines = 1 << 16  # the longest that a branch can cross
@@ -188,6 +190,11 @@ class Assembler(ABC):
 def as_bytes(numbers: np.ndarray, dtype: np.dtype) -> np.ndarray:
     """A piece of a table."""
     return np.ascontiguousarray(numbers.astype(dtype)).view(np.uint8).ravel()
+
+
+def after_activation(layer: Layer, constants: np.ndarray) -> np.ndarray:
+    """A routine's whole table."""
+    return constants if layer.table is None else np.concatenate([layer.table.view(np.uint8), constants.ravel()])
 
 
 def in_words(piece: np.ndarray) -> np.ndarray:

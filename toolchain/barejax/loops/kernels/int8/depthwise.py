@@ -4,8 +4,9 @@ Padding is left out, and not multiplied, so each kind of border has code of its 
 """
 
 import itertools
+import statistics
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from barejax.loops import ir
 from barejax.loops.builder import Builder
 from barejax.loops.kernels.int8 import one_column
 from barejax.loops.kernels.int8 import scaling as scalings
-from barejax.loops.kernels.int8.assembler import Assembler, Register, as_bytes
+from barejax.loops.kernels.int8.assembler import Assembler, Register, after_activation, as_bytes
 from barejax.loops.kernels.int8.helium import Helium
 from barejax.loops.kernels.int8.image import Image
 from barejax.loops.kernels.int8.product import padded, plain_scaling
@@ -25,24 +26,25 @@ from barejax.support.dtypes import I8, I16, I32
 
 Taps = tuple[int, ...]
 _WIDEST_TILE = 12
+_MOST_BORDERS = 9
 _MOST_LINES_A_TAP = 14
 
 
 def depthwise(builder: Builder, kind: type[Assembler], image: Image, layer: Layer) -> ir.Buffer:
     if kind is Helium and (layer.spread > 1 or layer.channels % Helium.lanes):
         kind = Dsp
-    centre = layer.filler if layer.is_padded else 0
-    scaling = _scaling(kind, layer, centre)
+    scaling, starts = _scaling(kind, layer), _Starts.of(layer, builder.tuning.unroll > 1)
     rows, row_bytes = layer.rows, layer.columns.count * layer.channels
     in_words = kind is Dsp and one_column.applies(layer)
     weights = one_column.weights(scaling) if in_words else _weights(kind, layer, scaling)
-    parts = [scaling.start[:, None].astype(I32), weights, kind.constants(scaling).astype(I32)]
+    parts = [starts.numbers(scaling), weights, kind.constants(scaling).astype(I32)]
     lanes = one_column.CHANNELS if in_words else kind.lanes
     groups = [x.reshape(-1, lanes, x.shape[1]).transpose(0, 2, 1) for x in parts]
     if in_words:  # `finish` takes one channel at a time
         groups[2] = groups[2].transpose(0, 2, 1)
-    table = builder.table(np.hstack([as_bytes(x, x.dtype).reshape(len(x), -1) for x in groups]))
-    results = builder.buffer(layer.dtype, image.shape[0] * rows.count * row_bytes)
+    constants = np.hstack([as_bytes(x, x.dtype).reshape(len(x), -1) for x in groups])
+    table = builder.table(after_activation(layer, constants))
+    results = builder.buffer(layer.result_type, image.shape[0] * rows.count * row_bytes)
     width = (image.shape[2] - 1) * image.strides[2] + image.shape[3]
     with builder.group(), builder.loop(image.shape[0]) as number:
         for taps, run in itertools.groupby(range(rows.count), rows.taps):
@@ -50,7 +52,7 @@ def depthwise(builder: Builder, kind: type[Assembler], image: Image, layer: Laye
             if in_words:
                 text = one_column.routine(scaling, image)
             else:
-                text = _Row(kind(scaling), image, layer, centre, weights, taps).text(builder.tuning.unroll > 1)
+                text = _Row(kind(scaling), image, layer, starts, weights, taps).text(builder.tuning.unroll > 1)
             with builder.loop(1 + len(others)) as i:
                 top = (first + i) * rows.stride + taps[0] * rows.dilation - rows.before if taps else 0
                 read = (len(taps) - 1) * rows.dilation * image.strides[1] + width if taps else 0
@@ -60,14 +62,47 @@ def depthwise(builder: Builder, kind: type[Assembler], image: Image, layer: Laye
     return results
 
 
-def _scaling(kind: type[Assembler], layer: Layer, centre: int) -> Scaling:
-    """For sums of the operand less `centre`. With int16 weights, each channel can be brought to one shift."""
+@dataclass(frozen=True)
+class _Starts:
+    """Where padding is not 0, each kind of border starts its sums from what the taps that it leaves out would add.
+
+    If there are too many kinds, `centre` is taken from every pixel instead, which makes the padding 0.
+    """
+
+    borders: Sequence[tuple[Taps, Taps]] = ()  # the rows and the columns of the window that are inside the image
+    centre: int = 0
+
+    @classmethod
+    def of(cls, layer: Layer, is_for_speed: bool) -> "_Starts":
+        if not layer.is_padded or not layer.filler:
+            return cls()
+        kinds = [dict.fromkeys(map(slide.taps, range(slide.count))) for slide in (layer.rows, layer.columns)]
+        borders = list(itertools.product(kinds[0], kinds[1]))
+        return cls(borders) if is_for_speed and len(borders) <= _MOST_BORDERS else cls(centre=layer.filler)
+
+    @property
+    def count(self) -> int:
+        return max(len(self.borders), 1)
+
+    def place(self, rows: Taps, columns: Taps) -> int:
+        return self.borders.index((rows, columns)) if self.borders else 0
+
+    def numbers(self, scaling: Scaling) -> np.ndarray:
+        """[channel, place]"""
+        weights = scaling.layer.weights[..., 0]
+        inside = [weights[:, list(rows)][:, :, list(columns)].sum((1, 2)) for rows, columns in self.borders]
+        whole = weights.sum((1, 2))
+        added = [scaling.layer.filler * (whole - part) for part in inside] or [self.centre * whole]
+        return np.stack([scaling.start + (part << scaling.gain) for part in added], 1).astype(I32)
+
+
+def _scaling(kind: type[Assembler], layer: Layer) -> Scaling:
+    """With int16 weights, each channel can be brought to one shift."""
     scaling = None
     if kind is Dsp:
         shift = min(scalings.shared_shift(layer, 8), int(layer.shift.max()) - 1)
         scaling = scalings.search(layer, shift, (shift + 1 - layer.shift).clip(0, 8))
-    scaling = scaling or kind.choose_scaling(plain_scaling(layer))
-    return replace(scaling, start=scaling.start + (centre * layer.weights.sum((1, 2, 3)) << scaling.gain))
+    return scaling or kind.choose_scaling(plain_scaling(layer))
 
 
 def _weights(kind: type[Assembler], layer: Layer, scaling: Scaling) -> np.ndarray:
@@ -82,16 +117,10 @@ class _Row:
     """The routine for a row of results. `taps` are the window's rows that are inside the image."""
 
     def __init__(
-        self, code: Assembler, image: Image, layer: Layer, centre: int, weights: np.ndarray, taps: Taps
+        self, code: Assembler, image: Image, layer: Layer, starts: _Starts, weights: np.ndarray, taps: Taps
     ) -> None:
-        self.code, self.image, self.layer, self.centre, self.weights, self.taps = (
-            code,
-            image,
-            layer,
-            centre,
-            weights,
-            taps,
-        )
+        self.code, self.image, self.layer = code, image, layer
+        self.starts, self.weights, self.taps = starts, weights, taps
         self.loads = 2 if isinstance(code, Dsp) else 1  # pixels in flight
         self.column_pitch = layer.rows.size + (layer.rows.size % 2 if isinstance(code, Dsp) else 0)
 
@@ -123,7 +152,7 @@ class _Row:
                     code.results.advance(code.lanes)
                 code.operand.advance(code.lanes)
             constants = code.constants(code.scaling).shape[1] if code.scaling else 0
-            code.table.advance(-self.weights.nbytes - 4 * (1 + constants) * layer.channels)
+            code.table.advance(-self.weights.nbytes - 4 * (self.starts.count + constants) * layer.channels)
             code.operand.advance(len(shape) * layer.columns.stride * self.image.strides[2] - depth)
             code.results.advance((len(shape) - 1) * layer.channels)
 
@@ -131,10 +160,15 @@ class _Row:
         return result * self.layer.columns.stride + tap * self.layer.columns.dilation
 
     def _channel(self, shape: Sequence[Taps], sums: list[Register], work: list[Register]) -> None:
-        """Each sum starts from the last, which holds the bias until its own first term."""
+        """Sums with the commonest start take it from the last of them, which holds it until its own first term."""
         code, pixels, held = self.code, work[: self.loads], work[self.loads :]
-        code.read(sums[-1], I32)
-        waiting = set(sums[:-1])
+        places = [self.starts.place(self.taps, taps) for taps in shape]
+        *sharing, holder = (total for total, place in zip(sums, places) if place == statistics.mode(places))
+        waiting = set(sharing)
+        for total, place in zip(sums, places):
+            if total not in waiting:
+                code.load(total, I32, code.table, 4 * code.lanes * place)
+        code.table.advance(4 * code.lanes * self.starts.count)
         taps = sorted({k for taps in shape for k in taps})
         size = -(-len(taps) // -(-len(taps) // len(held))) if taps else 1
         for row, first in itertools.product(range(0, len(self.taps), self.loads), range(0, len(taps), size)):
@@ -151,29 +185,29 @@ class _Row:
                     code(f"pkhbt {pixels[0]}, {pixels[0]}, {pixels[1]}, lsl #16")
                 for pixel, column in zip(pixels, run):
                     for n, (_, t, k) in enumerate(readers[column], 1):
-                        addend = self._addend(sums, t, waiting)
+                        addend = self._addend(sums[t], holder, waiting)
                         if len(rows) == 2 and isinstance(code, Dsp):
                             code.add_pair_products(sums[t], addend, pixel, weights[k])
                         else:
                             code.multiply_add(sums[t], addend, pixel, weights[k], keep=n < len(readers[column]))
-        self._addend(sums, len(sums) - 1, waiting)
+        self._addend(holder, holder, waiting)
         code.table.advance(self.weights[0].nbytes * code.lanes)
         code.finish(sums, [t * self.layer.channels for t in range(len(sums))], work, 0)
 
-    def _addend(self, sums: list[Register], result: int, waiting: set[Register]) -> Register:
-        if sums[result] in waiting:
-            waiting.remove(sums[result])
-            return sums[-1]
-        if result == len(sums) - 1:
-            for total in sorted(waiting):
-                self.code.move(total, sums[-1])
+    def _addend(self, total: Register, holder: Register, waiting: set[Register]) -> Register:
+        if total in waiting:
+            waiting.remove(total)
+            return holder
+        if total == holder:
+            for other in sorted(waiting):
+                self.code.move(other, holder)
             waiting.clear()
-        return sums[result]
+        return total
 
     def _load(self, registers: Sequence[Register], places: Sequence[tuple[int, int]]) -> None:
         code, (_, row_step, column_step, _) = self.code, self.image.strides
         for register, (tap, column) in zip(registers, places):
             offset = (tap - self.taps[0]) * self.layer.rows.dilation * row_step + column * column_step
             code.load(register, self.layer.operand_type, code.operand, offset)
-        for register in registers[: len(places)] if self.centre else ():
-            code.add_constant(register, -self.centre)
+        for register in registers[: len(places)] if self.starts.centre else ():
+            code.add_constant(register, -self.starts.centre)

@@ -125,13 +125,10 @@ class _Routine:
         for even, odd in zip(sums[::2], sums[1:width:2]) if self.form == "merged" else ():
             code(*(f"sub {a}, {a}, {b}" for a, b in zip(odd, even)))
         code.restore(code.results.register, self.home)
-        for j, column in enumerate(sums[:width]):
-            offsets = [(i * self.channels + j) * self.itemsize for i in range(height)]
-            if code.scaling:
-                code.finish(column, offsets, work[1:], j)
-            else:
-                for total, offset in zip(column, offsets):
-                    code.access("str", total, code.results, offset)
+        for j, column in enumerate(sums[:width] if code.scaling else ()):
+            code.scale(column, work[1:], j)
+        offsets = [(i * self.channels + j) * self.itemsize for j in range(width) for i in range(height)]
+        code.store([total for column in sums[:width] for total in column], offsets, work[1])
         self._advance_results(width)
 
     def _step(

@@ -19,6 +19,7 @@ class Helium(Thumb):
     pool = tuple(f"q{n}" for n in range(7))
     counters = ("r9", "r11")
     finishing_registers = 2
+    looks_up = False
     lanes = 4
 
     def text(self) -> str:

@@ -19,6 +19,15 @@ class Thumb(Assembler):
     pointers: Sequence[Register] = ("r0", "r1", "r2")
     pool: Sequence[Register] = ("lr", *(f"r{n}" for n in range(12, 2, -1)))  # the last have short encodings
     finishing_registers = 4
+    looks_up = True
+
+    def __init__(self, scaling: Scaling | None = None) -> None:
+        super().__init__(scaling)
+        if scaling and scaling.layer.table is not None:
+            self._activation = self.slot()  # the address of its entry for 0
+            self.add_constant(self.table.register, 128)
+            self.save(self.table.register, self._activation)
+            self.add_constant(self.table.register, 128)
 
     def text(self) -> str:
         return "\n".join(["push {r4-r11, lr}", *self._with_frame(), "pop {r4-r11, pc}"])
@@ -87,11 +96,15 @@ class Thumb(Assembler):
         return np.stack([scaling.multiplier, scaling.shift if scaling.addend is None else scaling.addend], 1)
 
     def finish(self, sums: Sequence[Register], offsets: Sequence[int], work: Sequence[Register], channel: int) -> None:
+        self.scale(sums, work, channel)
+        self.store(sums, offsets, work[0])
+
+    def scale(self, sums: Sequence[Register], work: Sequence[Register], channel: int) -> None:
         assert self.scaling
         scaling, layer, (multiplier, other, *temporaries) = self.scaling, self.scaling.layer, work
         self.read(multiplier, I32)
         self.read(other, I32)
-        for x, offset in zip(sums, offsets):
+        for x in sums:
             if scaling.is_quick:
                 self._add_high_product(x, multiplier, other, temporaries)
             else:
@@ -102,9 +115,15 @@ class Thumb(Assembler):
                     self(f"add {x}, {x}, {x}, asr #31")
                 self(f"asr {x}, {x}, {other}")
                 self.add_constant(x, 1 + 2 * layer.zero)
-            shift = scaling.shift[channel] if scaling.is_quick else 1
-            self._clamp(x, layer, shift, temporaries)
-            self.access("strh" if layer.dtype == I16 else "strb", x, self.results, offset)
+            self._clamp(x, layer, scaling.shift[channel] if scaling.is_quick else 1, temporaries)
+
+    def store(self, sums: Sequence[Register], offsets: Sequence[int], scratch: Register) -> None:
+        layer = self.scaling and self.scaling.layer
+        if layer and layer.table is not None:
+            self.restore(scratch, self._activation)
+            self(*(f"ldrb {x}, [{scratch}, {x}]" for x in sums))
+        for x, offset in zip(sums, offsets):
+            self.access("str" if not layer else "strh" if layer.dtype == I16 else "strb", x, self.results, offset)
 
     def _clamp(self, x: Register, layer: Layer, shift: int, work: Sequence[Register]) -> None:
         saturate = f"{'usat' if layer.dtype == U8 else 'ssat'} {x}, #{8 * layer.dtype.itemsize}, {x}"

@@ -17,6 +17,7 @@ _SHORT_BRANCH_LINES = 120
 
 
 class Thumb1(Thumb):
+    looks_up = False
     loop_lines = 110
     most_lines = 1000
 
