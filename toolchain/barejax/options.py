@@ -108,6 +108,12 @@ class Options:
             raise CompileError(f"cannot read one of c_sources: {error}") from None
 
     @property
+    def samples(self) -> Sequence[Any]:
+        """`calibration`, once the driver has read a file that it names."""
+        assert not isinstance(self.calibration, str | os.PathLike)
+        return () if self.calibration is None else self.calibration
+
+    @property
     def state_positions(self) -> tuple[int, ...]:
         positions = (
             tuple(self.state) if isinstance(self.state, Sequence) else () if self.state is None else (self.state,)

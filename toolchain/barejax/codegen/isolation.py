@@ -93,10 +93,10 @@ def serve() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     answers = os.fdopen(os.dup(sys.stdout.fileno()), "wb")
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
-    while sys.stdin.buffer.peek(1):  # type: ignore[attr-defined]
+    while sys.stdin.buffer.peek(1):  # type: ignore[union-attr]
         name, arguments, keywords = pickle.load(sys.stdin.buffer)
         try:
-            answer = pkgutil.resolve_name(name)(*arguments, **keywords), None
+            answer: tuple[object, str | None] = pkgutil.resolve_name(name)(*arguments, **keywords), None
         except Exception as error:
             answer = None, str(error)[:1000] or type(error).__name__
         pickle.dump(answer, answers)

@@ -82,6 +82,6 @@ def compile(
         check_deadline_applies(machine, chosen_board)
     with _ONE_AT_A_TIME:
         if is_openqasm(source):
-            source = load_openqasm(source)
+            source = load_openqasm(str(source))
             examples = examples or source.example_inputs()  # type: ignore[attr-defined]
         return build(source, examples, machine, chosen_board, with_samples(settings, source, examples))

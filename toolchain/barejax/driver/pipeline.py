@@ -1,5 +1,6 @@
 """The stages of a build, in order. `codegen/translation.py` has those from StableHLO to LLVM IR."""
 
+import functools
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -102,7 +103,7 @@ def _trace(source: object, examples: Sequence[object], target: Target, options: 
         gradients.differentiating(target, enzyme.differentiate, options.tape_bytes, bounds) as derivatives,
         capturing_qnodes(options.gates) as usage,
     ):
-        captured = with_size_arguments(lambda *given: capture(*given, target), source, examples, options)
+        captured = with_size_arguments(functools.partial(capture, target=target), source, examples, options)
         methods = gradients.current().methods(version.text for version in captured.versions)
         versions = tuple(replace(v, text=run_passes("stablehlo", v.text, hooks.passes)) for v in captured.versions)
     captured = replace(captured, signature=replace(captured.signature, failures=tuple(checks)))

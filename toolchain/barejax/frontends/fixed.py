@@ -20,8 +20,7 @@ def in_fixed_point(captured: Captured, options: Options, target: Target | None =
 
     if captured.jaxpr is None and not captured.signature.dimensions:
         raise CompileError("fixed_point needs a function or a .tflite model, not a .mlir file")
-    calibration = () if options.calibration is None else options.calibration
-    samples = [_flat_sample(captured.arguments, sample) for sample in calibration]
+    samples = [_flat_sample(captured.arguments, sample) for sample in options.samples]
     with enable_x64(jax.config.read("jax_enable_x64") and options.precision is None):
         fixed = convert(
             captured.jaxpr, captured.signature, options.fixed_point, samples, target, options.count_saturation

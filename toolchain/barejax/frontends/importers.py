@@ -70,7 +70,7 @@ def capture_model(source: Any, examples: Sequence[Any], name: str, options: Opti
     with enable_x64(not options.precision and (_suffix(source) == ".onnx" or jax.config.read("jax_enable_x64"))):
         model = load_model(source, *examples, optimize=options.optimize)
         count = len(model.initial_state)
-        leaves = [*model.initial_state, *types_of(model.inputs[count:])]
+        leaves: list[Any] = [*model.initial_state, *types_of(model.inputs[count:])]
         if count:
             options = replace(options, state=tuple(range(count)))
         elif options.state_positions and examples:  # they are its first values

@@ -42,7 +42,7 @@ def _quietly() -> Iterator[None]:
 def _refuse_training(module: Any) -> None:
     for name, part in module.named_modules():
         kind, rate = type(part).__name__, getattr(part, "dropout", 0)
-        is_random = "Dropout" in kind and getattr(part, "p", 1) or isinstance(rate, float) and rate
+        is_random = "Dropout" in kind and getattr(part, "p", True) or isinstance(rate, float) and rate
         if part.training and (is_random or getattr(part, "track_running_stats", False)):
             raise CompileError(
                 f"the model is in training mode, where its {kind} {name!r} draws random numbers or updates its "

@@ -59,7 +59,7 @@ def check_quantize(options: Options) -> None:
             "the option quantize takes a function or a model with fixed shapes, not an object, variants or bounds\n"
             "  try: barejax.quantize on the network, and call its result from your code"
         )
-    elif options.calibration is None or not len(options.calibration):
+    elif not len(options.samples):
         raise CompileError("quantize needs typical inputs\n  try: calibration=[(x,), ...], or --calibration FILE")
 
 
@@ -98,12 +98,10 @@ def quantized(captured: Captured, options: Options) -> Captured:
     with enable_x64():  # the types are settled, and this narrows none of them
         integer = checked(QuantizedFunction(function, _samples(captured, options.calibration, function), settings))
         inputs, outputs = integer.ports
-        ports = {
-            "inputs": _retyped(signature.inputs, inputs),
-            "outputs": _retyped(signature.outputs, outputs[len(states) :]),
-        }
+        results = _retyped(signature.outputs, outputs[len(states) :])
+        retyped = replace(signature, inputs=_retyped(signature.inputs, inputs), outputs=results)
         jitted = jax.jit(integer.on_integers, keep_unused=True)
-        traced = jitted.trace(*types_of(ports["inputs"]))
+        traced = jitted.trace(*types_of(retyped.inputs))
         text = stablehlo_text(traced)
 
     def reference(*values: Any) -> list[np.ndarray]:
@@ -112,7 +110,7 @@ def quantized(captured: Captured, options: Options) -> Captured:
 
     changed = replace(
         captured,
-        signature=replace(signature, **ports),
+        signature=retyped,
         versions=(replace(captured.versions[0], text=text),),
         initial_state=tuple(_integers([inputs[i] for i in states], captured.initial_state)),
         flat_reference=reference,

@@ -144,7 +144,7 @@ def inline(
     opens: Callable[[core.JaxprEqn], bool] = lambda equation: True,
 ) -> Body:
     """A call or a loop for which `opens` is false stays one node with no bodies, and so keeps its derivative."""
-    inputs = [Value(variable.aval) for variable in getattr(jaxpr, "jaxpr", jaxpr).invars]
+    inputs = [Value(variable.aval) for variable in (jaxpr.jaxpr if hasattr(jaxpr, "jaxpr") else jaxpr).invars]
     body = _Inliner(rewrite, opens).body(jaxpr, [], inputs, ())
     find_users(body)
     return body

@@ -65,7 +65,7 @@ class Design:
             self.schedule.pipeline_loops(
                 in_registers,
                 [x for x in ports.arrays if x not in in_registers],
-                device.capacity and device.capacity.dsp_slices,
+                device.capacity.dsp_slices if device.capacity else None,
             )
         self._labels: collections.Counter[str] = collections.Counter()
         self._index = unit.names.like("i")

@@ -110,10 +110,10 @@ class Sequencer:
             writes = self._writes[leaf] or [(Const(0), register)]
             logic.update(register, one_of(writes), Cat(when for when, _ in writes).any(), leaf in self._resetting)
         rams = self._resources()
-        names = [name if isinstance(name, str) else f"{rams[name[0]]}[{name[1]}]" for name in names]
+        places = [name if isinstance(name, str) else f"{rams[name[0]]}[{name[1]}]" for name in names]
         longest = max(schedule.longest_path for schedule in self.schedules.values())
         interval = self.latency and self.latency + 1
-        return Facts("state machine", self.latency, interval, int("multiply" in self._answers), longest, names)
+        return Facts("state machine", self.latency, interval, int("multiply" in self._answers), longest, places)
 
     def _leaves(self, port: Port) -> list[Net]:
         return [self.machine.leaf((self.machine.buffers[port], i)) for i in range(port.size)]

@@ -73,7 +73,7 @@ def _dropped_last(circuit: Circuit, roots: Sequence[Net]) -> dict[Net, Net]:
 
 
 def _merged(circuit: Circuit, roots: Sequence[Net]) -> dict[Net, Net]:
-    nets, uses, new = reached(roots), users(roots), {}
+    nets, uses, new = reached(roots), users(roots), dict[Net, Net]()
     inner = {
         x
         for net in nets

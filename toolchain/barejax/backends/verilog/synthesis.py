@@ -111,11 +111,11 @@ def synthesize(folder: Path, name: str, board: Board | None, announce: Callable[
     cells = [
         cell["type"] for cell in json.loads((folder / f"{name}.netlist").read_text())["modules"][top]["cells"].values()
     ]
-    counts = [
+    luts, flip_flops, dsps, rams = [
         sum(n for cell in cells for kind, n in kinds.items() if re.fullmatch(kind, cell))
         for kinds in resources.values()
     ]
-    result = Synthesis(f"{top} on {part or 'an ECP5'}, by Yosys", *counts)
+    result = Synthesis(f"{top} on {part or 'an ECP5'}, by Yosys", luts, flip_flops, dsps, rams)
     if not (ecp5 and is_wrapped):
         return result
 

@@ -155,7 +155,7 @@ class Flow(Expressions):
         element = type(type_)(type_.kind, type_.width)
         return len(data), lambda trip: Value(element, library(data, trip).asarray(data)[trip])
 
-    def _end_jump(self, kind: type) -> None:
+    def _end_jump(self, kind: type[ast.Statement]) -> None:
         code = self.jump.value.data
         self.set_jump(code * (code != JUMPS[kind]))
 

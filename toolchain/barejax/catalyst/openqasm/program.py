@@ -61,7 +61,8 @@ class Program:
         for node in statements:
             if isinstance(node, ast.ClassicalDeclaration):
                 self.head.append(_placed(ast.ClassicalDeclaration(node.type, node.identifier, None), node))
-                if value := node.init_expression:
+                value: Any = node.init_expression  # it may be a measurement
+                if value:
                     self.body.append(
                         _placed(ast.ClassicalAssignment(node.identifier, ast.AssignmentOperator["="], value), node)
                     )

@@ -33,8 +33,8 @@ def call_back(callback: Any, *arguments: Any, device: Any, custom_grad: Any, **o
             raise CompileError(
                 f"a pure_callback returns the shapes {shapes}, and declares {declared}", locations.here()
             )
-        return structure.unflatten(
-            [jnp.asarray(x, jax.dtypes.canonicalize_dtype(kind.dtype)) for x, kind in zip(results, kinds)]
+        return jax.tree.unflatten(
+            structure, [jnp.asarray(x, jax.dtypes.canonicalize_dtype(kind.dtype)) for x, kind in zip(results, kinds)]
         )
 
     if custom_grad is None:
@@ -44,13 +44,13 @@ def call_back(callback: Any, *arguments: Any, device: Any, custom_grad: Any, **o
 
     def backward(residuals: Any, cotangents: Any) -> Any:
         pulled = jax.tree.leaves(custom_grad._bwd(residuals, cotangents))
-        return tree.unflatten(
-            [jnp.reshape(x, like.shape).astype(like.dtype) for x, like in zip(pulled, leaves, strict=True)]
+        return jax.tree.unflatten(
+            tree, [jnp.reshape(x, like.shape).astype(like.dtype) for x, like in zip(pulled, leaves, strict=True)]
         )
 
     def forward(*values: Any) -> Any:
         results, residuals = custom_grad._fwd(*values, **options)
-        return structure.unflatten(jax.tree.leaves(results)), residuals
+        return jax.tree.unflatten(structure, jax.tree.leaves(results)), residuals
 
     function = jax.custom_vjp(compiled)
     function.defvjp(forward, backward)

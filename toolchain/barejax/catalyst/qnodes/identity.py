@@ -29,7 +29,7 @@ def identity(operator: Any) -> Hashable | None:
 
 def _key(value: Any) -> Hashable:
     if value is None or isinstance(value, str | numbers.Number | Computed):
-        return type(value), value
+        return type(value).__qualname__, value
     if isinstance(value, tuple | list | qml.wires.Wires):
         return tuple(map(_key, value))
     if isinstance(value, qml.operation.Operator):

@@ -31,7 +31,9 @@ def to_onnx(estimator: Any, method: str, rows: np.ndarray) -> onnx.ModelProto:
     try:
         with warnings.catch_warnings(action="ignore"), contextlib.redirect_stdout(io.StringIO()):
             model = _converted(last if scalers else estimator, last, method, rows.shape[1])
-            thresholds.make_exact(model, last, scalers, rows if scalers or last is estimator else np.float32(rows))
+            thresholds.make_exact(
+                model, last, scalers, rows if scalers or last is estimator else rows.astype(np.float32)
+            )
     except BarejaxError:
         raise
     except Exception as error:  # the converters raise anything

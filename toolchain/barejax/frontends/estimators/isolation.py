@@ -51,7 +51,7 @@ def convert_isolation_forest(scope: Any, operator: Any, container: Any) -> None:
         container.add_node(kind, list(inputs), [output], name=scope.get_unique_operator_name(kind), **settings)
         return output
 
-    domain = {"op_domain": "ai.onnx.ml", "op_version": 3, "n_targets": 1}
+    domain: dict[str, Any] = {"op_domain": "ai.onnx.ml", "op_version": 3, "n_targets": 1}
     depths = node("TreeEnsembleRegressor", operator.input_full_names[0], **domain, **_trees(forest))
     usual = len(forest.estimators_) * _expected_depth(forest.max_samples_)
     anomaly = node("Exp", node("Mul", depths, constant(-math.log(2) / usual)))

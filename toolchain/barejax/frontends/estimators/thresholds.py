@@ -119,7 +119,7 @@ def _move_thresholds(
     exact = {(int(feature), float(np.float32(value))): float(value) for feature, value in doubles}
     given = _attributes(node)
     modes, features = np.array(given["nodes_modes"]), np.array(given["nodes_featureids"])
-    values = given.get("nodes_values_as_tensor", given.get("nodes_values"))
+    values = given["nodes_values_as_tensor" if "nodes_values_as_tensor" in given else "nodes_values"]
     values = np.array([exact.get(key, key[1]) for key in zip(features.tolist(), values)])
     is_ordered = np.isin(modes, ("BRANCH_LEQ", "BRANCH_LT"))
     if scalers and not np.all(is_ordered | (modes == "LEAF")):

@@ -23,7 +23,7 @@ JAX, PYTHON, CONVERSION = "JAX", "Python", "the converted function under JAX"
 def _like(array: np.ndarray, example: Any, kind: jax.ShapeDtypeStruct, for_jax: bool) -> Any:
     """A copy of an input, of the type that its example has."""
     if is_key(example):
-        return jax.random.wrap_key_data(array, impl=example.dtype._impl)
+        return jax.random.wrap_key_data(jnp.asarray(array), impl=example.dtype._impl)
     if isinstance(example, jax.Array) or (for_jax and not kind.weak_type):
         return jnp.asarray(array.item() if kind.weak_type and not kind.shape else array)
     if isinstance(example, int | float | complex) and not isinstance(example, np.generic) or kind.weak_type:
@@ -96,7 +96,7 @@ class Reference:
 
     def _by_python(self, values: Sequence[Any], for_jax: bool) -> Sequence[Any]:
         flat = self._flat
-        given = [_like(np.asarray(x), *pair, for_jax) for x, *pair in zip(values, flat.examples, self._types)]
+        given = [_like(np.asarray(x), like, kind, for_jax) for x, like, kind in zip(values, flat.examples, self._types)]
         with np.errstate(all="ignore"):
             returned = flat.written(*flat.arguments.join(given))
         return reordered(Tree.split(returned, strings=True)[1], self._order)

@@ -61,7 +61,7 @@ def array(thing: Any, dtype: Any = None, *, copy: bool | None = True, ndmin: int
     if not arrays.is_run_time(thing):
         return np.array(thing, dtype, copy=copy, ndmin=ndmin)
     if isinstance(thing, SEQUENCES):
-        result = arrays.fresh(_from_nest(thing, dtype))
+        result: StandIn = arrays.fresh(_from_nest(thing, dtype))
     elif isinstance(thing, Array) and not copy and (dtype is None or np.dtype(dtype) == thing.dtype):
         result = thing
     elif isinstance(thing, Selection):

@@ -107,6 +107,7 @@ def _kind_of(result: Any) -> Kind:
 
 
 def _call(real: Function, function: Function, bound: Bound | None, template: Any, operands: Sequence[Value]) -> Any:
+    structure: Any
     wanted, structure = jax.tree.flatten(_expected(real, template, operands))
     holes = [leaf for leaf in jax.tree.leaves(template) if isinstance(leaf, _Hole)]
     data = [operands[hole.number] for hole in holes if hole.is_data]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Literal
 
 import jax
 import jax.numpy as jnp
@@ -135,7 +135,7 @@ def sosfiltfilt(sos: Any, x: Any, axis: int = -1, padtype: str | None = "odd", p
 def sliding(is_correlation: bool) -> Callable[..., Any]:
     """Unlike NumPy's, "same" has the length of the first input."""
 
-    def slide(in1: Any, in2: Any, mode: str = "full", method: str = "auto") -> Any:
+    def slide(in1: Any, in2: Any, mode: Literal["full", "same", "valid"] = "full", method: str = "auto") -> Any:
         in1, in2 = building.array(in1), building.array(in2)
         in2 = np.flip(in2).conj() if is_correlation else in2
         if in1.ndim > 1:

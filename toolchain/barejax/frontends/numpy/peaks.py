@@ -1,6 +1,7 @@
 """`scipy.signal.find_peaks`. The peaks are a selection of the samples' positions."""
 
 import functools
+import operator
 from typing import Any
 
 import jax
@@ -48,7 +49,7 @@ def _prominences(x: jax.Array, is_peak: jax.Array) -> jax.Array:
 def _within(numbers: Any, limits: Any) -> Any:
     low, high = limits if isinstance(limits, tuple | list) else (limits, None)
     tests = [test(numbers, end) for test, end in ((np.greater_equal, low), (np.less_equal, high)) if end is not None]
-    return functools.reduce(jnp.logical_and, (arrays.read(test).raw for test in tests), True)
+    return functools.reduce(operator.and_, (arrays.read(test).raw for test in tests), True)
 
 
 def find_peaks(x: Any, height: Any = None, *, distance: Any = None, prominence: Any = None) -> tuple[Any, Any]:

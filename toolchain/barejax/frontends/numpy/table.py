@@ -161,7 +161,7 @@ def call(function: Any, /, *arguments: Any, **options: Any) -> Any:
     if not (has_size or arrays.is_run_time((arguments, options)) or _writes_followed(function, arguments, options)):
         return function(*arguments, **options)
     if isinstance(function, type) and issubclass(function, np.generic):
-        return building.array(*arguments, function)
+        return building.array(arguments[0], function)
     if isinstance(ufunc := getattr(function, "__self__", None), np.ufunc):
         return functions.ufunc_method(ufunc, function.__name__, *arguments, **options)
     if function in (np.zeros, np.ones, np.empty) and has_size:

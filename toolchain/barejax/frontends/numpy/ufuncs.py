@@ -106,7 +106,7 @@ def _signature(ufunc: Any, kinds: tuple[Kind, ...], is_operator: bool) -> Signat
 
 def _in_types(name: str, function: Any, operands: list[Value], dtypes: tuple[np.dtype, ...], kind: Kind) -> Value:
     if not dtypes:
-        return _compare(name, *operands, kind)
+        return _compare(name, operands[0], operands[1], kind)
     if kind.is_python and name in _DIVISIONS and operands[1].span.has(0):
         session.may_raise(ZeroDivisionError)
     if all(dtype.kind in "iu" for dtype in (*dtypes, kind.dtype)) and _SYNONYMS.get(name, name) in spans.OF_INTEGERS:

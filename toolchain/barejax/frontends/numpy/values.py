@@ -68,6 +68,10 @@ class StandIn:
 
         def __getattr__(self, name: str) -> Any: ...
 
+        def __getitem__(self, index: Any) -> Any: ...
+
+        def __mul__(self, other: Any) -> Any: ...
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Value(StandIn):

@@ -65,8 +65,9 @@ def compute(function: Callable[..., Any], *operands: Raw, widens: bool = False) 
     if not widens and not any(is_split(operand.dtype) for operand in operands):
         return function(*operands)
     is_known = [isinstance(operand, np.ndarray | np.generic) for operand in operands]
+    tree: Any
     leaves, tree = jax.tree.flatten([None if known else operand for operand, known in zip(operands, is_known)])
-    layouts = []
+    layouts: list[Any] = []
 
     def on_halves(*arrays: jax.Array) -> list[jax.Array]:
         given = zip(tree.unflatten(arrays), operands)
@@ -87,7 +88,7 @@ def whole(raw: Raw) -> jax.Array:
     if not isinstance(raw, Wide):
         return raw
     types = (core.ShapedArray(raw.shape, raw.dtype),)
-    return _wide_p.bind(raw.low, raw.high, function=lambda *parts: [_join(Wide(*parts, raw.dtype))], types=types)[0]
+    return _wide_p.bind(raw.low, raw.high, function=lambda a, b: [_join(Wide(a, b, raw.dtype))], types=types)[0]
 
 
 _wide_p = Primitive("in_64_bits")

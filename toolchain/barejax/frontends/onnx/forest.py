@@ -179,9 +179,9 @@ class ForestBuilder:
             raise Unsupported("one of its trees has a cycle") from None
         for key in order:
             if key in self._branches:
-                *test, yes, no = self._branches[key]
+                mode, feature, values, nan, yes, no = self._branches[key]
                 require(yes in self._numbers and no in self._numbers, "one of its nodes has a child that is not there")
-                self._numbers[key] = self._compare(*test, self._numbers[yes], self._numbers[no])  # type: ignore[call-arg]
+                self._numbers[key] = self._compare(mode, feature, values, nan, self._numbers[yes], self._numbers[no])
         require(roots and self._leaves, "it has no trees")
         return Forest(list(self._tests), [self._numbers[root] for root in roots], np.array(list(self._leaves)))
 

@@ -127,4 +127,4 @@ def _tabulated(op: Op, rule: Rule) -> Tabulated | None:
     if not sources or any(source is not sources[0] for source in sources) or sources[0].ndim != op.rank:
         return None
     (table,) = folding.evaluate(replace(op, values=levels), rule)
-    return table and Tabulated(sources[0], table.array)
+    return Tabulated(sources[0], table.array) if table else None

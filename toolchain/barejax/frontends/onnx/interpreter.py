@@ -230,7 +230,7 @@ def _body(
     for name, attribute in attributes.items():
         call.attribute.append(attribute)
         call.attribute[-1].name = name
-    arrays = [value and value.in_file_order().array for value in values]
+    arrays = [value.in_file_order().array if value else None for value in values]
     types = [
         b""
         if x is None

@@ -48,6 +48,7 @@ def _opened(value: Any) -> tuple[Node, Sequence[Any]] | None:
         return Node((kind, value.maxlen), lambda items: kind(items, value.maxlen)), list(value)
     if value is None or isinstance(value, enum.Enum | NoResultYet) or arrays.is_numeric(value):
         return None
+    structure: Any
     items, structure = jax.tree.flatten(value, is_leaf=lambda item: item is not value)
     if structure.num_nodes > 1 or not items:
         return Node((jax.tree, structure), structure.unflatten), items

@@ -115,7 +115,7 @@ def _better(builtin: Any, best: Any, other: Any) -> Any:
 
 def extreme(builtin: Any, *arguments: Any, key: Callable[[Any], Any] | None = None, default: Any = _MISSING) -> Any:
     """As in Python, the first of equal items wins, and a NaN only if it comes first."""
-    items = arguments[0] if len(arguments) == 1 else arguments
+    items: Any = arguments[0] if len(arguments) == 1 else arguments
     if _is_line(items) and key is None and default is _MISSING:
         if isinstance(items, jax.core.Tracer):
             return jnp.where(items[0] != items[0], items[0], (jnp.nanmin if builtin is min else jnp.nanmax)(items))

@@ -165,8 +165,8 @@ def _is_one_integer(form: Form) -> bool:
 def join(first: Leaf | Form, second: Leaf | Form) -> Leaf | Form | None:
     """None if no type holds both."""
     if first is ABSENT or second is ABSENT:
-        other = second if first is ABSENT else first
-        return form_of(other) if isinstance(other, Leaf) and other.tracers else other
+        given = second if first is ABSENT else first
+        return form_of(given) if isinstance(given, Leaf) and given.tracers else given
     if isinstance(first, Leaf) and isinstance(second, Leaf) and first.is_same(second):
         return first
     one, other = form_of(first), form_of(second)
@@ -188,8 +188,8 @@ def _join_numbers(one: Form, other: Form) -> Form | None:
     if type(one) is not type(other) and _is_one_integer(one) and _is_one_integer(other):  # so that neither wraps
         one, other = (_from_jax(form) if isinstance(form, JaxForm) else form for form in (one, other))
     if isinstance(one, NumberForm) and isinstance(other, NumberForm):
-        kinds = values.merged_spans(one.spans, other.spans)
-        return NumberForm(one.shape, kinds, one.is_mutable or other.is_mutable, one.is_packed and other.is_packed)
+        merged = values.merged_spans(one.spans, other.spans)
+        return NumberForm(one.shape, merged, one.is_mutable or other.is_mutable, one.is_packed and other.is_packed)
     kinds = [_for_jax(form).types()[0] for form in (one, other)]
     if any(dtypes.issubdtype(kind.dtype, dtypes.extended) for kind in kinds):
         return one if kinds[0].dtype == kinds[1].dtype else None

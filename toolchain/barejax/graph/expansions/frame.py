@@ -151,7 +151,7 @@ class Frame:
     ) -> Callable[[Callable[[], None]], None]:
         """The condition always fails within `most` trips. They are counted all the same, which bounds the time."""
 
-        def holds(carry: tuple[jax.Array, Any]) -> jax.Array:
+        def holds(carry: tuple[Any, Any]) -> jax.Array:
             self._restore(carry[1])
             return condition() if most is None else condition() & (carry[0] < most)
 

@@ -6,7 +6,7 @@ import functools
 import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from barejax.graph.ir import Node, Region, Value, axis_symbols
 from barejax.support import affine, dtypes
 from barejax.support.affine import Index
 
-Terms: TypeAlias = np.ndarray  # of `Term` objects
+Terms: TypeAlias = Any  # a NumPy array of `Term` objects, for which NumPy has no type
 Lookup: TypeAlias = Callable[[Value], Terms]
 
 LARGEST = 1024  # elements of a tensor
@@ -171,7 +171,7 @@ class Evaluator:
                 raise Unsuitable
             result[at] = source[places[0][1]]
             for condition, place in places[1:]:
-                result[at] = self.algebra.select(condition, source[place], result[at])
+                result[at] = self.algebra.select(condition, source[place], result.item(at))
         return result
 
     def _scatter(self, node: Node, operands: Sequence[Terms], lookup: Lookup) -> list[Terms]:

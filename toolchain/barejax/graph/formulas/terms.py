@@ -131,7 +131,7 @@ class Algebra:
         elif dtype.kind in "iub":
             term.options = _options(term)
             if term.options is not None and len(term.options) == 1:
-                return self.constant(*term.options, dtype)
+                return self.constant(min(term.options), dtype)
             if op in ("minimum", "maximum") and term.options and _is_idle_clamp(term):
                 return operands[0]
         self.spent += self.cost(term)

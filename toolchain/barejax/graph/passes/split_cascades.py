@@ -96,7 +96,7 @@ class _Scan:
 
     def _work(self, stage: _Stage) -> list[Term]:
         roots = [*(self.next[x] for x in stage.state), *([stage.sink] if stage.sink else self.outputs)]
-        return reachable(roots, [stage.source])
+        return reachable(roots, [stage.source] if stage.source else [])
 
     def _coefficients(self, stage: _Stage) -> list[Term]:
         products = [term for term in self._work(stage) if term.op == "multiply"]

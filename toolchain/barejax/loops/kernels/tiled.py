@@ -91,8 +91,8 @@ def _tile(
     steps = multiplier.length // multiplier.depth
     first, unrolled = _trips(multiplier, steps, len(rows), len(columns))
     sums = [[zero] * len(columns) for _ in rows]
-    for step in range(first):
-        multiplier.step(sums, tile, step * multiplier.depth)
+    for k in range(first):
+        multiplier.step(sums, tile, k * multiplier.depth)
     variables = [[builder.variable(total) for total in row] for row in sums]
 
     is_scheduled = problem.dtype == dtypes.F32 and keeps_our_order(builder.target)

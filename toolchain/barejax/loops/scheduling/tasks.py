@@ -44,7 +44,7 @@ class Task:
 def tasks_of(statements: ir.Block, plan: MemoryPlan) -> list[Task]:
     tasks: list[Task] = []
     makers: dict[Scalar | None, Task] = {}
-    memory, assembly = _Memory(plan), []
+    memory, assembly = _Memory(plan), list[Task]()
     for statement in statements:
         if not isinstance(statement, ir.Op | ir.Access | ir.AddressOf):
             continue

@@ -168,7 +168,7 @@ def float_divide(a: Scalar, b: Scalar) -> Scalar:
         (dividend, first), (divisor, second) = unpack(a), unpack(b)
         is_less = (dividend < divisor).astype(U32)
         rest, divisor = dividend >> 8 - is_less, divisor >> 8
-        seeds = builder.table(np.uint8(np.rint(2**16 / (np.arange(128, 256) + 0.5)) - 256))
+        seeds = builder.table((np.rint(2**16 / (np.arange(128, 256) + 0.5)) - 256).astype(np.uint8))
         seed = builder.load(seeds, divisor >> 16 & 127).astype(U32) + 256
         error = (-(seed * divisor)).astype(I32)
         reciprocal = (seed << 7) + (seed.astype(I32) * (error >> 8) >> 17).astype(U32)  # 2**39 / divisor
@@ -196,7 +196,7 @@ def float_sqrt(x: Scalar) -> Scalar:
     def regular() -> Scalar:
         mantissa, exponent = unpack(x)
         square = mantissa >> 7 + (exponent & 1).astype(U32)  # from 1 to 4, times 2**23
-        seeds = builder.table(np.uint8(np.rint(512 / np.sqrt((np.arange(32, 128) + 0.5) / 32)) - 256))
+        seeds = builder.table((np.rint(512 / np.sqrt((np.arange(32, 128) + 0.5) / 32)) - 256).astype(np.uint8))
         seed = builder.load(seeds, ((square >> 18) - 32).minimum(95)).astype(U32) + 256
         error = (-(seed * seed * ((square >> 9) + 1))).astype(I32)
         inverse = (seed << 7) + (seed.astype(I32) * (error >> 8) >> 18).astype(U32)  # 2**16 / root

@@ -83,7 +83,7 @@ _LOG2_E = divmod(int(2**63 / LN2), 2**32)
 def _quarter_turns(x: Scalar) -> Scalar:
     """|x| / (pi / 2) modulo 4, times 2**62. Only 96 bits of 2 / pi matter at each exponent, as Payne and Hanek saw."""
     builder = x.builder
-    table = builder.table(np.uint32([0, 0, *(int(2 / PI * 2 ** (32 * n)) % 2**32 for n in range(1, 8))]))
+    table = builder.table(np.array([0, 0, *(int(2 / PI * 2 ** (32 * n)) % 2**32 for n in range(1, 8))], np.uint32))
     first_bit = (x << 1 >> 24).maximum(88) - 88
     shift, loaded = first_bit & 31, [builder.load(table, (first_bit >> 5) + n) for n in range(4)]
     top, middle, bottom = (high << shift | low >> 1 >> 31 - shift for high, low in zip(loaded, loaded[1:]))
@@ -180,7 +180,7 @@ def _log_table() -> np.ndarray:
     """For each 32nd from 1 to 2: 1024 times a short number near its inverse, and 2**55 times minus that one's log."""
     inverses = [round(1024 * 32 / n) for n in range(32, 65)]
     logs = [round((Decimal(1024) / inverse).ln() * 2**55) for inverse in inverses]
-    return np.uint32([[inverse, *divmod(log, 2**32)] for inverse, log in zip(inverses, logs)])
+    return np.array([[inverse, *divmod(log, 2**32)] for inverse, log in zip(inverses, logs)], np.uint32)
 
 
 @routine

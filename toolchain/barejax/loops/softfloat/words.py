@@ -56,7 +56,7 @@ def count_zeros(x: Scalar) -> Scalar:
     for step in (16, 8, 4):
         is_short = (x >> 32 - step).eq(0)
         x, count = select(is_short, x << step, x), select(is_short, count + step, count)
-    table = x.builder.table(np.uint8([4 - n.bit_length() for n in range(16)]))
+    table = x.builder.table(np.array([4 - n.bit_length() for n in range(16)], np.uint8))
     return count + x.builder.load(table, x >> 28).astype(U32)
 
 

@@ -68,7 +68,7 @@ class Block:
 def _primitive(name: str, gives_bool: bool) -> core.Primitive:
     primitive = core.Primitive(name)
     primitive.multiple_results = not gives_bool
-    result = core.ShapedArray((), np.dtype(bool)) if gives_bool else []
+    result: core.ShapedArray | list[None] = core.ShapedArray((), np.dtype(bool)) if gives_bool else []
     primitive.def_effectful_abstract_eval(lambda *_, **__: (result, {CIRCUIT_EFFECT}))
     return primitive
 

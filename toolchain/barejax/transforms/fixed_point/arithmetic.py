@@ -165,7 +165,7 @@ def rescale(x: Fixed, fraction: Numbers, rounds: bool = True) -> Fixed:
 
 def clip(x: Fixed, low: Numbers, high: Numbers, note: Note | None = None) -> Fixed:
     bottom, top = (np.clip(end, low, high) for end in (x.low, x.high))
-    library, data, outside = np if x.is_constant else jnp, x.working(bottom, top), []
+    library, data, outside = np if x.is_constant else jnp, x.working(bottom, top), list[Data]()
     if np.any(x.low < low):
         limit = like(compact(low) if np.ndim(low) == 0 else bottom, data)
         outside.append(data < limit if note else None)

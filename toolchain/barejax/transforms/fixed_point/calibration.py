@@ -75,7 +75,7 @@ def in_sequence(step: Step, tally: Tally, samples: Sequence[np.ndarray], signatu
     length = len(samples[0])
     turns = np.arange(length * (2 if states else 1))
 
-    def call(carry: Any, turn: Array) -> Any:
+    def call(carry: Any, turn: Any) -> Any:
         (tally, previous), arguments = carry, [jnp.asarray(column)[turn % length] for column in samples]
         for index, state in zip(states, previous):
             arguments[index] = jnp.where(turn > length, state, arguments[index])

@@ -26,7 +26,7 @@ def _by_parts(node: Node, *operands: Array) -> list[Array]:
         if node.name.startswith("scatter"):
             keys = ("dimension_numbers", "indices_are_sorted", "unique_indices", "mode")
             scatter = lax.scatter if node.name == "scatter" else lax.scatter_add
-            return [scatter(*parts, **{key: node.params[key] for key in keys})]
+            return [scatter(parts[0], parts[1], parts[2], **{key: node.params[key] for key in keys})]
         return node.apply(*parts, **({"fill_value": 0} if node.name == "gather" else {}))
 
     return list(map(_joined, of(jnp.real), of(jnp.imag)))

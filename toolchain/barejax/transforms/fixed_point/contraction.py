@@ -178,7 +178,8 @@ def _unrolled_filter(path: Datapath, node: Node, signal: Fixed, taps: Fixed) -> 
     fraction = min(fx.fraction_for(np.abs(real).max(), 32), -fx.exponent_of(np.abs(real).sum() / total))
     weights = fx.quantize(real, fraction, fx.word_limits(32)).data
 
-    padding = [(*params["padding"][0], 0) if i == axis else (0, 0, 0) for i in range(3)]
+    before, after = params["padding"][0]
+    padding = [(before, after, 0) if i == axis else (0, 0, 0) for i in range(3)]
     padded, (stride,) = lax.pad(signal.data, signal.data.dtype.type(0), padding), params["window_strides"]
     span = (node.outputs[0].shape[axis] - 1) * stride + 1
 

@@ -25,7 +25,7 @@ _ROUNDING = 16  # more than a pass can add to a modulus by rounding its results
 
 
 def _radices(size: int) -> list[int] | None:
-    found = []
+    found: list[int] = []
     for radix in (4, 2, 3, 5, 7):
         while size % radix == 0:
             found, size = [*found, radix], size // radix

@@ -13,6 +13,7 @@ from jax import Array
 from jax.extend.core import jaxpr_as_fun
 
 from barejax.errors import CompileError
+from barejax.transforms.fixed_point import arithmetic as fx
 from barejax.transforms.inliner import Node
 
 LARGEST_ORDER = 16
@@ -20,7 +21,7 @@ LARGEST_ORDER = 16
 
 def _lu(node: Node, matrix: Array) -> tuple[Array, Array, Array]:
     """With LAPACK's choice of pivots. Rows are exchanged by selection, as an index would cost their formats."""
-    rows, order, pivots = list(matrix), list(np.arange(len(matrix), dtype=np.int32)), []
+    rows, order, pivots = list(matrix), list[fx.Data](np.arange(len(matrix), dtype=np.int32)), []
     for k in range(min(matrix.shape)):
         pivots.append(pivot := (jnp.argmax(abs(jnp.stack([row[k] for row in rows[k:]]))) + k).astype(np.int32))
         for items in (rows, order):

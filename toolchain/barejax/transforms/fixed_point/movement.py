@@ -26,6 +26,10 @@ def _broadcast(node: Node, x: np.ndarray) -> np.ndarray:
     return np.broadcast_to(np.expand_dims(x, [axis for axis in range(len(shape)) if axis not in kept]), shape)
 
 
+def _concatenate(node: Node, *parts: np.ndarray) -> np.ndarray:
+    return np.concatenate(parts, node.params["dimension"])
+
+
 def _slice(node: Node, x: np.ndarray) -> np.ndarray:
     first, last, strides = (node.params[key] for key in ("start_indices", "limit_indices", "strides"))
     return x[tuple(map(slice, first, last, strides or [1] * x.ndim))]
@@ -34,7 +38,7 @@ def _slice(node: Node, x: np.ndarray) -> np.ndarray:
 # XLA would compile each of these anew for every shape.
 _IN_NUMPY: dict[str, Callable[..., np.ndarray]] = {
     "broadcast_in_dim": _broadcast,
-    "concatenate": lambda node, *parts: np.concatenate(parts, node.params["dimension"]),
+    "concatenate": _concatenate,
     "reshape": lambda node, x: x.transpose(node.params["dimensions"] or range(x.ndim)).reshape(node.outputs[0].shape),
     "slice": _slice,
     "squeeze": lambda node, x: x.reshape(node.outputs[0].shape),

@@ -23,7 +23,7 @@ def port(leaf: Leaf, form: Format) -> Leaf:
         shape=shape,
         dtype=fx.container(form.bits),
         scale=scale,
-        zero_point=scale and 0,
+        zero_point=None if scale is None else 0,
         fraction_bits=tuple(fractions),
         word_length=form.bits,
     )

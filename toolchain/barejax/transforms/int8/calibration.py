@@ -111,7 +111,7 @@ def _merged(a: Sequence[Array], b: Sequence[Array]) -> tuple[Array, ...]:
 
 def summarize(keys: Sequence[Key], seen: np.ndarray) -> dict[Key, Range]:
     """From what `Traced.extremes` gave for each sample. A NaN spreads to the range."""
-    low, high, squares, count = (reduce(seen[:, :, i], 0) for i, reduce in enumerate((np.min, np.max, np.sum, np.sum)))
+    low, high, (squares, count) = seen[:, :, 0].min(0), seen[:, :, 1].max(0), seen[:, :, 2:].sum(0).T
     rows = zip(keys, low.tolist(), high.tolist(), squares.tolist(), count.tolist())
     return {key: Range(a, b, math.sqrt(total / n)) for key, a, b, total, n in rows if n}
 

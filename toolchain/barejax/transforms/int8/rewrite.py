@@ -156,8 +156,9 @@ class Rewrite(Walker):
         if layer.kind == "table":
             return plan.tables[layer](inputs[0], plan.affine(layer.output))
         if layer.kind == "multiply":
-            target = plan.affine(layer.output, arithmetic.finest_product(*inputs, gain, offset))
-            total = arithmetic.product(*inputs, gain, offset, target)
+            a, b = inputs
+            target = plan.affine(layer.output, arithmetic.finest_product(a, b, gain, offset))
+            total = arithmetic.product(a, b, gain, offset, target)
         else:
             terms = list(zip(inputs, (gain, -gain if layer.kind == "subtract" else gain)))
             target = plan.affine(layer.output, arithmetic.finest_sum(terms, offset))

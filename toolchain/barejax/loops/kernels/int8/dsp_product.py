@@ -22,7 +22,7 @@ from barejax.support.dtypes import I8, I16, I32
 
 Form: TypeAlias = Literal["merged", "bytes", "halves"]
 _WIDTHS = {1: 6, 2: 4}  # by height
-_FEW_CHANNELS, _LONG_VECTOR = 36, 1024  # for either, a vector is widened as it is read, and not into a panel
+_FEW_CHANNELS, _LONG_VECTOR = 36, 512  # for either, a vector is widened as it is read, and not into a panel
 _FURTHEST_PIXEL = 3900  # bytes that an offset can reach, less those of a loop's trip
 
 

@@ -38,7 +38,7 @@ class _Operands:
     def reader(self, *columns: Sequence[int]) -> Callable[[int, Any], Any]:
         """A function from a column and a row to the value. Constants stay in flash."""
         traced = {number: place for place, number in enumerate(n for n, x in self.values.items() if is_traced(x))}
-        constants = np.array([0 if is_traced(x) else x for x in self.values.values()], self.dtype)
+        constants: np.ndarray = np.array([0 if is_traced(x) else x for x in self.values.values()], self.dtype)
         computed = stack([self.values[number] for number in traced], self.dtype) if traced else None
 
         def read(column: int, row: Any) -> Any:
