@@ -80,6 +80,23 @@ def test_a_scan_streams_and_a_mean_does_not(tmp_path):
         assert program.report.hardware.style == style
 
 
+@pytest.mark.filterwarnings("ignore::barejax.BarejaxWarning")
+@pytest.mark.parametrize(("interval", "look_ups", "in_ram"), [(1, 1, True), (2, 2, True), (2, 1, True), (1, 2, False)])
+def test_a_state_comes_round_through_block_ram(interval, look_ups, in_ram, tmp_path):
+    table = RANDOM.integers(0, 512, 512).astype(np.uint16)
+
+    def step(state, x):
+        now, before = state
+        for _ in range(look_ups):
+            now = jnp.asarray(table)[(now ^ x) & 511] ^ before >> 3
+        return jnp.stack([now, state[0]]), state[0] * x + now
+
+    program = module(step, np.uint16([7, 300]), np.uint16(5), state=(0,), interval=interval)
+    pass_its_testbench(program, tmp_path)
+    agree(program, step, np.uint16([400, 9]), np.uint16(77))
+    assert ("rom_style" in program.stages["verilog"]) == in_ram
+
+
 def test_a_loop_that_depends_on_the_data(tmp_path):
     program = module(gcd, np.int32(1071), np.int32(462))
     assert program(np.int32(17 * 391), np.int32(17 * 1000)) == 17 and program.report.hardware.latency_cycles is None

@@ -7,7 +7,7 @@ BLOCK_RAM = 4.8  # more, for a number that comes from one
 MULTIPLIER = 6.0
 MULTIPLIER_BITS = 18
 LARGEST_LOGIC_TABLE = 1024  # bits
-_LUT = 0.9
+LUT = 0.9
 
 
 def is_wiring(net: Net) -> bool:
@@ -39,11 +39,11 @@ def delay(net: Net) -> float:
             return 0.0 if b.is_constant and b.low == 0 else _carry_chain(max(a.width, b.width))
         case "clamp":
             is_regular = all(abs(end + (end > 0)).bit_count() <= 1 for end in net.detail)
-            return 2.5 * _LUT if is_regular else _LUT + _carry_chain(net.operands[0].width)
+            return 2.5 * LUT if is_regular else LUT + _carry_chain(net.operands[0].width)
         case "equal":
-            return _LUT * (1 + (max(x.width for x in net.operands) - 1).bit_length() // 2)
+            return LUT * (1 + (max(x.width for x in net.operands) - 1).bit_length() // 2)
         case "choose" | "table":
-            return _LUT * (1 + 0.6 * max(net.operands[0].width - 2, 0))
+            return LUT * (1 + 0.6 * max(net.operands[0].width - 2, 0))
         case "shift_left" | "shift_right":
-            return _LUT * (1 + 0.7 * net.operands[1].width)
-    return _LUT if net.width > 1 or net.op == "select" else _LUT / 2
+            return LUT * (1 + 0.7 * net.operands[1].width)
+    return LUT if net.width > 1 or net.op == "select" else LUT / 2

@@ -55,12 +55,19 @@ class Pipeline:
             for x in self._state
         }
         self._signals |= self._registers
+        self._newest = {
+            x: Signal(self._registers[x].shape(), name=logic.name(f"newest_{x.detail.name}"))
+            for x in self.schedule.forwarded
+        }
         for net in self._nets:
             if net.operands:
                 self._signals[net] = self._computed(net, self.schedule.times[net].clock)
         for leaf, net in flow.state.items():
             clock = self.schedule.writes[leaf]
-            logic.update(self._registers[leaf], self._at(net, clock), self._enables(clock), resets=True)
+            register, value = self._registers[leaf], self._at(net, clock)
+            logic.update(register, value, self._enables(clock), resets=True)
+            if leaf in self._newest:
+                logic.module.d.comb += self._newest[leaf].eq(Mux(self._tokens[clock], value, register))
         core.outputs = [[self._at(net, self.latency) for net in port] for port in flow.outputs]
         multipliers = sum(len(net.detail.units) if net.op == "bank" else net.op == "multiply" for net in self._nets)
         names = [register.name for register in self._registers.values()]
@@ -85,6 +92,8 @@ class Pipeline:
         """A register keeps its value until the next call reaches it, so each copy lasts for an interval."""
         if net.is_constant:
             return Const(net.low, shape_of((net.low, net.low)))
+        if self.schedule.forwarded.get(net) == clock:
+            return self._newest[net]
         made = self.schedule.writes.get(net, self.schedule.ready(net).clock)
         value = self._signals[net]
         for captured in range(made, clock, self.interval):

@@ -1,6 +1,7 @@
 """Gives each net the clock in which it is computed, so that no path between registers is longer than the period."""
 
 import graphlib
+import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -54,12 +55,13 @@ class Schedule:
     def start(self, net: Net) -> Time:
         return max(map(self.ready, net.operands), default=Time(0, 0.0))
 
-    def place(self, net: Net, period: float, is_fed_back: bool = False) -> None:
+    def place(self, net: Net, period: float, is_fed_back: bool = False, in_ram: bool = False) -> None:
         (clock, start), own = self.start(net), delays.delay(net)
-        if delays.is_large_table(net) and not is_fed_back:
+        if delays.is_large_table(net) and (in_ram or not is_fed_back):
             self.times[net] = Time(clock, -1.0)
             return
-        is_chained = self._is_adder(net) and any(self._follows_adder(x, clock) for x in net.operands)
+        is_long = self._is_adder(net) or net.op == "multiply"  # the multipliers lie in rows, far from most logic
+        is_chained = is_long and any(self._follows_adder(x, clock) for x in net.operands)
         waits = is_chained and not is_fed_back and period < _SLOW_CLOCK
         if own and start and (waits or start + own + delays.REGISTER > period):
             clock, start = clock + 1, 0.0
@@ -85,6 +87,7 @@ class PipelineSchedule(Schedule):
         super().__init__(period)
         self.interval, self._state = interval, state
         self.writes: dict[Net, int] = {}  # the clock at whose end each register of the state changes
+        self.forwarded: dict[Net, int] = {}  # the clock in which a call may take a state straight from the call before
         self.slowest_loop: Sequence[Net] = ()
         self._slowest_period = period
         for group in components(roots, state):
@@ -110,15 +113,32 @@ class PipelineSchedule(Schedule):
         inside, period = set(group), self.period
         outside = [self.ready(x) for net in group for x in net.operands if x not in inside]
         first = max((time.clock + (time.nanoseconds > 0) for time in outside), default=0)
-        while True:
-            for net in group:
-                if net in self._state:
-                    self.times[net] = Time(first, 0.0)
-                else:
-                    self.place(net, period, is_fed_back=True)
-            if all(self.times[net].clock < first + self.interval for net in group):
-                break
-            period *= 1.05
-        self.writes |= {net: self.times[self._state[net]].clock for net in group if net in self._state}
-        if period > self._slowest_period:
+        leaves = [net for net in group if net in self._state]
+        if any(map(delays.is_large_table, group)) and self._place_through_ram(group, leaves, first):
+            period = max(self.ready(net).nanoseconds for net in group) + delays.REGISTER
+        else:
+            while self._place_round(group, Time(first, 0.0), period) >= first + self.interval:
+                period *= 1.05
+        self.writes |= {leaf: self.ready(self._state[leaf]).clock for leaf in leaves}
+        if round(period, 1) > self._slowest_period:
             self.slowest_loop, self._slowest_period = group, period
+
+    def _place_round(self, group: Sequence[Net], start: Time, period: float, in_ram: bool = False) -> int:
+        """Returns the last clock."""
+        for net in group:
+            if net in self._state:
+                self.times[net] = start
+            else:
+                self.place(net, period, is_fed_back=True, in_ram=in_ram)
+        return max(self.ready(net).clock for net in group)
+
+    def _place_through_ram(self, group: Sequence[Net], leaves: Sequence[Net], first: int) -> bool:
+        """A block RAM answers a clock later. If that is too late, the next call takes the state unregistered."""
+        end = first + self.interval
+        if self._place_round(group, Time(first, 0.0), self.period, in_ram=True) < end:
+            return True
+        arrival = max(self.ready(self._state[leaf]).nanoseconds for leaf in leaves)
+        if self._place_round(group, Time(first, arrival), math.inf, in_ram=True) > end:
+            return False
+        self.forwarded |= {leaf: first for leaf in leaves if self.ready(self._state[leaf]).clock == end}
+        return True

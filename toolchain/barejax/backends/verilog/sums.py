@@ -32,7 +32,7 @@ def users(roots: Sequence[Net]) -> Counter[Net]:
 def gathered(circuit: Circuit, roots: Sequence[Net]) -> dict[Net, Net]:
     """Each root, with every sum that has only one user merged into that."""
     now = list(roots)
-    for step in (_wrapped_once, _dropped_last, _merged):
+    for step in (_wrapped_once, _clamped_last, _dropped_last, _merged):
         new = step(circuit, now)
         now = [new[net] for net in now]
     return dict(zip(roots, now))
@@ -54,6 +54,22 @@ def _wrapped_once(circuit: Circuit, roots: Sequence[Net]) -> dict[Net, Net]:
     return new
 
 
+def _clamped_last(circuit: Circuit, roots: Sequence[Net]) -> dict[Net, Net]:
+    """A clamp can follow the steps of rounding. It then has fewer bits, and joins the saturation after them."""
+    uses, new = users(roots), dict[Net, Net]()
+    for net in reached(roots):
+        operands = [new[x] for x in net.operands]
+        is_monotone = net.op in ("drop", "clamp") or net.op == "sum" and net.detail[0] == (1,)
+        if is_monotone and operands[0].op == "clamp" and uses[net.operands[0]] == 1:
+            (x,), circuit.location = operands[0].operands, net.location
+            if net.op != "clamp":
+                x = circuit.drop(x, net.detail) if net.op == "drop" else circuit.sum([(x, 1)], net.detail[1])
+            new[net] = circuit.net("clamp", (x,), (net.low, net.high), (net.low, net.high))
+        else:
+            new[net] = circuit.again(net, operands)
+    return new
+
+
 def _dropped_last(circuit: Circuit, roots: Sequence[Net]) -> dict[Net, Net]:
     """a + (b >> n) is ((a << n) + b) >> n, in which the terms of b can be added in any order."""
     uses, new = users(roots), dict[Net, Net]()
@@ -63,7 +79,7 @@ def _dropped_last(circuit: Circuit, roots: Sequence[Net]) -> dict[Net, Net]:
 
     for net in reached(roots):
         cut = [x for x, k in net.terms if k == 1 and is_cut_sum(x)] if net.op == "sum" else []
-        if len(cut) == 1 and len(net.operands) > 1:
+        if len(cut) == 1:
             count, circuit.location = cut[0].detail, net.location
             terms = [(new[x.operands[0]], 1) if x is cut[0] else (new[x], k << count) for x, k in net.terms]
             new[net] = circuit.drop(circuit.sum(terms, net.detail[1] << count), count)

@@ -216,10 +216,6 @@ def _and(a: Span, b: Span) -> Span:
     return Span(0, min(masks)) if masks else _bits(a, b)
 
 
-def _rounded(a: Span) -> Span:
-    return Span(a.low - 1, a.high + 1)
-
-
 def _divide(a: Span, b: Span) -> Span:
     return Span() if b.has(0) else multiply(a.unnamed(), Span(1 / b.high, 1 / b.low))
 
@@ -255,7 +251,7 @@ _OF_FLOATS: dict[str, Callable[..., Span]] = {
     **_EITHER,
     "divide": _divide,
     "remainder": lambda a, b: Span(min(b.low, 0), max(b.high, 0)),
-    **dict.fromkeys(("floor", "ceil", "trunc", "rint"), _rounded),
+    **dict.fromkeys(("floor", "ceil", "trunc", "rint"), lambda *a: Span(a[0].low - 1, a[0].high + 1)),
     **dict.fromkeys(("sin", "cos", "tanh"), lambda *_: Span(-1, 1)),
     **dict.fromkeys(("arctan", "arctan2", "arcsin", "arccos"), lambda *_: Span(-4, 4)),
 }
