@@ -1,4 +1,4 @@
-"""Optimisation and code generation, with llvmlite's LLVM."""
+"""Optimisation and code generation, with llvmlite's LLVM. Its process starts quickly, as this imports no NumPy."""
 
 import functools
 from collections.abc import Sequence
@@ -6,7 +6,6 @@ from collections.abc import Sequence
 import llvmlite.binding as llvm
 
 from barejax.codegen.isolation import isolated
-from barejax.loops.intrinsics import keeps_our_order
 from barejax.registry import Target
 
 _CLEAN_UP = ("sroa", "sccp", "instruction_combine", "simplify_cfg")
@@ -33,10 +32,10 @@ def _initialize() -> None:
 def target_machine(target: Target, level: int = 2) -> llvm.TargetMachine:
     _initialize()
     for scheduler in ("misched", "post-misched"):
-        llvm.set_option("", f"-enable-{scheduler}={not keeps_our_order(target)}".lower())
-    llvm.set_option("", f"-disable-post-ra={keeps_our_order(target)}".lower())
-    llvm.set_option("", f"-disable-machine-sink={keeps_our_order(target)}".lower())
-    llvm.set_option("", f"-instcombine-code-sinking={not keeps_our_order(target)}".lower())
+        llvm.set_option("", f"-enable-{scheduler}={not target.keeps_our_order}".lower())
+    llvm.set_option("", f"-disable-post-ra={target.keeps_our_order}".lower())
+    llvm.set_option("", f"-disable-machine-sink={target.keeps_our_order}".lower())
+    llvm.set_option("", f"-instcombine-code-sinking={not target.keeps_our_order}".lower())
     # With the GNU environment, LLVM calls memcpy and not __aeabi_memcpy4, which libgcc lacks.
     triple = target.llvm_triple.replace("-eabi", "-gnueabi")
     return llvm.Target.from_triple(triple).create_target_machine(

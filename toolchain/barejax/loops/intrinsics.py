@@ -8,7 +8,6 @@ import numpy as np
 from barejax.loops import ir
 from barejax.loops.operators import Operator
 from barejax.loops.scalar import Scalar
-from barejax.registry import Target
 from barejax.support import dtypes
 from barejax.support.dtypes import I32, I64, U32
 
@@ -83,17 +82,11 @@ def high_multiply(x: Scalar, multiplier: Scalar, normalized: bool) -> Scalar:
     return high + x - (x * doubled >> 31)
 
 
-def keeps_our_order(target: Target) -> bool:
-    """Whether LLVM's schedulers are off. They know neither the stall after float arithmetic, nor runs of loads."""
-    is_scalar = target.architecture == "arm" and target.fpu == "single" and target.kernel == "dsp"
-    return is_scalar and not target.fused_multiply_add
-
-
 def _register_class(value: Scalar) -> str | None:
     target = value.builder.target
     if target.architecture not in ("arm", "riscv") or value.constant is not None or value.dtype.itemsize != 4:
         return None
-    if value.dtype.kind == "f" and keeps_our_order(target):
+    if value.dtype.kind == "f" and target.keeps_our_order:
         return None
     in_fpu = value.lanes > 1 or value.dtype.kind == "f" and target.fpu != "none"
     return {"arm": "w" if value.lanes > 1 else "t", "riscv": "f"}[target.architecture] if in_fpu else "r"

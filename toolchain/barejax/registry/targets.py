@@ -62,6 +62,12 @@ class Target:
         return self.backend != "verilog"
 
     @property
+    def keeps_our_order(self) -> bool:
+        """Whether LLVM's schedulers are off. They know neither the stall after float arithmetic, nor runs of loads."""
+        is_scalar = self.architecture == "arm" and self.fpu == "single" and self.kernel == "dsp"
+        return is_scalar and not self.fused_multiply_add
+
+    @property
     def has_machine_code(self) -> bool:
         """Whether barejax writes the object itself, and not source for another tool."""
         return self.architecture != "neutral"

@@ -42,7 +42,7 @@ class Multiplier:
     def shapes(self) -> Iterator[tuple[int, int]]:
         """The tiles that fit the registers."""
         registers = 8 if self.lanes > 1 else accumulator_registers(self.problem)
-        is_scheduled = self.problem.dtype == dtypes.F32 and intrinsics.keeps_our_order(self.builder.target)
+        is_scheduled = self.problem.dtype == dtypes.F32 and self.builder.target.keeps_our_order
         for rows in range(1, 5):
             for columns in range(1, 25 if is_scheduled and rows == 1 else 17):
                 operands = columns if self.lanes > 1 else rows + (columns if self.problem.dtype.kind == "f" else 1) + 1

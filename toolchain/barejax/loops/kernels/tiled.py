@@ -6,7 +6,6 @@ import numpy as np
 
 from barejax.loops import nests
 from barejax.loops.builder import Lane, lane_of
-from barejax.loops.intrinsics import keeps_our_order
 from barejax.loops.ir import Buffer
 from barejax.loops.kernels import multipliers
 from barejax.loops.kernels.contraction import Contraction, Finish, Point
@@ -95,7 +94,7 @@ def _tile(
         multiplier.step(sums, tile, k * multiplier.depth)
     variables = [[builder.variable(total) for total in row] for row in sums]
 
-    is_scheduled = problem.dtype == dtypes.F32 and keeps_our_order(builder.target)
+    is_scheduled = problem.dtype == dtypes.F32 and builder.target.keeps_our_order
     for trip in streamed_tiles(builder, steps - first, unrolled):
         sums = [[variable.get() for variable in row] for row in variables]
         for step in trip:
@@ -118,7 +117,7 @@ def _tile(
 def _trips(multiplier: Multiplier, steps: int, rows: int, columns: int) -> tuple[int, int]:
     """The steps before the loop, and those in each trip. Float sums start from their first products, not from zero."""
     unrolled, builder = _unrolling(multiplier, steps, rows, columns), multiplier.builder
-    if multiplier.problem.dtype.kind != "f" or unrolled == 1 or builder.strict or not keeps_our_order(builder.target):
+    if multiplier.problem.dtype.kind != "f" or unrolled == 1 or builder.strict or not builder.target.keeps_our_order:
         return 0, unrolled
     if steps <= unrolled + 2:
         return steps, 1

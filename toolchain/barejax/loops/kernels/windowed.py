@@ -160,7 +160,7 @@ def _tile_shape(kernel: _Kernel, lanes: int) -> tuple[int, int]:
     if problem.builder.tuning.unroll == 1 or not registers:
         return 1, 1
     if taps <= _MOST_UNROLLED_TAPS:
-        if problem.dtype == dtypes.F32 and intrinsics.keeps_our_order(problem.builder.target):
+        if problem.dtype == dtypes.F32 and problem.builder.target.keeps_our_order:
             return min(_FLOAT_TERMS_IN_LOOP // taps + 1, 8), taps
         return 2 if lanes > 1 or taps > 9 else min(max((registers - taps) // 3, 1), 4), taps
     width = max(registers // 4 if kernel.folded else (registers - 2) * 2 // 5, 1)

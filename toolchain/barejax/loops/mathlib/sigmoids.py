@@ -7,7 +7,6 @@ from fractions import Fraction
 
 import numpy as np
 
-from barejax.loops.intrinsics import keeps_our_order
 from barejax.loops.mathlib.exponentials import expm1
 from barejax.loops.mathlib.floats import below, format_of, helper, is_nan, nearest_multiple, select
 from barejax.loops.mathlib.series import economise, polynomial
@@ -62,7 +61,7 @@ def _sigmoid(x: Scalar, taylor: Taylor, limit: float, degree: int) -> Scalar:
 def tanh(x: Scalar) -> Scalar:
     """Where barejax orders the instructions, it is inline and has no branch, so that two of them interleave."""
     builder = x.builder
-    if x.dtype != dtypes.F32 or not keeps_our_order(builder.target) or builder.tuning.unroll == 1:
+    if x.dtype != dtypes.F32 or not builder.target.keeps_our_order or builder.tuning.unroll == 1:
         return _tanh(x)
     rows = _rows(_tanh_taylor, 9.0, 5)
     table, size = builder.table(rows.astype(x.dtype)), select(abs(x) > 9, 9, abs(x))

@@ -10,7 +10,6 @@ from collections.abc import Iterator, Sequence
 
 from barejax.loops import ir
 from barejax.loops.builder import Builder
-from barejax.loops.intrinsics import keeps_our_order
 from barejax.loops.memory import MemoryPlan
 from barejax.loops.operators import Operator
 from barejax.loops.scalar import Scalar
@@ -92,7 +91,7 @@ class _Scheduler:
     def _straight(self, statements: ir.Block, frame: Frame, before_loop: ir.Block | None = None) -> ir.Block:
         results = [x.result for x in statements if isinstance(x, ir.Op) and x.result is not None]
         is_vector = any(x.lanes > 1 for x in results)
-        ours = keeps_our_order(self.builder.target)
+        ours = self.builder.target.keeps_our_order
         is_by_hand = not ours and any(isinstance(x, ir.Op) and x.operator.constraints for x in statements)
         if sum(map(is_float, results)) < _FEWEST_OPERATIONS or is_vector or is_by_hand:
             return statements
