@@ -23,7 +23,8 @@ template <typename Word, int Length, typename T> void bj_receive(bj_stream<8 * s
     }
 }
 
-template <typename Word, int Length, typename T> void bj_send(bj_stream<8 * sizeof(T)> &port, const T array[Length]) {
+template <typename Word, int Length, typename T>
+void bj_send(bj_stream<8 * sizeof(T)> &port, const T array[Length], bool ends_packet = true) {
 #pragma HLS INLINE
     send: for (int i = 0; i < Length; i++) {
 #pragma HLS ${loop_pragma}
@@ -33,7 +34,7 @@ template <typename Word, int Length, typename T> void bj_send(bj_stream<8 * size
         beat.data = both.bits;
         beat.keep = -1;
         beat.strb = -1;
-        beat.last = i == Length - 1;
+        beat.last = ends_packet && i == Length - 1;
         port.write(beat);
     }
 }

@@ -9,7 +9,6 @@ import numpy as np
 
 from barejax.backends.c.backend import CBackend
 from barejax.backends.hls import vitis
-from barejax.backends.hls.options import HlsOptions
 from barejax.backends.hls.project import build_project
 from barejax.backends.hls.vectors import Vectors, make_vectors
 from barejax.backends.protocol import Order
@@ -28,8 +27,7 @@ class HlsBackend(CBackend):
         return PLAIN
 
     def deliver(self, lowered: Lowered, code: bytes, order: Order) -> Library:
-        options, captured = order.options.hls or HlsOptions(), order.captured
-        return build_project(lowered, options, vectors_for(captured), order.board, captured.fixed)
+        return build_project(lowered, order, vectors_for(order.captured))
 
     def synthesize(self, library: Library, folder: Path, announce: Callable[[str], None]) -> Estimates:
         announce("Running Vitis HLS")

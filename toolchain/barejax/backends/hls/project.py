@@ -11,21 +11,21 @@ from barejax.backends.hls.design import Design, state_name
 from barejax.backends.hls.estimates import estimate, warn_of_trouble
 from barejax.backends.hls.options import Device, HlsOptions, choose_device
 from barejax.backends.hls.ports import Ports
+from barejax.backends.hls.samples import SampleLoop
 from barejax.backends.hls.streams import stream_files
 from barejax.backends.hls.templates import fill
 from barejax.backends.hls.testbench import testbench
 from barejax.backends.hls.vitis import project_folder
+from barejax.backends.protocol import Order
 from barejax.deploy.library.c_header import run_parameters
 from barejax.deploy.library.manifest import manifest, manifest_file
 from barejax.errors import CompileError
-from barejax.registry import Board
 from barejax.support.artifacts import Library, Lowered
 from barejax.support.names import check_program_name
 from barejax.support.signature import Signature
 
 if TYPE_CHECKING:
     from barejax.backends.hls.vectors import Vectors
-    from barejax.transforms.fixed_point import FixedPoint
 
 
 def _check_interface(signature: Signature, options: HlsOptions) -> None:
@@ -57,14 +57,15 @@ def _scripts(ports: Ports, device: Device) -> dict[str, str]:
     return {script: fill(script, **fields) for script in ("run_hls.tcl", "hls_config.cfg")}
 
 
-def build_project(
-    lowered: Lowered, options: HlsOptions, vectors: Vectors, board: Board | None = None, fixed: FixedPoint | None = None
-) -> Library:
-    name = lowered.signature.name
+def build_project(lowered: Lowered, order: Order, vectors: Vectors) -> Library:
+    name, board, fixed = lowered.signature.name, order.board, order.captured.fixed
+    options = order.options.hls or HlsOptions()
     check_program_name(name)
     _check_interface(lowered.signature, options)
     device = choose_device(options, board)
-    design = Design(lowered, options, device, [state.tobytes() for state in vectors.initial_state])
+    design = SampleLoop.find(lowered.signature, order, vectors.initial_state) or Design(
+        lowered, options, device, [state.tobytes() for state in vectors.initial_state]
+    )
     if violations := subset.violations(design.source):
         raise CompileError(f"{name}.c falls outside what Vitis HLS synthesises: {violations[0]}")
     report = estimate(design, device, fixed.report if fixed else None)

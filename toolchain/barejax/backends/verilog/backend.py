@@ -4,10 +4,10 @@ import importlib.util
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
+from barejax.backends.circuits.ports import ports_of
 from barejax.backends.hls.backend import HlsBackend, vectors_for
 from barejax.backends.hls.options import HlsOptions, clock_period
 from barejax.backends.protocol import Order
-from barejax.backends.verilog.ports import ports_of
 from barejax.backends.verilog.report import VerilogReport
 from barejax.backends.verilog.synthesis import synthesize
 from barejax.deploy.library.manifest import manifest, manifest_file

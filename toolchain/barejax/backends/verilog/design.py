@@ -9,14 +9,14 @@ from amaranth.back import verilog
 from amaranth.hdl import ClockDomain, Signal, UnusedElaboratable
 
 from barejax import __version__
+from barejax.backends.circuits.ports import HANDSHAKES, Port, beats
+from barejax.backends.circuits.rerolling import one_step
+from barejax.backends.circuits.unrolling import unroll
 from barejax.backends.verilog.interfaces import Build, Shell
 from barejax.backends.verilog.logic import Facts, Logic
 from barejax.backends.verilog.machine import Machine
 from barejax.backends.verilog.pipeline import Pipeline
-from barejax.backends.verilog.ports import HANDSHAKES, Port, beats
-from barejax.backends.verilog.rerolling import one_step
 from barejax.backends.verilog.sequencer import Sequencer
-from barejax.backends.verilog.unrolling import unroll
 from barejax.errors import BarejaxWarning, CompileError
 from barejax.loops import ir
 

@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 
 from amaranth.hdl import Cat, Const, Mux, Signal, Value
 
+from barejax.backends.circuits.ports import HANDSHAKES, Port, beats, wired
 from barejax.backends.verilog.logic import Core, Facts, Logic, exactly, fitted, shape_of
-from barejax.backends.verilog.ports import HANDSHAKES, Port, beats, wired
 
 Build = Callable[[Logic, Core], Facts]
 

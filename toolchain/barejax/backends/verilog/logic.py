@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from amaranth.hdl import Cat, Const, Module, Mux, Shape, Signal, Value
 from amaranth.lib.memory import Memory
 
-from barejax.backends.verilog import delays
-from barejax.backends.verilog.nets import Net, Range, limits, width
+from barejax.backends.circuits import delays
+from barejax.backends.circuits.nets import Net, Range, limits, width
 
 _BINARY = {
     **{name: getattr(operator, f"__{name}__") for name in ("and", "or", "xor")},

@@ -6,10 +6,10 @@ import collections
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from barejax.backends.verilog import delays
-from barejax.backends.verilog.nets import Net, Range
-from barejax.backends.verilog.ports import Port
-from barejax.backends.verilog.unrolling import Cell, Evaluator
+from barejax.backends.circuits import delays
+from barejax.backends.circuits.nets import Net, Range
+from barejax.backends.circuits.ports import Port
+from barejax.backends.circuits.unrolling import Cell, Evaluator
 from barejax.locations import Location
 from barejax.loops import ir
 from barejax.loops.scalar import Scalar

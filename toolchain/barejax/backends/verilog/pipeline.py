@@ -2,44 +2,23 @@
 
 import functools
 from collections.abc import Sequence
-from dataclasses import replace
 
 from amaranth.hdl import Cat, Const, Mux, Signal, Value
 
-from barejax.backends.verilog import folding
-from barejax.backends.verilog.folding import Job
+from barejax.backends.circuits.folding import Job
+from barejax.backends.circuits.nets import Net, reached
+from barejax.backends.circuits.scheduling import PipelineSchedule
+from barejax.backends.circuits.shaping import shaped
+from barejax.backends.circuits.unrolling import Dataflow
 from barejax.backends.verilog.logic import Core, Facts, Logic, chosen, fitted, one_of, shape_of, stem_of
-from barejax.backends.verilog.nets import Net, reached
-from barejax.backends.verilog.scheduling import PipelineSchedule, components
-from barejax.backends.verilog.sums import Speller, gathered
-from barejax.backends.verilog.unrolling import Dataflow
-
-
-def _roots(flow: Dataflow) -> list[Net]:
-    return [*(net for port in flow.outputs for net in port), *flow.state.values()]
-
-
-def _rebuilt(flow: Dataflow, new: dict[Net, Net]) -> Dataflow:
-    outputs = [[new[net] for net in port] for port in flow.outputs]
-    return replace(flow, outputs=outputs, state={leaf: new[net] for leaf, net in flow.state.items()})
-
-
-def _loops(flow: Dataflow) -> dict[Net, int]:
-    groups = components(_roots(flow), flow.state)
-    return {net: number for number, group in enumerate(groups) if len(group) > 1 for net in group}
 
 
 class Pipeline:
     def __init__(self, flow: Dataflow, period: float, interval: int) -> None:
         self.interval, self._state = interval, list(flow.state)
-        flow = _rebuilt(flow, gathered(flow.circuit, _roots(flow)))
-        if interval > 1:
-            new, in_rings = folding.folded(flow.circuit, _roots(flow), flow.state, _loops(flow), interval)
-            flow = _rebuilt(flow, new)
-            flow = replace(flow, state={leaf: net for leaf, net in flow.state.items() if leaf not in in_rings})
-        self.flow = flow = _rebuilt(flow, Speller(flow.circuit, _loops(flow)).spelt(_roots(flow)))
-        self.schedule = PipelineSchedule([*_roots(flow), *flow.state], flow.state, period, interval)
-        self._nets = reached(_roots(flow))
+        self.flow = flow = shaped(flow, interval)
+        self.schedule = PipelineSchedule([*flow.roots, *flow.state], flow.state, period, interval)
+        self._nets = reached(flow.roots)
         self.latency = 1 + max((self.schedule.ready(net).clock for net in self.schedule.times), default=0)
 
     def build(self, logic: Logic, core: Core) -> Facts:

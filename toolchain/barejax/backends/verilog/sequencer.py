@@ -5,13 +5,13 @@ from collections.abc import Sequence
 
 from amaranth.hdl import Cat, Const, Signal, Value, signed
 
-from barejax.backends.verilog import delays
+from barejax.backends.circuits import delays
+from barejax.backends.circuits.nets import Net, reached
+from barejax.backends.circuits.ports import Port
+from barejax.backends.circuits.scheduling import Schedule, Time
+from barejax.backends.circuits.sums import Speller, gathered
 from barejax.backends.verilog.logic import Core, Facts, Logic, fitted, one_of, shape_of, stem_of
 from barejax.backends.verilog.machine import Block, Machine, Ram
-from barejax.backends.verilog.nets import Net, reached
-from barejax.backends.verilog.ports import Port
-from barejax.backends.verilog.scheduling import Schedule, Time
-from barejax.backends.verilog.sums import Speller, gathered
 
 _SHARING = 2.0  # ns, to choose between the operands of all that use one multiplier or RAM
 _Request = tuple[Value, list[Value]]  # when, and with which operands

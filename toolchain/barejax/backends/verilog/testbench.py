@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from barejax.backends.circuits.ports import Port, beats, wired
 from barejax.backends.hls.templates import fill
 from barejax.backends.hls.vectors import Vectors
 from barejax.backends.verilog.design import Design
-from barejax.backends.verilog.ports import Port, beats, wired
 
 _UNBOUNDED_CLOCKS = 5_000_000
 STATE_BITS = 64

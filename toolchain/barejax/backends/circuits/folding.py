@@ -9,8 +9,8 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from barejax.backends.verilog.nets import Circuit, Net, reached
-from barejax.backends.verilog.sums import needs_multiplier, users
+from barejax.backends.circuits.nets import Circuit, Net, reached
+from barejax.backends.circuits.sums import needs_multiplier, users
 
 LATENCY = 3  # clocks from a unit's step to its sum: the operands, the product and the sum are each registered
 _SHORTEST_RING = 8

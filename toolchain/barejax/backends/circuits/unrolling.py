@@ -4,9 +4,9 @@ from collections import ChainMap
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from barejax.backends.verilog.nets import Circuit, Net
-from barejax.backends.verilog.operations import check_integer, compute
-from barejax.backends.verilog.ports import Port
+from barejax.backends.circuits.nets import Circuit, Net
+from barejax.backends.circuits.operations import check_integer, compute
+from barejax.backends.circuits.ports import Port
 from barejax.errors import CompileError
 from barejax.locations import Location
 from barejax.loops import ir
@@ -24,6 +24,10 @@ class Dataflow:
     inputs: list[list[Net]]  # by port
     outputs: list[list[Net]]
     state: dict[Net, Net]  # to its next value, in the order of the ports' elements
+
+    @property
+    def roots(self) -> list[Net]:
+        return [*(net for port in self.outputs for net in port), *self.state.values()]
 
 
 @dataclass(frozen=True, eq=False)

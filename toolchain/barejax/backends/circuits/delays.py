@@ -1,6 +1,6 @@
 """How long each net takes, in ns with its routing. The figures are those of an ECP5 of speed grade 6, a slow part."""
 
-from barejax.backends.verilog.nets import Net
+from barejax.backends.circuits.nets import Net
 
 REGISTER = 1.6  # from the clock to the output, and the set-up time
 BLOCK_RAM = 4.8  # more, for a number that comes from one

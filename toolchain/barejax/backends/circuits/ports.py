@@ -6,8 +6,8 @@ from typing import Literal
 
 import numpy as np
 
-from barejax.backends.verilog.nets import Range, limits
-from barejax.backends.verilog.operations import check_integer
+from barejax.backends.circuits.nets import Range, limits
+from barejax.backends.circuits.operations import check_integer
 from barejax.errors import CompileError
 from barejax.support import dtypes
 from barejax.support.signature import Leaf, Signature

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from barejax.backends.verilog.nets import Circuit, Net
+from barejax.backends.circuits.nets import Circuit, Net
 from barejax.errors import CompileError
 from barejax.locations import Location
 from barejax.loops import ir

@@ -4,8 +4,8 @@ import heapq
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
-from barejax.backends.verilog.delays import MULTIPLIER_BITS, delay
-from barejax.backends.verilog.nets import Circuit, Net, reached, width
+from barejax.backends.circuits.delays import MULTIPLIER_BITS, delay
+from barejax.backends.circuits.nets import Circuit, Net, reached, width
 
 _MOST_SHIFTS = 2  # a constant with more signed digits takes a multiplier
 _LAST = 1000.0  # ns: a term that is fed back joins a sum after all the others

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from scipy.sparse import coo_array, csgraph
 
-from barejax.backends.verilog import delays, folding
-from barejax.backends.verilog.nets import Net, reached
+from barejax.backends.circuits import delays, folding
+from barejax.backends.circuits.nets import Net, reached
 
 _WIDEST_CHAINED = 12  # bits. Synthesis turns wider adders in a row into carry-save logic, which takes twice the LUTs
 _SLOW_CLOCK = 14.0  # ns, from which that price is paid for a shorter latency

@@ -6,8 +6,8 @@ register's next value. The step so found is then run over the block, and must gi
 
 from collections.abc import Mapping, Sequence
 
-from barejax.backends.verilog.nets import Net, reached
-from barejax.backends.verilog.unrolling import Dataflow
+from barejax.backends.circuits.nets import Net, reached
+from barejax.backends.circuits.unrolling import Dataflow
 
 
 def _overlay(flow: Dataflow) -> dict[Net, Net]:
