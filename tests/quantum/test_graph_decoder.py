@@ -106,14 +106,27 @@ def test_a_very_long_circuit_builds_at_once():
     )
 
 
-def test_it_builds_for_hls():
-    decoder, circuit = surface(5)[0], experiment(5, 10, 0.006)
-    program, step = EXAMPLE["compile_decoder"](decoder, "fpga-hls"), jax.jit(decoder.step)
-    state = decoder.initial_state()
-    for bits, final in zip(*EXAMPLE["pack_rounds"](decoder, circuit.compile_sampler(seed=1).sample(2))):
-        results = program(state, bits[0], final)
-        jax.tree.map(np.testing.assert_array_equal, results, step(state, bits[0], final))
-        state = results[0]
+@pytest.mark.filterwarnings("ignore:every result")
+@pytest.mark.parametrize(
+    ("target", "rounds", "noise"),
+    [
+        ("fpga-hls", 20, 0.006),
+        ("fpga-verilog", 8, 0.006),
+        pytest.param("fpga-verilog", 500, 0.003, marks=pytest.mark.sweep),
+    ],
+)
+def test_it_builds_for_an_fpga(target, rounds, noise):
+    decoder, circuit = surface(5)[0], experiment(5, rounds, noise)
+    program, step = EXAMPLE["compile_decoder"](decoder, target), jax.jit(decoder.step)
+    state, clocks = decoder.initial_state(), []
+    for bits, final in zip(*EXAMPLE["pack_rounds"](decoder, circuit.compile_sampler(seed=1).sample(1))):
+        outcome, wanted = (
+            program.call_entry(*program.captured.flatten((state, bits[0], final))),
+            step(state, bits[0], final),
+        )
+        jax.tree.map(np.testing.assert_array_equal, list(outcome.results), jax.tree.leaves(wanted))
+        state, clocks = wanted[0], [*clocks, outcome.cycles or 0]
+    print(f"clocks a round: mean {np.mean(clocks):.0f}, median {np.median(clocks):.0f}, most {max(clocks)}")
 
 
 @pytest.mark.parametrize(

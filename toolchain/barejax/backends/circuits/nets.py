@@ -20,7 +20,7 @@ from __future__ import annotations
 
 import itertools
 import operator
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -60,11 +60,13 @@ def limits(bits: int, is_signed: bool) -> Range:
     return (-(1 << bits - 1), (1 << bits - 1) - 1) if is_signed else (0, (1 << bits) - 1)
 
 
-def reached(roots: Iterable[Net], beyond: Callable[[Net], Iterable[Net]] = lambda net: ()) -> list[Net]:
-    """These nets and all that they depend on, operands first."""
+def reached(
+    roots: Iterable[Net], beyond: Callable[[Net], Iterable[Net]] = lambda net: (), known: Container[Net] = ()
+) -> list[Net]:
+    """These nets and all that they depend on, operands first, without the `known` ones."""
     found, waiting = set(), list(roots)
     while waiting:
-        if (net := waiting.pop()) not in found:
+        if (net := waiting.pop()) not in found and net not in known:
             found.add(net)
             waiting += [*net.operands, *beyond(net)]
     return sorted(found, key=lambda net: net.serial)

@@ -40,7 +40,9 @@ class _BlockSchedule(Schedule):
         for access in block.accesses:
             earlier[access], last[access.detail[0]] = last.get(access.detail[0]), access
         multiplying: set[int] = set()
-        self.nets = reached(_roots(block))
+        self.nets: dict[Net, None] = {}
+        for root in (*block.accesses, *_roots(block)):  # a rewritten access may be newer than those that follow it
+            self.nets |= dict.fromkeys(reached([root], known=self.nets))
         for net in self.nets:
             if not _resource(net):
                 self.place(net, period - _SHARING / 2, is_fed_back=True)
