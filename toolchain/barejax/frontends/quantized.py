@@ -16,6 +16,7 @@ from barejax.frontends.models import types_of
 from barejax.options import Options
 from barejax.support.jax_internals import enable_x64
 from barejax.support.signature import Leaf, Signature
+from barejax.transforms import jaxprs
 from barejax.transforms.int8.affine import Affine
 from barejax.transforms.int8.plan import Settings
 from barejax.transforms.int8.post_training import QuantizedFunction, checked
@@ -95,7 +96,8 @@ def quantized(captured: Captured, options: Options) -> Captured:
     signature, function = captured.signature, jaxpr_as_fun(captured.jaxpr)
     states = [i for i, leaf in enumerate(signature.inputs) if leaf.is_state]
     settings = Settings(options.quantize == "int16", options.integer_ports, tuple((i, j) for j, i in enumerate(states)))
-    with enable_x64():  # the types are settled, and this narrows none of them
+    is_wide = jaxprs.has_64_bits(captured.jaxpr.jaxpr)  # a Python number in it would otherwise change its type
+    with enable_x64(is_wide):
         integer = checked(QuantizedFunction(function, _samples(captured, options.calibration, function), settings))
         inputs, outputs = integer.ports
         results = _retyped(signature.outputs, outputs[len(states) :])
@@ -105,7 +107,7 @@ def quantized(captured: Captured, options: Options) -> Captured:
         text = stablehlo_text(traced)
 
     def reference(*values: Any) -> list[np.ndarray]:
-        with enable_x64():
+        with enable_x64(is_wide):
             return list(map(np.asarray, jitted(*values)))
 
     changed = replace(

@@ -26,6 +26,11 @@ def equations(jaxpr: Jaxpr) -> Iterator[JaxprEqn]:
             yield from equations(inner)
 
 
+def has_64_bits(jaxpr: Jaxpr) -> bool:
+    variables = [*jaxpr.invars, *(x for equation in equations(jaxpr) for x in equation.outvars)]
+    return any(str(getattr(x.aval, "dtype", "")) in ("int64", "uint64", "float64", "complex128") for x in variables)
+
+
 def rewritten(value: Any, rule: Callable[[JaxprEqn], ClosedJaxpr | None]) -> Any:
     """Replace each equation for which `rule` gives a jaxpr by a call of that, from the inside out."""
     if type(value) is tuple:
