@@ -1,4 +1,4 @@
-"""One-qubit gates with many controls and no work wires.
+"""One-qubit gates with many controls, built without work wires.
 
 PennyLane's graph of rules takes seconds to find its way for these, and some of its rules need constant angles. The
 constructions are those of Barenco and others (1995), and need a number of Toffoli gates that is quadratic at most.
@@ -15,7 +15,8 @@ NAMES = frozenset({"MultiControlledX", *(f"C({base})" for base in _BASES)})
 
 
 def applies(operator: Any) -> bool:
-    return operator.name in NAMES and not operator.work_wires
+    """Work wires make an X cheaper. For the others, PennyLane may find no way with them."""
+    return operator.name in NAMES and not (operator.work_wires and operator.base.name == "PauliX")
 
 
 def controlled_parts(operator: Any) -> list[Any]:

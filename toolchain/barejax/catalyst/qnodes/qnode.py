@@ -52,9 +52,9 @@ def _call(qnode: Any, *args: Any, **kwargs: Any) -> Any:
 
     def run(function: Callable[[], Any], shots: Any) -> Any:
         counts = [each.shots for each in shots.shot_vector for _ in range(each.copies)] or [None]
-        trees, batches = zip(*(_run(qnode, function, count, gates) for count in counts))
+        trees, batches, fixed = zip(*(_run(qnode, function, count, gates) for count in counts))
         if len(batches) > 1 and _follows_catalyst():
-            return jax.tree.unflatten(trees[0], zip(*batches))
+            return jax.tree.unflatten(trees[0], [xs[0] if i in fixed[0] else xs for i, xs in enumerate(zip(*batches))])
         results = tuple(map(jax.tree.unflatten, trees, batches))
         return results if len(results) > 1 else results[0]
 
@@ -75,8 +75,8 @@ def _location(qnode: Any) -> Location | None:
     return Location(code.co_filename, code.co_firstlineno) if code else here()
 
 
-def _run(qnode: Any, function: Callable[[], Any], shots: Any, gates: frozenset[str]) -> tuple[Any, list[Any]]:
-    """The structure of what the function returns, and a result for each of its leaves."""
+def _run(qnode: Any, function: Callable[[], Any], shots: Any, gates: frozenset[str]) -> tuple[Any, list[Any], set[int]]:
+    """The structure of what the function returns, a result for each of its leaves, and those that no shot repeats."""
     location = _location(qnode)
     if shots is not None and not is_traced(shots) and shots >= 2**31:
         raise CompileError(f"{shots:,} shots are too many for a 32-bit count", location)
@@ -113,9 +113,10 @@ def _run(qnode: Any, function: Callable[[], Any], shots: Any, gates: frozenset[s
     if one_branch and not requests.readouts and not requests.words:
         requests.shots = None  # as in Catalyst, the classical results are then those of one run
     rows = (requests.shot_count(),) if classical and requests.shots is not None else ()
+    copies = () if one_branch else rows
     varying = iter(range(len(requests.values), len(circuit.outvars)))
     finishes = [
-        _per_shot(requests, next(varying), value, rows) if constant is None else _constant(constant, rows)
+        _per_shot(requests, next(varying), value, rows) if constant is None else _constant(constant, copies)
         for value, constant in zip(classical, known)
     ]
 
@@ -142,7 +143,8 @@ def _run(qnode: Any, function: Callable[[], Any], shots: Any, gates: frozenset[s
     _note(plan, requests.reads_state, measures)
     results = _normalised(plan, run_plan(plan, 0 if requests.shots is None else shots, arguments), extras)
     tree, *leaves = returned
-    return tree, [(finishes[leaf] if isinstance(leaf, int) else leaf)(results) for leaf in leaves]
+    fixed = {i for i, leaf in enumerate(leaves) if one_branch and isinstance(leaf, int) and known[leaf] is not None}
+    return tree, [(finishes[leaf] if isinstance(leaf, int) else leaf)(results) for leaf in leaves], fixed
 
 
 def _classical(recorder: Recorder, leaf: Any) -> Any:

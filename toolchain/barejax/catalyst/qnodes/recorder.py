@@ -8,6 +8,7 @@ from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from types import SimpleNamespace
 from typing import Any
 
 import jax.numpy as jnp
@@ -62,6 +63,7 @@ class Recorder:
     controls: list[dict[str, Any]] = field(default_factory=list)
     outcomes: dict[Any, Any] = field(default_factory=dict)  # of PennyLane's own MidMeasure operators
     origins: list[Origin] = field(default_factory=list)
+    labels: list[Any] = field(default_factory=list)  # the wires of each controlled operator
     known: Known = field(default_factory=dict)
     blocks: dict[Hashable, tuple[Block, Operands]] = field(default_factory=dict)  # by the operator's identity
 
@@ -139,13 +141,18 @@ class Recorder:
             self.inverted, self.adjoints = not self.inverted, self.adjoints - 1
         reverse(jaxpr, arguments)
 
-    def controlled(self, body: Body, **control: Any) -> None:
+    def controlled(self, body: Body, **control: Any) -> SimpleNamespace:
+        """As in Catalyst, the result has the `wires` of all that was controlled."""
         self.flush()
         self.controls.append(control)
+        first = len(self.labels)
         try:
             self.record(body)
         finally:
             self.controls.pop()
+        self.labels.insert(first, qml.wires.Wires(control["control"]))
+        distinct = {(id(x),) if is_traced(x) else x: x for wires in self.labels[first:] for x in wires}
+        return SimpleNamespace(wires=qml.wires.Wires(list(distinct.values())))
 
     def value_of(self, value: Any) -> Any:
         """PennyLane's symbolic function of outcomes, or a traced one, as an array."""
@@ -200,6 +207,7 @@ class Recorder:
         """Under the controls and adjoints that are in force."""
         for label in operator.wires:
             self.register.qubit(label)
+        self.labels += [operator.wires] * bool(self.controls)
         with plain_pennylane():
             if operator.batch_size is not None:
                 raise CompileError(f"{operator.name} has a batch of parameters; use `vmap` around the QNode instead")
@@ -217,7 +225,7 @@ class Recorder:
 def _without_operators(result: Any) -> Any:
     """A branch such as `lambda: qml.X(0)` returns its gate only by accident."""
     items = result if isinstance(result, tuple | list) and result else [result]
-    return None if all(isinstance(item, qml.operation.Operator) for item in items) else result
+    return None if all(isinstance(item, qml.operation.Operator | SimpleNamespace) for item in items) else result
 
 
 _recorder: ContextVar[Recorder | None] = ContextVar("recorder", default=None)

@@ -31,6 +31,10 @@ _TRAINING = re.compile(
 _TRACED_SIZE = re.compile(
     r"Shapes must be 1D sequences of concrete.*Tracer|arange.*argument|.num. argument of jnp", re.DOTALL
 )
+_UNKNOWN_SIZE = (
+    "an array's size is known only at run time, so its memory cannot be planned ({})\n"
+    '  try: bounds={{"n": 64}} or variants={{"n": [8, 16]}}, if the size comes from an integer argument n'
+)
 _BOUNDED = re.compile(
     r"InconclusiveDimension|shape polymorphi|polymorphic shape|symbolic dimension|_DimExpr", re.IGNORECASE
 )
@@ -146,6 +150,8 @@ def explained() -> Iterator[None]:
         yield
     except BarejaxError as error:
         error.__notes__ = []  # JAX's remark on its own frames
+        if isinstance(error, Refusal) and error.__cause__ and _TRACED_SIZE.search(str(error.__cause__)):
+            raise CompileError(_UNKNOWN_SIZE.format(summary(error.__cause__)), error.location) from None
         raise
     except Exception as error:
         kind, message = type(error).__name__, summary(error)
@@ -157,10 +163,7 @@ def explained() -> Iterator[None]:
         elif "unbound axis name" in message:
             message = f"a collective needs several devices, and barejax compiles for one ({message})"
         elif _TRACED_SIZE.search(str(error)):
-            message = (
-                f"an array's size is known only at run time, so its memory cannot be planned ({message})\n"
-                '  try: bounds={"n": 64} or variants={"n": [8, 16]}, if the size comes from an integer argument n'
-            )
+            message = _UNKNOWN_SIZE.format(message)
         elif _BOUNDED.search(f"{kind} {error}"):
             message = (
                 f"the function depends on a bounded size in a way that is not supported ({message})\n"
