@@ -179,3 +179,22 @@ def test_an_allocated_wire_is_fresh_on_every_trip():
 
     program = barejax.compile(lazy_qjit(qnode(function, 1)), 1)
     assert_close([program(trips) for trips in (1, 2, 3)], list(np.array([[0, 1], [1, 0], [0, 1]])))
+
+
+def test_a_ctrl_may_have_work_wires_and_knows_its_own(catalyst):
+    def function(x):
+        qml.H(1), qml.H(3)
+        whole = catalyst.ctrl(lambda: catalyst.ctrl(lambda: qml.RY(x, 0), [3], work_wires=[4])(), [1], work_wires=[2])()
+        return qml.expval(qml.Z(0)), whole.wires.tolist()
+
+    value, wires = run(lazy_qjit(qnode(function, 5)), 0.7)
+    assert_close(value, 0.75 + np.cos(0.7) / 4)
+    assert wires == [1, 3, 0]
+
+
+def test_a_constant_is_not_repeated_for_the_shots_of_one_branch(catalyst):
+    node = qml.QNode(
+        lambda: (100, qml.sample()), qml.device("lightning.qubit", 1), mcm_method="single-branch-statistics"
+    )
+    constant, samples = run(lazy_qjit(qml.set_shots(node, (3, 3))))
+    assert np.shape(constant) == () and np.shape(samples) == (2, 3, 1)
