@@ -51,6 +51,15 @@ def test_a_transformer_on_tokens(torch):
     assert_agrees(torch, torch.nn.Sequential(torch.nn.Embedding(20, 8), layer), torch.randint(20, (1, 6)))
 
 
+def test_results_keep_their_keys_and_tuples(torch):
+    class Heads(torch.nn.Module):
+        def forward(self, given):
+            return {"speed": given["b"] * 2, "angle": given["b"] - given["a"], "best": given["a"].topk(2)}
+
+    given = {"b": torch.randn(4), "a": torch.randn(4)}
+    assert list(assert_agrees(torch, Heads(), given)(given)) == ["speed", "angle", "best"]
+
+
 def test_quantised_with_integer_ports(torch):
     x, module = torch.randn(40, 3, 12, 12), network(torch.nn).eval()
     program = barejax.compile(module, x[:1], quantize="int8", calibration=x, integer_ports=True)

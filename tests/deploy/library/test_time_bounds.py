@@ -153,6 +153,8 @@ PROGRAMS = {
     ],
 )
 def test_no_input_passes_the_bound(name, target):
+    if name == "time" and next(each.fpu for each in all_targets() if each.name == target) == "none":
+        pytest.skip("a float counter is followed only where there is an FPU")
     check(*PROGRAMS[name], target=target)
 
 
@@ -160,7 +162,11 @@ def test_no_input_passes_the_bound(name, target):
 def test_no_random_control_flow_passes_the_bound(seed, tmp_path):
     (path := tmp_path / "generated.py").write_text(Writer(seed).program())
     step, target = runpy.run_path(str(path))["step"], PROCESSORS[seed % len(PROCESSORS)]
-    check(step, [np.int32([1, 4, 0, 2, 5])], count=60, target=target)
+    try:
+        check(step, [np.int32([1, 4, 0, 2, 5])], count=60, target=target)
+    except CompileError as error:
+        assert "more than 64 bits" in str(error)
+        pytest.skip("one of its Python ints has no bound")
 
 
 @pytest.mark.sweep

@@ -5,6 +5,7 @@ import io
 import logging
 import sys
 import warnings
+from collections import OrderedDict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -26,6 +27,17 @@ def _tensor(example: Any) -> Any:
         return example.detach().cpu()
     array = np.zeros(example.shape, example.dtype) if isinstance(example, jax.ShapeDtypeStruct) else np.array(example)
     return torch.from_numpy(array.astype(jax.dtypes.canonicalize_dtype(float)) if array.dtype == np.float64 else array)
+
+
+def _in_export_order(result: Any) -> Any:
+    """JAX would sort a dict's keys, and take the named tuple of `topk` or `max` for one array."""
+    if isinstance(result, dict):
+        return OrderedDict((key, _in_export_order(item)) for key, item in result.items())
+    if isinstance(result, tuple) and hasattr(result, "_fields"):
+        return type(result)(*map(_in_export_order, result))
+    if isinstance(result, tuple | list):
+        return (list if isinstance(result, list) else tuple)(map(_in_export_order, result))
+    return result
 
 
 @contextlib.contextmanager
@@ -64,7 +76,7 @@ def import_torch(module: Any, examples: Sequence[Any], compact: bool) -> Model:
     try:
         with torch.no_grad():
             before = {key: value.clone() for key, value in module.named_buffers()}
-            results = jax.tree.structure(module(*tensors))
+            results = jax.tree.structure(_in_export_order(module(*tensors)))
             changed = [key for key, value in module.named_buffers() if not torch.equal(value, before.get(key, value))]
             for key in changed:
                 module.get_buffer(key).data = before[key]
@@ -74,7 +86,7 @@ def import_torch(module: Any, examples: Sequence[Any], compact: bool) -> Model:
         raise CompileError(f"{name} changes its buffer {changed[0]!r} in each call\n  try: pass it in, and return it")
     try:
         with _quietly():
-            exported = torch.onnx.export(module, tensors, dynamo=True, verbose=False)
+            exported = torch.onnx.export(module, (*tensors, {}), dynamo=True, verbose=False)  # {}: no keywords
     except Exception as error:
         raise CompileError(f"PyTorch cannot export {name}: {summary(error.__cause__ or error)}") from error
     shapes = jax.tree.map(lambda x: np.broadcast_to(0, tuple(x.shape)), tensors)
