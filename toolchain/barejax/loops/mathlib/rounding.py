@@ -60,12 +60,11 @@ def remainder(x: Scalar, y: Scalar) -> Scalar:
         unsigned = dtypes.unsigned(x.dtype)
         (dividend, x_exponent), (divisor, y_exponent) = unpack(x), unpack(y)
         rest = builder.variable(dividend.astype(unsigned))
-        places = builder.variable(x_exponent - y_exponent)
         spare_bits = dtypes.bits(x.dtype) - form.fraction_bits - 1
-        with builder.while_(lambda: places.get() >= 0):
-            shift = places.get().minimum(spare_bits)
+        places = (x_exponent - y_exponent).astype(dtypes.I32).maximum(0)
+        with builder.loop(builder.index(places) // spare_bits + 1) as trip:
+            shift = (places - builder.scalar(trip) * spare_bits).minimum(spare_bits)
             rest.set((rest.get() << shift.astype(unsigned)) % divisor.astype(unsigned))
-            places.set(places.get() - spare_bits - places.get().eq(spare_bits).astype(dtypes.I32))
         size = rest.get().astype(form.integer).astype(x.dtype) * (1 / form.unit)
         return (size * form.power_of_two(y_exponent - form.bias)).copysign(x)
 
