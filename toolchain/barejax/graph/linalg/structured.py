@@ -25,11 +25,15 @@ def structured(op: ir.Operation, items: Items, outer: Scalars, evaluate: Evaluat
     maps = [AffineMap(str(map_)) for map_ in attributes["indexing_maps"]]
     tensors = [x if isinstance(x, Value) else outer.whole(x) for x in (items[x] for x in op.operands)]
     extents = {loop: n for map_, x in zip(maps, tensors) for loop, n in zip(map_.plain, x.shape)}
+    is_elementwise = "iterator_types" in attributes and "reduction" not in str(attributes["iterator_types"])
     parallel = [loop for loop in maps[-1].plain if loop is not None]
+    parallel += [loop for loop in range(len(maps[0].inputs)) if loop not in parallel and is_elementwise]
     written = [
         [loop for loop, n in zip(map_.plain, x.shape) if loop is not None or n != 1] for map_, x in zip(maps, tensors)
     ]
-    if not count or any(None in loops or sorted(loops) != sorted(parallel) for loops in written[-count:]):  # type: ignore[type-var]
+    if not count or any(
+        None in x or len({*x}) < len(x) or not is_elementwise and {*x} != {*parallel} for x in written[-count:]
+    ):
         raise unsupported(graph, f"a {op.name} whose results are not indexed by the same loops")
     order = parallel + [loop for loop in range(len(maps[0].inputs)) if loop not in parallel]
     space = tuple(extents[loop] for loop in order)
@@ -46,7 +50,9 @@ def structured(op: ir.Operation, items: Items, outer: Scalars, evaluate: Evaluat
         results = _Fold(scalars, len(parallel), items, so_far, body, list(ending.operands), evaluate).results()
 
     def placed(result: Value, map_: AffineMap, like: Value) -> Value:
-        return graph.broadcast(result, like.shape, [map_.plain.index(loop) for loop in parallel])
+        """Fusion may leave a result that some loops do not index. Their last trip writes it."""
+        own = dict(zip(map_.plain, axes(like.shape)))
+        return graph.view(result, like.shape, [own.get(loop, extents[loop] - 1) for loop in parallel])
 
     return list(map(placed, results, maps[-count:], tensors[-count:]))
 

@@ -110,7 +110,9 @@ class _Writer(Text):
         """Of a tensor of rank 0, or one that repeats such a tensor."""
         if x.uniform is not None:
             return self.constant(x.uniform)
-        return self.generic("tensor.extract", [self.name(_source(x).value)], element_type(x.dtype))
+        source = _source(x).value
+        corner = [self.op("arith.constant 0 : index", "index") for _ in source.shape]
+        return self.generic("tensor.extract", [self.name(source), *corner], element_type(x.dtype))
 
     def _empty(self, x: Value) -> Name:
         return self.generic("tensor.empty", [], type_of(x))
