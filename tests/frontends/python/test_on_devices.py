@@ -147,7 +147,7 @@ def test_single_precision():
     assert "double" not in program.library.lowered.llvm_ir
 
 
-def test_jax_settings_are_left_alone():
+def test_jax_settings_are_left_alone(catalyst):
     code = """
 import sys, jax, numpy as np
 before = dict(jax.config.values)
@@ -176,7 +176,7 @@ def test_pass_sends_products_to_c(target):
         np.testing.assert_array_equal(program(a, b), a @ b + bias)
 
 
-def test_passes_at_the_later_stages():
+def test_passes_at_the_later_stages(catalyst):
     def turn(old, new):
         def visit(op):
             if op.name == old:

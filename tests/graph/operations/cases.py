@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 
 import barejax
+from barejax.support.jax_internals import enable_x64
 
 TOLERANCE = {"bfloat16": 2e-2, "float16": 3e-3, "float32": 2e-5, "float64": 1e-11}
 
@@ -28,7 +29,7 @@ class Table:
         return [case.function(*operands) for case, operands in zip(self.cases.values(), arguments)]
 
     def _compiled(self, target):
-        with jax.experimental.enable_x64(self.x64):
+        with enable_x64(self.x64):
             try:
                 program = barejax.compile(self._function, self._arguments, target=target, name="table")
                 return dict(zip(self.cases, program(self._arguments)))
@@ -37,7 +38,7 @@ class Table:
 
     @functools.cached_property
     def expected(self):
-        with jax.experimental.enable_x64(self.x64):
+        with enable_x64(self.x64):
             return dict(zip(self.cases, reference(self._function, self._arguments)))
 
     def check(self, name, target):

@@ -261,7 +261,7 @@ class Writer:
         carries = self.carries()
         body = self.body(carries)
         count = self.between(0, 5) if self.chance(0.5) else self.like((), np.int32) % 4
-        return lax.fori_loop(0, count, lambda i, carries: body(i, *carries), carries)
+        return lax.fori_loop(0, count, lambda i, carries: body(jnp.asarray(i), *carries), carries)
 
     def scan(self):
         carries, rows = self.carries(), self.array()[:6]

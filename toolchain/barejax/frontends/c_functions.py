@@ -22,7 +22,7 @@ from jaxlib.mlir.dialects import stablehlo
 
 from barejax.errors import BarejaxWarning, CompileError
 from barejax.frontends.c_prototypes import ArrayType, Convention, Prototype, convention_of
-from barejax.support.jax_internals import ffi_effect, source_info_util
+from barejax.support.jax_internals import ffi_effect, lowered_types, source_info_util
 from barejax.support.mlir import tensor_type
 from barejax.transforms.jaxprs import row_by_row
 
@@ -196,7 +196,7 @@ def _result_types(*_: Any, function: CFunction, reference: ClosedJaxpr) -> Any:
 def _lower(context: Any, *operands: Any, function: CFunction, reference: ClosedJaxpr) -> Any:
     if _sources.get() is None:
         return mlir.lower_fun(jaxpr_as_fun(reference), multiple_results=True)(context, *operands)
-    return function._emit(operands, [mlir.aval_to_ir_type(kind) for kind in context.avals_out])
+    return function._emit(operands, lowered_types(context))
 
 
 def _differentiate(primals: Any, tangents: Any, *, function: CFunction, reference: ClosedJaxpr) -> Any:

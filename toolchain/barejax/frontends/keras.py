@@ -11,6 +11,7 @@ import numpy as np
 
 from barejax.errors import CompileError, summary
 from barejax.frontends.models import Model, name_layers, require_packages, result_types
+from barejax.support.jax_internals import inlined
 from barejax.support.names import c_names
 from barejax.support.signature import Leaf
 
@@ -65,7 +66,7 @@ def load_keras(path: Path, examples: Sequence[Any]) -> Model:
         results = tuple(keras.tree.flatten(model(nested, training=False)))
         return results[0] if len(results) == 1 else results
 
-    jitted = jax.jit(function, inline=True)
+    jitted = inlined(function)
     names = c_names([port.name for port in ports] + getattr(model, "output_names", ["output"]))
     inputs = [
         Leaf(name, _shape(port, example, path.name), np.dtype(jax.dtypes.canonicalize_dtype(port.dtype)))

@@ -57,6 +57,11 @@ def enable_x64(on: bool = True) -> AbstractContextManager[Any]:
     return vars(jax if hasattr(jax, "enable_x64") else jax.experimental)["enable_x64"](on)
 
 
+def inlined(function: Callable[..., Any]) -> Any:
+    """`jax.jit`, whose callers trace through it and so keep its named scopes."""
+    return jax.jit(function, inline=vars(jax)["Inline"].JAX_EARLY if "Inline" in vars(jax) else True)
+
+
 def bind(primitive: Primitive, params: Mapping[str, Any], operands: Sequence[Any]) -> list[Any]:
     """Apply a primitive with the parameters of an equation."""
     given: Any = primitive.get_bind_params(params)
@@ -84,6 +89,11 @@ def lowering_by(rules: Mapping[Primitive, Callable[..., Any]]) -> Iterator[None]
         yield
     finally:
         _own_rules.reset(token)
+
+
+def lowered_types(context: Any) -> list[ir.Type]:
+    """Of the results of the primitive that a rule is lowering."""
+    return [ir.RankedTensorType.get(x.shape, _mlir.dtype_to_ir_type(x.dtype)) for x in context.avals_out]
 
 
 def stablehlo_module(traced: Any) -> ir.Module:

@@ -91,7 +91,7 @@ def _callback(context: Any, *operands: ir.Value, callback: Any, **_: Any) -> Any
     """`equinox.error_if` calls back to Python only once it has failed, with the number of its message."""
     function = callback.callback_func
     if getattr(function, "__module__", None) != "equinox._errors":
-        types = [mlir.aval_to_ir_type(kind) for kind in context.avals_out]
+        types = jax_internals.lowered_types(context)
         return stablehlo.CustomCallOp(types, operands, "xla_ffi_python_cpu_callback").results  # refused later
     known = inspect.getclosurevars(function).nonlocals
 

@@ -16,6 +16,7 @@ from barejax.frontends.estimators.conversion import to_onnx
 from barejax.frontends.models import Model, result_types
 from barejax.frontends.onnx.model import import_model
 from barejax.frontends.onnx.operation import runtime_type
+from barejax.support.jax_internals import inlined
 from barejax.support.signature import Leaf
 from barejax.transforms.int8.fixed_point import Array
 
@@ -53,7 +54,7 @@ def imported(method: Any, examples: Sequence[Any], compact: bool) -> Model:
             # For two classes, a decision function is the score of the second.
             return (result[:, -1] if expected.ndim == 1 else result).astype(dtype)
 
-        jitted = jax.jit(function, inline=True)
+        jitted = inlined(function)
         (result,) = result_types(jitted, inputs)
         return Model(jitted, inputs, (Leaf("result", result.shape, result.dtype),), file=converted.file)
 

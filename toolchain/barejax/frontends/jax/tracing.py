@@ -67,10 +67,16 @@ class FlatFunction:
             likes = [Choice(None, options[i]) if i in options else like for i, like in enumerate(self.examples)]
             returned = self.function(*self.arguments.join(list(map(python.run_time, typed, likes))))
             self.results, results = Tree.split(returned, strings=True)
-            new_state = [python.stored(x, dtype) for x, dtype in zip(results, self.state_dtypes)]
-            kept = self._jax_dtypes if self._unrolls and self._can_fail else ()
-            others = itertools.islice(itertools.zip_longest(results, kept), len(new_state), len(results))
-            return list(map(without_key_type, [*new_state, *itertools.starmap(python.as_jax, others)]))
+            try:
+                return list(map(without_key_type, self._as_ports(results)))
+            except Refusal as error:  # none of the user's lines is running
+                raise (error if error.location else Refusal(str(error), python.definition(self.written))) from None
+
+    def _as_ports(self, results: Sequence[Any]) -> list[Any]:
+        new_state = [python.stored(x, dtype) for x, dtype in zip(results, self.state_dtypes)]
+        kept = self._jax_dtypes if self._unrolls and self._can_fail else ()
+        others = itertools.islice(itertools.zip_longest(results, kept), len(new_state), len(results))
+        return [*new_state, *itertools.starmap(python.as_jax, others)]
 
     def trace(self, types: Sequence[Any], order: Sequence[int] = ()) -> Any:
         """`order` moves these results to the front."""

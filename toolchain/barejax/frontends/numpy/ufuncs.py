@@ -142,7 +142,7 @@ def _on_integers(name: str, operands: list[Value], kind: Kind) -> Value:
         last = _not_negative(last, "a negative count or exponent")
         operands = [first, last]
     span = spans.OF_INTEGERS[name](*(operand.span for operand in operands))
-    if kind == INT and not span.fits(I64) and span.size < 2**72 and any(_is_endless(x.span) for x in operands):
+    if kind == INT and not span.fits(I64) and span.size < 2**72 and any(_is_endless(x.span, span) for x in operands):
         span = _checked_in_floats(name, operands, span)
     span = span if kind == INT or span.fits(kind.dtype) else spans.of_dtype(kind.dtype)
     exact = [operand.span for operand in (operands if name not in _MODULAR else operands[1:] * (name in _COUNTED))]
@@ -155,9 +155,9 @@ def _on_integers(name: str, operands: list[Value], kind: Kind) -> Value:
     return replace(result, raw=values.held(result))
 
 
-def _is_endless(span: Span) -> bool:
-    """As any int64 is, and a loop's checked sum. What a mask has bounded is not."""
-    return span.low < -(2**62) or 2**62 < span.high < 2**63 - 1
+def _is_endless(span: Span, result: Span) -> bool:
+    """As any int64 is, and a loop's checked sum, whose own steps the loop checks. What a mask has bounded is not."""
+    return span.low <= -(2**63) or not result.drifts and (span.low < -(2**62) or 2**62 < span.high < 2**63 - 1)
 
 
 def _checked_in_floats(name: str, operands: list[Value], span: Span) -> Span:

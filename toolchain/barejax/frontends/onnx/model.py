@@ -19,6 +19,7 @@ from barejax.frontends.onnx.interpreter import Interpreter
 from barejax.frontends.onnx.operation import runtime_type
 from barejax.frontends.onnx.values import Value
 from barejax.support import dtypes
+from barejax.support.jax_internals import inlined
 from barejax.support.names import c_names
 from barejax.support.signature import Leaf
 
@@ -46,7 +47,7 @@ def import_model(
         results = tuple(_result(value, port, name) for value, port in zip(values, graph.output))
         return results[0] if len(results) == 1 else results
 
-    jitted = jax.jit(function, inline=True)
+    jitted = inlined(function)
     outputs = [Leaf(n, x.shape, x.dtype) for n, x in zip(names[len(ports) :], result_types(jitted, inputs))]
     file = name_layers(file, list(map(_layer_name, graph.node)), is_file)
     inputs = [_with_scale(leaf, port.name, graph) for leaf, port in zip(inputs, ports)]

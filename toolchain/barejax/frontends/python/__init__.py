@@ -83,11 +83,11 @@ def convert(function: Callable[..., Any], *, arrays_are_values: bool = False) ->
             result = _explained(function, arguments, options)
             outer = [name for buffer, (name, old) in before.items() if buffer.content is not old and _is_outer(buffer)]
             if outer and not caller.regions:
-                raise session.Refusal(state_is_lost(outer), _definition(function))
+                raise session.Refusal(state_is_lost(outer), definition(function))
             for part in arrays.parts(result):
                 if isinstance(items.load(part, "the result"), Maybe):
                     message = "the function's result is None on one path, and not on another\n  try: a flag and a value"
-                    raise session.Refusal(message, _definition(function))
+                    raise session.Refusal(message, definition(function))
             return result if takes_stand_ins else arrays.for_jax(result)
 
     vars(converted)[_ORIGINAL] = None if arrays_are_values else function
@@ -107,7 +107,7 @@ def _is_outer(buffer: arrays.Buffer) -> bool:
     return buffer.owner is not None and not isinstance(buffer.owner, jax.Array)
 
 
-def _definition(function: Any) -> Location | None:
+def definition(function: Any) -> Location | None:
     code = getattr(inspect.unwrap(function), "__code__", None)
     return Location(code.co_filename, code.co_firstlineno) if code and locations.is_users(code.co_filename) else None
 
@@ -125,7 +125,7 @@ def call(method: Callable[..., Any], /, *arguments: Any, **options: Any) -> Any:
     result = _explained(method, arguments, options)
     for buffer, name in Snapshot(getattr(method, "__self__", None), name="self").buffers.items():
         if isinstance(buffer.content, arrays.Unusable):
-            raise session.Refusal(f"{name} {buffer.content.reason}", _definition(method))
+            raise session.Refusal(f"{name} {buffer.content.reason}", definition(method))
     return result
 
 

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import jax
 import numpy as np
 
 from barejax.errors import CompileError
@@ -14,6 +13,7 @@ from barejax.frontends.models import Model, describe_types, name_layers, result_
 from barejax.frontends.tflite.adaptation import adapted, flipped
 from barejax.frontends.tflite.interpreter import Interpreter
 from barejax.frontends.tflite.reader import Tensor, read_subgraphs
+from barejax.support.jax_internals import inlined
 from barejax.support.signature import Leaf
 
 
@@ -45,7 +45,7 @@ def load_tflite(path: str | os.PathLike[str]) -> Model:
         results = (*state, *values)
         return results[0] if len(results) == 1 else results
 
-    function = jax.jit(model, inline=True)
+    function = inlined(model)
     result_types(function, inputs)
     file = name_layers(str(path), [operator.name for operator in main.operators])
     return Model(function, inputs, outputs, initial_state, file)
