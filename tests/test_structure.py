@@ -5,7 +5,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 ROOT = Path(__file__).resolve().parents[1]
+pytest.importorskip("importlinter", reason="barejax-core is tested without import-linter")
 
 
 def lint(sources):

@@ -3,6 +3,7 @@
 import jax
 import numpy as np
 
+from barejax.frontends.jax.tracing import stablehlo_text
 from barejax.graph.importer import import_module
 from barejax.graph.passes import run_passes
 from barejax.graph.printer import print_graph
@@ -18,7 +19,7 @@ def array(*shape, dtype=np.float32):
 
 
 def graph_of(function, *examples):
-    text = jax.jit(function, keep_unused=True).lower(*examples).as_text()
+    text = stablehlo_text(jax.jit(function, keep_unused=True).trace(*examples))
     return import_module(mlir.parse(text), [(x.dtype, x.shape) for x in examples], (), mathlib.FUNCTIONS)
 
 

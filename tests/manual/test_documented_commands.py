@@ -57,6 +57,8 @@ def checkout(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("page", [page for page in PAGES if any(steps(page))], ids=lambda page: page.stem)
 def test_the_commands_of_a_page_work(page, checkout, capfd):
+    if "Flax" in page.read_text().partition("\n")[0]:
+        pytest.importorskip("flax")
     for kind, text in steps(page):
         if kind == "sh":
             run(text)

@@ -40,6 +40,11 @@ def is_ours(file: str) -> bool:
     return file.startswith(_PACKAGE)
 
 
+def starts_a_build(file: str) -> bool:
+    """The callers of such a file are no part of the program: its code must not depend on who compiles it."""
+    return file.startswith(_DRIVER)
+
+
 @functools.cache
 def is_installed(file: str) -> bool:
     is_in_packages = not {"site-packages", "dist-packages"}.isdisjoint(Path(file).parts)
@@ -51,8 +56,9 @@ def is_users(file: str) -> bool:
 
 
 def first_of_user(lines: Iterable[tuple[str, int]]) -> Location | None:
-    """The first of these files and lines that is the user's."""
-    return next((Location(file, line) for file, line in lines if is_users(file)), None)
+    """The first of these files and lines, innermost first, that is the user's."""
+    within = itertools.takewhile(lambda line: not starts_a_build(line[0]), lines)
+    return next((Location(file, line) for file, line in within if is_users(file)), None)
 
 
 def _lines(frames: Iterable[tuple[FrameType, int]]) -> Iterator[tuple[str, int]]:
@@ -60,9 +66,8 @@ def _lines(frames: Iterable[tuple[FrameType, int]]) -> Iterator[tuple[str, int]]
 
 
 def here() -> Location | None:
-    """The line of the user's code that is running. The line that started the build is no part of the program."""
-    lines = _lines(traceback.walk_stack(sys._getframe()))
-    return first_of_user(itertools.takewhile(lambda line: not line[0].startswith(_DRIVER), lines))
+    """The line of the user's code that is running."""
+    return first_of_user(_lines(traceback.walk_stack(sys._getframe())))
 
 
 def raised_at(error: BaseException) -> Location | None:

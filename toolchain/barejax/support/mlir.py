@@ -9,7 +9,7 @@ from jaxlib.mlir import ir
 from jaxlib.mlir.dialects import stablehlo
 
 from barejax.errors import CompileError
-from barejax.locations import Location, is_installed
+from barejax.locations import Location, is_installed, starts_a_build
 from barejax.support import dtypes
 from barejax.support.jax_internals import is_a, location_is, make_ir_context
 
@@ -157,6 +157,8 @@ class SourceMap:
         if function and not any(line and name.rpartition(".")[2].strip("<>") == function for name, line in frames):
             return None
         for _, line in frames:
+            if line and starts_a_build(line.file):
+                break
             if line and line.file == "-" and self._file:
                 return Location(self._file, line.line)
             if line and line.file != "-" and not is_installed(line.file):

@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import re
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -94,11 +95,13 @@ def _callback(context: Any, *operands: ir.Value, callback: Any, **_: Any) -> Any
         types = jax_internals.lowered_types(context)
         return stablehlo.CustomCallOp(types, operands, "xla_ffi_python_cpu_callback").results  # refused later
     known = inspect.getclosurevars(function).nonlocals
+    frames = re.findall(r'File "(.*)", line (\d+)', "".join(x for x in known.get("stack", ()) if isinstance(x, str)))
+    line = locations.first_of_user((file, int(number)) for file, number in frames)
 
     def checks(*arguments: Any) -> list[Any]:
         for number, message in enumerate(known["msgs"] if "stack" in known else ()):
             if message:
-                fail_if(arguments[-1] == number, message, users_line(context.traceback))
+                fail_if(arguments[-1] == number, message, line)
         return [jnp.zeros(kind.shape, kind.dtype) for kind in context.avals_out]
 
     return _lowered(checks, context, operands)
