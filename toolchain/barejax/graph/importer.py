@@ -23,6 +23,7 @@ from barejax.support.jax_internals import enable_x64, make_ir_context, stablehlo
 _WRAPPERS = re.compile(r"closed_call|checkpoint|remat|custom_|None|_?unnamed|main")
 # JAX's export writes these as custom calls.
 _EXPORTED_AS = {"mhlo.erf": "chlo.erf", "mhlo.tan": "stablehlo.tan", "mhlo.topk": "chlo.top_k"}
+_EXPORTED_AS |= {"cpu_lgamma_ffi": "chlo.lgamma", "cpu_digamma_ffi": "chlo.digamma"}
 _MLIR_NAMES = {dtype: name for name, dtype in dtypes.BY_MLIR_NAME.items()}
 
 

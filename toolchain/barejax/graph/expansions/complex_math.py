@@ -1,5 +1,6 @@
 """Elementwise functions of complex numbers, in terms of real ones."""
 
+import math
 from collections.abc import Callable
 
 import jax
@@ -152,9 +153,11 @@ _FUNCTIONS: dict[str, Callable[..., jax.Array]] = {
     "cbrt": lambda z: _power(z, jnp.full_like(z, 1 / 3)),
     "cosine": _cos,
     "divide": _divide,
+    "exp2": lambda z: _exp(z * math.log(2)),
     "exponential": _exp,
     "exponential_minus_one": _expm1,
     "log": _log,
+    "log2": lambda z: _log(z) * (1 / math.log(2)),
     "log_plus_one": _log1p,
     "logistic": lambda z: _divide(jnp.ones_like(z), 1 + _exp(-z)),
     "power": _power,
