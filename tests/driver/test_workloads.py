@@ -5,8 +5,14 @@ from tests.agreement import CORES, check, load
 ON_EVERY_CORE = ["fir", "biquad", "matmul", "policy", "mpc", "jet_tagger"]
 
 
-@pytest.mark.parametrize("target", ["host", *CORES])
-@pytest.mark.parametrize("name", ON_EVERY_CORE)
+@pytest.mark.parametrize(
+    ("name", "target"),
+    [
+        pytest.param(name, target, marks=[pytest.mark.sweep] * ((i + j) % 2))
+        for i, name in enumerate(ON_EVERY_CORE)
+        for j, target in enumerate(["host", *CORES])
+    ],
+)
 def test_agrees_with_jax(name, target):
     check(*load(name), target=target)
 

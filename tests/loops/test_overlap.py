@@ -76,7 +76,7 @@ def chain(generator, length, depth):
     return run
 
 
-@pytest.mark.parametrize("seed", [*range(12), *(pytest.param(n, marks=pytest.mark.sweep) for n in range(12, 200))])
+@pytest.mark.parametrize("seed", [*range(4), *(pytest.param(n, marks=pytest.mark.sweep) for n in range(4, 200))])
 def test_chains(seed):
     generator = random.Random(seed)
     arrays = [normal(ROWS, COLUMNS, seed=i) for i in range(3)]

@@ -30,7 +30,7 @@ def call_uploaded(library, project, inputs):
         return Device(library, port).call(inputs).results
 
 
-@pytest.mark.parametrize("board", ["bbcmicrobit", "hifive1-revb"])
+@pytest.mark.parametrize("board", ["bbcmicrobit", pytest.param("hifive1-revb", marks=pytest.mark.sweep)])
 def test_run_upload_test_and_pack(board, pio, tmp_path):
     project, contents = tmp_path / "my project", add_one_contents(board)
     counts = np.arange(3, dtype=np.int32)

@@ -16,7 +16,13 @@ def test_edge_cases(core):
         TABLE.check(name, core)
 
 
-@pytest.mark.parametrize("core", TARGETS)
-@pytest.mark.parametrize("name", ["ekf", "mfcc", "rfft", "train"])
+@pytest.mark.parametrize(
+    ("name", "core"),
+    [
+        pytest.param(name, core, marks=[pytest.mark.sweep] * ((i + j) % 2))
+        for i, name in enumerate(["ekf", "mfcc", "rfft", "train"])
+        for j, core in enumerate(TARGETS)
+    ],
+)
 def test_workload(name, core):
     check(*load(name), target=core)

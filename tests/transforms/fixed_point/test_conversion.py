@@ -178,7 +178,9 @@ MORE_KINDS = [("cortex-m4f", 32), ("rv32imac", 12), ("c", 24), ("fpga-hls", 12),
 @pytest.mark.parametrize(
     ("name", "target", "bits"),
     [
-        pytest.param(name, *kind, marks=[pytest.mark.sweep] * (kind != KINDS[i % len(KINDS)]))
+        pytest.param(
+            name, *kind, marks=[pytest.mark.sweep] * (kind != KINDS[2 if name == "solves" else i % len(KINDS)])
+        )
         for i, name in enumerate(FUNCTIONS)
         for kind in KINDS + MORE_KINDS
     ],

@@ -53,7 +53,7 @@ def write_program(seed):
     return "\n".join([*header, "def loss(x):", *body])
 
 
-@pytest.mark.parametrize("seed", [*range(4), *(pytest.param(n, marks=pytest.mark.sweep) for n in range(4, 60))])
+@pytest.mark.parametrize("seed", [*range(2), *(pytest.param(n, marks=pytest.mark.sweep) for n in range(2, 60))])
 def test_agrees_with_forward_mode(catalyst, seed, tmp_path):
     path = tmp_path / "generated.py"
     path.write_text(text := write_program(seed))

@@ -82,6 +82,7 @@ def test_a_sequence_model_keeps_its_accuracy_on_digits(name):
     assert in_float > 0.9 and in_qemu >= in_float - 0.01 and cycles[0] > 1.8 * cycles[1]
 
 
+@pytest.mark.sweep
 def test_the_tutorial_example(tmp_path):
     folder = Path(__file__).parents[3] / "examples" / "sounds"
     for script in ("train.py", "deploy.py"):
