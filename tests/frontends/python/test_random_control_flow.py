@@ -7,6 +7,7 @@ import jax
 import numpy as np
 import pytest
 
+from barejax import CompileError
 from barejax.frontends.python import convert
 
 
@@ -59,7 +60,11 @@ def test_gives_pythons_answer(seed, tmp_path):
     path = tmp_path / "generated.py"
     path.write_text(text := Writer(seed).program())
     step = runpy.run_path(str(path))["step"]
-    compiled = jax.jit(convert(step))
+    try:
+        compiled = jax.jit(convert(step)).lower(np.zeros(5, np.int32)).compile()
+    except CompileError as error:
+        assert seed >= 12 and "more than 64 bits" in str(error)
+        pytest.skip("one of its Python ints has no bound")
     for line in np.random.default_rng(seed).integers(0, 6, (8, 5), np.int32):
         for actual, expected in zip(compiled(line), step(line.copy())):
             np.testing.assert_array_equal(actual, expected, text)

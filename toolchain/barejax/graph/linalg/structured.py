@@ -91,6 +91,8 @@ class _Fold:
 
     def results(self) -> list[Value]:
         starts = [self.graph.view(x.value, self.shape, x.index) for x in map(self._factor, self.so_far)]
+        if self.yielded == self.so_far:  # as when the terms were zeros
+            return starts
         terms = [
             x
             for x in dict.fromkeys([*(x for op in self.combining for x in op.operands), *self.yielded])
