@@ -193,15 +193,15 @@ class Interpreter(Flow):
             self._modified(rest, name, angles, own)
 
         if kind == "inv":
-            return self.recorder.adjoint(inner)
-        if kind == "pow":
-            return self._power(self.evaluate(first.argument), inner)
-        count = self.size(first.argument) if first.argument else 1
-        if count > len(wires):
-            raise CompileError(f"the gate has {count} controls and only {len(wires)} qubits")
-        return self.recorder.controlled(
-            lambda: inner(wires[count:]), control=wires[:count], control_values=[kind == "ctrl"] * count
-        )
+            self.recorder.adjoint(inner)
+        elif kind == "pow":
+            self._power(self.evaluate(first.argument), inner)
+        else:
+            count = self.size(first.argument) if first.argument else 1
+            if count > len(wires):
+                raise CompileError(f"the gate has {count} controls and only {len(wires)} qubits")
+            levels = [kind == "ctrl"] * count
+            self.recorder.controlled(lambda: inner(wires[count:]), control=wires[:count], control_values=levels)
 
     def _power(self, exponent: Value, gate: Callable[[], None]) -> None:
         count = cast(exponent, values.INT).data
