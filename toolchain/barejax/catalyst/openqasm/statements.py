@@ -186,7 +186,8 @@ class Interpreter(Flow):
 
     def _modified(self, modifiers: list[Any], name: str | None, angles: list[Any], wires: list[Any]) -> None:
         if not modifiers:
-            return self._gate(name, angles, wires)
+            self._gate(name, angles, wires)
+            return
         (first, *rest), kind = modifiers, modifiers[0].modifier.name
 
         def inner(own: list[Any] = wires) -> None:
