@@ -100,5 +100,8 @@ def test_division_by_a_constant_has_the_last_bit_of_xla():
     def divide(x):
         return x / 3, x / jax.lax.optimization_barrier(jnp.float32(3))
 
-    check(divide, normal(200), target="cortex-m4f", tolerance=0, strict=True)
+    x = normal(200)
+    by_reciprocal, divided = barejax.compile(divide, x, target="cortex-m4f", strict=True)(x)
+    np.testing.assert_array_equal(by_reciprocal, jax.jit(divide)(x)[0])
+    np.testing.assert_array_equal(divided, x / np.float32(3))  # some releases of XLA look through the barrier
     check(lambda x: x / 3, normal(200), target="cortex-m4f", tolerance=0)
