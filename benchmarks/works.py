@@ -65,8 +65,8 @@ def model(name: str, folder: Path) -> Work:
 
 def processor_seconds() -> float:
     """With those of child processes. Unlike the clock, this does not depend on what else the machine is doing."""
-    isolation.stop()  # LLVM's process counts only once it has ended
-    return sum(os.times()[:4])
+    llvm = Path(f"/proc/{isolation.start().pid}/stat").read_text().rpartition(")")[2].split()
+    return sum(os.times()[:4]) + (int(llvm[11]) + int(llvm[12])) / os.sysconf("SC_CLK_TCK")  # it is still running
 
 
 def figures(work: Work, target: str, optimize: Goal = "speed") -> dict[str, float]:

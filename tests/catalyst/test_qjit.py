@@ -103,6 +103,38 @@ def test_qjit_called_from_a_plain_function_is_converted_with_it(catalyst):
     assert traced(convert(lambda x: inner(x) * 2), X) == np.float32(-3)
 
 
+def test_none_on_one_path(catalyst):
+    @catalyst.qjit(autograph=True)
+    def positive_part(x):
+        y = None
+        if x > 0:
+            y = x
+        if y is None:
+            return 0.0 * x
+        return y
+
+    program = barejax.compile(positive_part, np.float32(0), target="host")
+    assert [program(x) for x in X] == [0.5, 0, 2]
+
+
+def test_vjp_at_a_python_float_through_a_circuit_and_a_while(catalyst):
+    import pennylane as qml
+
+    @qml.qnode(qml.device("lightning.qubit", wires=1))
+    def circuit(angle):
+        qml.RX(angle, 0)
+        return qml.expval(qml.Z(0))
+
+    def doubled(angle):
+        return jax.lax.while_loop(lambda y: y < 3, lambda y: 2 * y, circuit(angle))
+
+    def step(weight):
+        return catalyst.vjp(doubled, [0.3], [weight])[1]
+
+    (slope,) = jax.tree.leaves(barejax.compile(step, np.float32(0), target="host")(np.float32(2)))
+    np.testing.assert_allclose(slope, -8 * np.sin(0.3), rtol=1e-4)
+
+
 def test_catalyst_is_left_as_it_was(catalyst):
     call = catalyst.QJIT.__call__
     with pytest.raises(CompileError, match="needs Python"):

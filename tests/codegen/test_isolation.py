@@ -28,7 +28,7 @@ def test_a_killed_child_is_replaced():
     child = isolation.start()
     child.kill()
     child.wait()
-    assert llvm.undefined_functions("declare void @g()") == ["g"]
+    assert llvm.object_code(RETURNS, find_target("cortex-m4f")).startswith(b"\x7fELF")
 
 
 def test_helium_conversions_beside_a_scaling():

@@ -31,7 +31,7 @@ _CHOICES = {
 }
 
 
-def is_whole(value: Any, least: int, greatest: int = 2**31 - 1) -> bool:
+def is_whole(value: object, least: int, greatest: int = 2**31 - 1) -> bool:
     return isinstance(value, numbers.Integral) and not isinstance(value, bool) and least <= int(value) <= greatest
 
 
@@ -47,7 +47,7 @@ class Options:
 
     name: str | None = None
     state: Sequence[int] | int = ()
-    methods: Mapping[str, Sequence[Any]] | None = None
+    methods: Mapping[str, Sequence[object]] | None = None
     parameters: Sequence[str] = ()
     variants: Mapping[str, Sequence[int]] | None = None
     bounds: Mapping[str, int] | None = None
@@ -68,7 +68,7 @@ class Options:
     count_saturation: bool = False
     calibration: Sequence[Any] | FilePath | None = None
     hls: Any = None
-    qpu: Any = None
+    qpu: object = None
     seed: int | None = None
     gates: Any = None
 

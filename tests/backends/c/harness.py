@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from barejax.backends.c.portable import to_c
-from barejax.codegen.llvm import clean_up
+from barejax.codegen.llvm import link
 from barejax.registry import find_target
 from barejax.support.artifacts import Lowered
 from barejax.support.signature import Leaf, Signature
@@ -95,7 +95,7 @@ def lower(ir, inputs, outputs, workspace_bytes=16, optimized=True):
     """`ir` defines f_run(x, y, workspace). `inputs` and `outputs` are the (dtype, length) of x and y."""
     target = find_target("c")
     x, y = (Leaf(name, (length,), np.dtype(dtype)) for name, (dtype, length) in zip("xy", (inputs, outputs)))
-    text = clean_up(ir, target) if optimized else str(llvm.parse_assembly(ir))
+    text = link([ir], target, ["f_run"], "clean_up").text if optimized else str(llvm.parse_assembly(ir))
     return Lowered(Signature("f", (x,), (y,)), target, text, workspace_bytes)
 
 

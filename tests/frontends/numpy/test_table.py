@@ -20,11 +20,12 @@ def real(name):
     return operator.attrgetter(name.removeprefix(f"{module}."))(importlib.import_module(module))
 
 
-def differences(cases, target):
+def differences(cases, target, constants=()):
     calls = [(real(name), call) for name, call in cases]
+    fixed = {name: samples()[name] for name in constants}
 
     def together(arrays):
-        return [call(function, pool(arrays)) for function, call in calls]
+        return [call(function, pool(arrays | fixed)) for function, call in calls]
 
     with warnings.catch_warnings(action="ignore"):
         expected = together(samples())
@@ -57,3 +58,14 @@ def test_a_sample_on_a_core():
 @pytest.mark.parametrize("first", range(0, len(CASES), BATCH))
 def test_gives_the_real_functions_result(first):
     assert list(differences(CASES[first : first + BATCH], "host")) == []
+
+
+@pytest.mark.sweep
+@pytest.mark.parametrize("first", range(0, len(CASES), BATCH))
+@pytest.mark.parametrize("constants", ["x long m z i gaps", "y p t spd tall u cube"])
+def test_some_arguments_may_be_constants(first, constants):
+    assert list(differences(CASES[first : first + BATCH], "host", constants.split())) == []
+
+
+def test_peaks_of_a_constant_above_a_height_that_is_not():
+    assert list(differences([case for case in CASES if "find_peaks" in case[0]], "host", ["long"])) == []

@@ -21,8 +21,8 @@ class LlvmBackend:
     def runtime_modules(self, signature: Signature) -> Sequence[str]:
         return [qpu_calls.dispatchers_ir()] if signature.qubits else []
 
-    def optimize(self, llvm_ir: str, target: Target) -> str:
-        return llvm.optimize(llvm_ir, target)
+    def llvm_passes(self) -> llvm.Passes:
+        return "optimize"
 
     def machine_code(self, llvm_ir: str, target: Target) -> bytes:
         return assembling.object_code(llvm_ir, target)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
+from barejax.codegen.llvm import Passes
 from barejax.frontends.captured import Captured
 from barejax.loops import ir
 from barejax.loops.memory import MemoryPlan
@@ -37,7 +38,7 @@ class Backend(Protocol):
     def runtime_modules(self, signature: Signature) -> Sequence[str]:
         """LLVM IR to link in."""
 
-    def optimize(self, llvm_ir: str, target: Target) -> str: ...
+    def llvm_passes(self) -> Passes: ...
 
     def machine_code(self, llvm_ir: str, target: Target) -> bytes:
         """This is cached. Source text is left to `deliver`, because its comments quote the user's files."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from barejax.cli.check import Check, add_check_arguments, check
 from barejax.cli.command import Command, Result
@@ -79,7 +79,7 @@ def _run(arguments: Namespace) -> Result:
         raise CompileError(f"--synthesize is for an FPGA, not for {library.target.name}")
     files = _stage_files(program, arguments.emit)
     lines = [str(program.report)]
-    data: dict[str, Any] = program.report.as_dict() | {"firmware": None, "check": None, "files": []}
+    data: dict[str, object] = program.report.as_dict() | {"firmware": None, "check": None, "files": []}
     is_replayed = arguments.check or arguments.report and len(samples.leaves) > 1
     outcome = _check_somewhere(program, source, samples, arguments) if is_replayed else None
     if outcome:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from barejax.cli.progress import progress, remark
 
@@ -87,7 +87,7 @@ class Check:
         return "\n".join(lines)
 
     @property
-    def data(self) -> dict[str, Any]:
+    def data(self) -> dict[str, object]:
         errors = [
             vars(d) | {"largest_error": d.largest_error if math.isfinite(d.largest_error) else None}
             for d in self.differences

@@ -3,13 +3,12 @@
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 
 @dataclass(frozen=True)
 class Result:
     text: str
-    data: Any  # printed in place of the text under --json
+    data: object  # printed in place of the text under --json
     exit_code: int = 0
 
 

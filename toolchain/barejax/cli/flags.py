@@ -44,7 +44,7 @@ def _bound(text: str) -> tuple[str, int]:
     return name, int(size)
 
 
-def _flag(help: str, metavar: str | None = None, **settings: Any) -> dict[str, Any]:
+def _flag(help: str, metavar: str | None = None, **settings: object) -> dict[str, Any]:
     return {"help": help, **({"metavar": metavar} if metavar else {}), **settings}
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import warnings
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from barejax.cli.check import add_check_arguments
 from barejax.cli.command import Command, Result
@@ -14,6 +14,8 @@ from barejax.cli.source import add_source_arguments, compile_source, load_source
 from barejax.errors import CompileError
 
 if TYPE_CHECKING:
+    from argparse import _ArgumentGroup
+
     from barejax.driver.inputs.examples import Samples, Source
     from barejax.driver.program import Program
     from barejax.packaging.contents import Contents
@@ -44,7 +46,7 @@ def package_contents(arguments: Namespace, source: Source, program: Program, sam
     return Contents(builds, vectors, tolerance, program.driver, arguments.constants_section, reference)
 
 
-def add_package_arguments(parser: ArgumentParser, default: str) -> Any:
+def add_package_arguments(parser: ArgumentParser, default: str) -> _ArgumentGroup:
     add_source_arguments(parser)
     group = parser.add_argument_group("package")
     group.add_argument("-o", "--output", type=Path, metavar="DIR", help=f"the project's folder; default: {default}")

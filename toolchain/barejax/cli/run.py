@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from barejax.cli.check import add_check_arguments, check
 from barejax.cli.command import Command, Result
@@ -37,7 +37,7 @@ def _configure(parser: ArgumentParser) -> None:
     add_check_arguments(parser)
 
 
-def _json_values(array: np.ndarray) -> Any:
+def _json_values(array: np.ndarray) -> object:
     """JSON has no NaN, infinity or complex numbers: the first two become strings, and the last pairs."""
     import numpy as np
 

@@ -40,7 +40,7 @@ def add_source_arguments(parser: ArgumentParser) -> None:
     add_option_flags(parser)
 
 
-def _object_source(subject: Any, examples: Any, arguments: Namespace, decimal: str | None) -> Source:
+def _object_source(subject: object, examples: object, arguments: Namespace, decimal: str | None) -> Source:
     """A class stands for the object that it makes with no arguments."""
     from barejax.driver.inputs.methods import ObjectSource
     from barejax.frontends.objects.capture import public_methods

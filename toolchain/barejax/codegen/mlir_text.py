@@ -6,8 +6,8 @@ import functools
 import math
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,6 +24,8 @@ from barejax.support.timing import Marked
 
 _INTERNAL = "llvm.linkage = #llvm.linkage<internal>"
 _NOWHERE = ' loc("barejax":0:0)'  # LLVM wants a location on every call, and line 0 stands for none
+# Of a location, all but its mark, which holds for all that share the code.
+_PLACE = re.compile(r' loc\((?:callsite\()?"[^"]*":\d+:(?:0\b.*)?')
 _WORD = 4
 _LARGE_TABLE = 1024
 
@@ -40,8 +42,7 @@ def print_module(module: ir.Module, plan: MemoryPlan, one_workspace: bool) -> st
     return "module {\n" + "\n".join(parts) + "\n}\n"
 
 
-@dataclass(frozen=True)
-class _Name:
+class _Name(NamedTuple):
     text: str
     type: str
 
@@ -165,8 +166,7 @@ class _ModulePrinter:
         body = _FunctionPrinter(self, captures=True)
         body.block(group.body)
         text = body.text(body.captured_parameters, [_attributes(inline=False), _INTERNAL], None)
-        key = "\n".join(line.partition(" loc(")[0] for line in text.splitlines())
-        key += str(re.findall(r':([1-9]\d*) at ""', text))  # the marks, which hold for all that share the code
+        key = _PLACE.sub("", text)
         if key not in self._kernels:
             self._kernels[key] = f"kernel{len(self._kernels)}"
             self.kernel_texts.append(f"func.func private @{self._kernels[key]}{text}")
@@ -179,9 +179,11 @@ class _FunctionPrinter:
         self.captured: list[Scalar | ir.Buffer] = []
         self.captured_parameters: list[str] = []
         self._names: dict[object, _Name] = {}
+        self._pointers: dict[Scalar, _Name] = {}  # of the present region
         self._prologue: list[str] = []
         self._lines: list[str] = []
         self._indent = "  "
+        self._last_location: tuple[Location | None, str] = None, _NOWHERE
 
     def text(self, parameters: Sequence[str], attributes: Sequence[str], result: Scalar | None) -> str:
         returned = "" if result is None else f" {self.name(result)} : {result.type}"
@@ -250,7 +252,9 @@ class _FunctionPrinter:
         return self._hoisted(buffer, _memref(buffer), definition, buffer.location)
 
     def _line(self, text: str, location: Location | None) -> None:
-        self._lines.append(f"{self._indent}{text}{_location(location)}")
+        if location is not self._last_location[0]:
+            self._last_location = location, _location(location)
+        self._lines.append(f"{self._indent}{text}{self._last_location[1]}")
 
     def _temporary(self, type_: str, definition: str, location: Location | None) -> _Name:
         name = self._fresh(object(), type_)
@@ -262,9 +266,10 @@ class _FunctionPrinter:
 
     def _nested(self, opening: str, block: ir.Block) -> None:
         self._lines.append(f"{self._indent}{opening} {{")
-        self._indent += "  "
+        outer = self._indent, self._pointers
+        self._indent, self._pointers = self._indent + "  ", {}
         self.block(block)
-        self._indent = self._indent[:-2]
+        self._indent, self._pointers = outer
 
     def block(self, block: ir.Block) -> None:
         for statement in block:
@@ -330,8 +335,10 @@ class _FunctionPrinter:
         value, buffer, location = access.value, self.name(access.buffer), access.location
         if access.through:
             base, offset = access.through
-            pointer = self._temporary("!llvm.ptr", f"llvm.inttoptr {self.name(base)} : i32 to !llvm.ptr", location)
-            moved = f"llvm.getelementptr {pointer}[{offset}] : (!llvm.ptr) -> !llvm.ptr, i8"
+            if base not in self._pointers:
+                cast = f"llvm.inttoptr {self.name(base)} : i32 to !llvm.ptr"
+                self._pointers[base] = self._temporary("!llvm.ptr", cast, location)
+            moved = f"llvm.getelementptr {self._pointers[base]}[{offset}] : (!llvm.ptr) -> !llvm.ptr, i8"
             return "llvm", [self._temporary("!llvm.ptr", moved, location)]
         if access.address.constant is not None:
             index = self.index(int(access.address.constant))

@@ -1,7 +1,6 @@
 """From StableHLO to LLVM IR: graph, loops, memory plan, MLIR, LLVM."""
 
 import contextlib
-import gc
 import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -56,18 +55,6 @@ def deep_recursion() -> Iterator[None]:
         sys.setrecursionlimit(limit)
 
 
-@contextlib.contextmanager
-def _without_collection() -> Iterator[None]:
-    """Nearly all that is made lives to the end, and Python would spend a third of the time looking for garbage."""
-    was_on = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_on:
-            gc.enable()
-
-
 class Hooks:
     """Where users' passes come in. These do nothing."""
 
@@ -120,7 +107,6 @@ def lower(
     return Lowering(memory, float64_lines, tuple(sorted(files)))
 
 
-@_without_collection()
 def translate(
     sources: Sequence[StableHlo],
     signature: Signature,

@@ -65,13 +65,11 @@ def _generate(job: Job, hooks: UserHooks) -> Generated:
         max_iterations=job.max_iterations,
         marks_loops=target.has_machine_code and not (hooks.passes.get("loops") or hooks.passes.get("llvm")),
     )
-    modules = [*job.modules, *backend.runtime_modules(job.signature)]
-    linked = llvm.link(translation.llvm_ir, modules, target, [function.name for function in builder.module.entries])
-    optimized = backend.optimize(linked, target)
+    modules = [translation.llvm_ir, *job.modules, *backend.runtime_modules(job.signature)]
+    linked = llvm.link(modules, target, [function.name for function in builder.module.entries], backend.llvm_passes())
     memory = translation.memory
-    supplied = (QPU_CALL_PREFIX, ROUTINE_PREFIX)
-    external = tuple(name for name in llvm.undefined_functions(optimized) if not name.startswith(supplied))
-    optimized = assembling.with_routines(optimized, assembly_of(builder.module))
+    external = tuple(name for name in linked.undefined if not name.startswith((QPU_CALL_PREFIX, ROUTINE_PREFIX)))
+    optimized = assembling.with_routines(linked.text, assembly_of(builder.module))
     lowered = Lowered(
         job.signature, target, optimized, memory.workspace_bytes, memory.placements, external, translation.source_files
     )

@@ -1,8 +1,10 @@
 """The stages of a build, in order. `codegen/translation.py` has those from StableHLO to LLVM IR."""
 
+import contextlib
 import functools
+import gc
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from barejax.backends import backend_of
@@ -34,6 +36,7 @@ from barejax.support.artifacts import Library, StableHlo
 from barejax.transforms import failures, gradients
 
 _BETWEEN_VERSIONS = "\n// -----\n"
+_OBJECTS_BETWEEN_COLLECTIONS = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -45,6 +48,18 @@ class _Traced:
     quantum: Usage
 
 
+@contextlib.contextmanager
+def _collecting_seldom() -> Iterator[None]:
+    """Nearly all that a build makes lives to its end, and Python would spend a third of the time on seeking garbage."""
+    thresholds = gc.get_threshold()
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)
+
+
+@_collecting_seldom()
 def build(source: object, examples: Sequence[object], target: Target, board: Board | None, options: Options) -> Program:
     hooks, backend = UserHooks(check_passes(options.passes)), backend_of(target)
     c_sources = CSources(options.read_c_sources(), lambda name, text: read_prototype(name, text, target))

@@ -78,7 +78,7 @@ class Program:
             return functools.partial(self.captured.model.holding, {})
         return self.captured.flat_reference and self.captured.reference
 
-    def profile(self, *arguments: Any) -> Profile:
+    def profile(self, *arguments: object) -> Profile:
         """Run once in QEMU, and count the instructions of each line of the source.
 
         For an object, the first argument is a method's name, and the state is a fresh one.

@@ -28,7 +28,7 @@ class Step:
     wanted: dict[str, np.ndarray]
 
 
-def _arrays(tree: Any) -> list[np.ndarray]:
+def _arrays(tree: object) -> list[np.ndarray]:
     return [np.asarray(without_key_type(leaf)) for leaf in Tree.split(tree)[1]]
 
 

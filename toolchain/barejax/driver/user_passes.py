@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, get_args
+from typing import Literal, get_args
 
 from jaxlib.mlir import ir, passmanager
 from jaxlib.mlir.dialects import stablehlo
@@ -30,11 +30,11 @@ class PassPlugin:
     pipeline: str
 
 
-Pass = str | PassPlugin | Callable[[ir.Module], Any]
+Pass = str | PassPlugin | Callable[[ir.Module], object]
 Passes = Mapping[str, tuple[Pass, ...]]
 
 
-def check_passes(passes: Any) -> Passes:
+def check_passes(passes: object) -> Passes:
     """The `passes=` option, with a tuple for each stage that it names."""
     if passes is None:
         return {}
@@ -132,7 +132,7 @@ def _first_error(diagnostics: str) -> str:
     )[:300]
 
 
-def _run_function(stage: str, text: str, function: Callable[[ir.Module], Any]) -> str:
+def _run_function(stage: str, text: str, function: Callable[[ir.Module], object]) -> str:
     name = f"the pass {getattr(function, '__name__', function)} at the stage {stage!r}"
     with make_ir_context() as context, ir.Location.unknown():
         context.allow_unregistered_dialects = True

@@ -5,12 +5,12 @@ from __future__ import annotations
 import os
 import re
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence, Set
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import jax
 import jax.numpy as jnp
@@ -25,6 +25,10 @@ from barejax.frontends.c_prototypes import ArrayType, Convention, Prototype, con
 from barejax.support.jax_internals import ffi_effect, lowered_types, source_info_util
 from barejax.support.mlir import tensor_type
 from barejax.transforms.jaxprs import row_by_row
+
+if TYPE_CHECKING:
+    from jax.core import AbstractValue
+    from numpy.typing import ArrayLike
 
 source_info_util.register_exclusion(__file__)
 
@@ -94,12 +98,12 @@ class CFunction:
     """What `c_function` returns."""
 
     name: str
-    reference: Callable[..., Any] | None
+    reference: Callable[..., object] | None
     file: tuple[str, str] | None  # its name and its text
     side_effects: bool
     prototype: str | None
 
-    def __call__(self, *arguments: Any) -> Any:
+    def __call__(self, *arguments: object) -> Any:
         reference = self.reference
         if reference is None:
             raise CompileError(f"{self.name} needs a reference to be called from JAX: it gives the results' shapes")
@@ -111,7 +115,7 @@ class CFunction:
             raise CompileError(f"the reference of {self.name} uses a traced value that is not one of its arguments")
         return jax.tree.unflatten(jax.tree.structure(results), _call_p.bind(*leaves, function=self, reference=jaxpr))
 
-    def replace(self, operation: Any, *constants: Any) -> None:
+    def replace(self, operation: ir.Operation | ir.OpView, *constants: ArrayLike) -> None:
         """In a pass at "stablehlo" or "linalg", replace an operation by a call: its operands, then these values."""
         with ir.InsertionPoint(operation), operation.location:
             extra = [
@@ -151,7 +155,7 @@ class CFunction:
 
 def c_function(
     name: str,
-    reference: Callable[..., Any] | None = None,
+    reference: Callable[..., object] | None = None,
     *,
     source: str | os.PathLike[str] | None = None,
     code: str | None = None,
@@ -185,21 +189,31 @@ _call_p = Primitive("c_function")
 _call_p.multiple_results = True
 
 
-def _by_reference(*operands: Any, function: CFunction, reference: ClosedJaxpr) -> Any:
+def _by_reference(*operands: jax.Array, function: CFunction, reference: ClosedJaxpr) -> Sequence[jax.Array]:
     return jaxpr_as_fun(reference)(*operands)
 
 
-def _result_types(*_: Any, function: CFunction, reference: ClosedJaxpr) -> Any:
+def _result_types(
+    *_: AbstractValue, function: CFunction, reference: ClosedJaxpr
+) -> tuple[Sequence[AbstractValue], Set[object]]:
     return reference.out_avals, {ffi_effect} if function.side_effects else set()
 
 
-def _lower(context: Any, *operands: Any, function: CFunction, reference: ClosedJaxpr) -> Any:
+def _lower(
+    context: mlir.LoweringRuleContext, *operands: ir.Value, function: CFunction, reference: ClosedJaxpr
+) -> Sequence[ir.Value]:
     if _sources.get() is None:
         return mlir.lower_fun(jaxpr_as_fun(reference), multiple_results=True)(context, *operands)
     return function._emit(operands, lowered_types(context))
 
 
-def _differentiate(primals: Any, tangents: Any, *, function: CFunction, reference: ClosedJaxpr) -> Any:
+def _differentiate(
+    primals: Sequence[jax.Array],
+    tangents: Sequence[jax.Array | ad.Zero],
+    *,
+    function: CFunction,
+    reference: ClosedJaxpr,
+) -> tuple[Sequence[jax.Array], Sequence[jax.Array]]:
     """Values come from C, and derivatives from the reference."""
     _, pushed = jax.jvp(jaxpr_as_fun(reference), list(primals), list(map(ad.instantiate_zeros, tangents)))
     return _call_p.bind(*primals, function=function, reference=reference), pushed

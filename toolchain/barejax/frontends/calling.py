@@ -1,11 +1,13 @@
 """Between the pytrees of a Python call and the flat arrays of the C one."""
 
+from __future__ import annotations
+
 import dataclasses
 import enum
 import inspect
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import jax
 import numpy as np
@@ -16,14 +18,21 @@ from barejax.frontends.python import choices
 from barejax.support import affine, dtypes
 from barejax.support.signature import Leaf, Signature
 
+if TYPE_CHECKING:
+    from _typeshed import DataclassInstance
+    from jax.tree_util import PyTreeDef
 
-def is_array(leaf: Any) -> bool:
+
+_Layout = tuple[type[object], tuple[str, ...]]  # a dataclass, and the names of its fields
+
+
+def is_array(leaf: object) -> bool:
     if isinstance(leaf, StandIn | enum.Enum):
         return True
     return isinstance(leaf, bool | int | float | complex) or hasattr(leaf, "shape") and hasattr(leaf, "dtype")
 
 
-def is_key(leaf: Any) -> bool:
+def is_key(leaf: object) -> bool:
     return (
         not isinstance(leaf, StandIn)
         and hasattr(leaf, "dtype")
@@ -32,7 +41,7 @@ def is_key(leaf: Any) -> bool:
     )
 
 
-def without_key_type(leaf: Any) -> Any:
+def without_key_type(leaf: Any) -> object:
     return jax.random.key_data(leaf) if is_key(leaf) else leaf
 
 
@@ -40,33 +49,33 @@ def without_key_type(leaf: Any) -> Any:
 class _Record:
     """A dataclass that JAX does not know, as a pytree. It unflattens to that class, which stays unregistered."""
 
-    def __init__(self, record: Any) -> None:
+    def __init__(self, record: DataclassInstance) -> None:
         self.record = record
 
-    def tree_flatten_with_keys(self) -> tuple[list[tuple[Any, Any]], Any]:
+    def tree_flatten_with_keys(self) -> tuple[list[tuple[jax.tree_util.GetAttrKey, object]], _Layout]:
         names = tuple(member.name for member in dataclasses.fields(self.record))
         children = [(jax.tree_util.GetAttrKey(name), _opened(getattr(self.record, name))) for name in names]
         return children, (type(self.record), names)
 
     @classmethod
-    def tree_unflatten(cls, layout: Any, children: Sequence[Any]) -> Any:
+    def tree_unflatten(cls, layout: _Layout, children: Sequence[object]) -> object:
         record = object.__new__(layout[0])
         for name, child in zip(layout[1], children):
             object.__setattr__(record, name, child)
         return record
 
 
-def _is_record(leaf: Any) -> bool:
+def _is_record(leaf: object) -> bool:
     return dataclasses.is_dataclass(leaf) and not isinstance(leaf, type) and not callable(leaf) and not is_array(leaf)
 
 
-def _opened(tree: Any) -> Any:
+def _opened(tree: object) -> object:
     if not any(map(_is_record, jax.tree.leaves(tree))):
         return tree
     return jax.tree.map(lambda leaf: _Record(leaf) if _is_record(leaf) else leaf, tree)
 
 
-def _options(leaf: Any) -> Mapping[int, Any] | None:
+def _options(leaf: object) -> Mapping[int, object] | None:
     if isinstance(leaf, choices.Choice):
         kinds = {type(option) for option in leaf.options.values()}
         return _options(next(iter(leaf.options.values()))) if len(kinds) == 1 and kinds != {str} else leaf.options
@@ -75,7 +84,7 @@ def _options(leaf: Any) -> Mapping[int, Any] | None:
     return {choices.code_of(leaf): leaf} if isinstance(leaf, str) else None
 
 
-def _numbered(leaf: Any) -> Any:
+def _numbered(leaf: object) -> object:
     return np.int32(choices.code_of(leaf)) if isinstance(leaf, enum.Enum | str) else leaf
 
 
@@ -83,13 +92,15 @@ def _numbered(leaf: Any) -> Any:
 class Tree:
     """A pytree's structure. Leaves that are not arrays, such as an Equinox module's functions, are part of it."""
 
-    structure: Any
+    structure: PyTreeDef
     fixed: Mapping[int, Any]
     paths: tuple[tuple[Any, ...], ...]  # of the arrays
-    options: Mapping[int, Mapping[int, Any]] = field(default_factory=dict)  # for the arrays that number enums' members
+    options: Mapping[int, Mapping[int, object]] = field(
+        default_factory=dict
+    )  # for the arrays that number enums' members
 
     @classmethod
-    def split(cls, tree: Any, static: Collection[int] = (), strings: bool = False) -> tuple["Tree", list[Any]]:
+    def split(cls, tree: Any, static: Collection[int] = (), strings: bool = False) -> tuple[Tree, list[Any]]:
         """`static` names the top-level items that are fixed whatever their type. `strings` numbers those too."""
         whole = tuple(x if i in static else _opened(x) for i, x in enumerate(tree)) if static else _opened(tree)
         items, structure = jax.tree.flatten_with_path(whole)
@@ -99,7 +110,7 @@ class Tree:
         options = {i: found for i, (_, x) in enumerate(arrays) if (found := _options(x))}
         return cls(structure, fixed, tuple(path for path, _ in arrays), options), [_numbered(x) for _, x in arrays]
 
-    def join(self, arrays: Sequence[Any]) -> Any:
+    def join(self, arrays: Sequence[object]) -> Any:
         rest = (
             self.options[i].get(int(x), x) if i in self.options and isinstance(x, np.ndarray | np.generic) else x
             for i, x in enumerate(arrays)
@@ -107,7 +118,7 @@ class Tree:
         leaves = [self.fixed[i] if i in self.fixed else next(rest) for i in range(self.structure.num_leaves)]
         return jax.tree.unflatten(self.structure, leaves)
 
-    def arrays_of(self, arguments: Sequence[Any]) -> list[Any]:
+    def arrays_of(self, arguments: Sequence[object]) -> list[Any]:
         try:
             leaves = self.structure.flatten_up_to(self._opened(tuple(arguments)))
         except (ValueError, TypeError):
@@ -125,7 +136,7 @@ class Tree:
             if i not in self.fixed
         ]
 
-    def _opened(self, arguments: tuple[Any, ...]) -> tuple[Any, ...]:
+    def _opened(self, arguments: tuple[object, ...]) -> tuple[object, ...]:
         is_static = [
             any(x is value or (_is_record(x) and type(x) is type(value)) for value in self.fixed.values())
             for x in arguments
@@ -133,11 +144,11 @@ class Tree:
         return tuple(x if static else _opened(x) for x, static in zip(arguments, is_static))
 
 
-def _words(path: Sequence[Any]) -> list[str]:
+def _words(path: Sequence[object]) -> list[str]:
     return [jax.tree_util.keystr((key,), simple=True) for key in path]
 
 
-def input_names(function: Callable[..., Any], tree: Tree) -> list[str]:
+def input_names(function: Callable[..., object], tree: Tree) -> list[str]:
     try:
         parameters = list(inspect.signature(function).parameters.values())
     except (TypeError, ValueError):
@@ -151,7 +162,7 @@ def result_names(tree: Tree) -> list[str]:
     return [f"result{'' if name[0].isdigit() else '_'}{name}" for name in names]
 
 
-def _as_array(value: Any, leaf: Leaf) -> np.ndarray:
+def _as_array(value: object, leaf: Leaf) -> np.ndarray:
     """Python numbers take the leaf's type, and 64-bit arrays may be narrowed, as JAX does. Nothing else converts."""
     try:
         array = np.asarray(without_key_type(value))
@@ -173,7 +184,7 @@ def _as_array(value: Any, leaf: Leaf) -> np.ndarray:
     return converted
 
 
-def checked_inputs(signature: Signature, values: Sequence[Any]) -> tuple[list[np.ndarray], dict[str, int]]:
+def checked_inputs(signature: Signature, values: Sequence[object]) -> tuple[list[np.ndarray], dict[str, int]]:
     """The arrays of a call, and the sizes of the dimensions that their shapes imply."""
     arrays = [_as_array(value, leaf) for value, leaf in zip(values, signature.inputs, strict=True)]
     for array, leaf in zip(arrays, signature.inputs):

@@ -1,10 +1,12 @@
 """Captures a StableHLO .mlir file."""
 
+from __future__ import annotations
+
 import functools
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import jax
 import numpy as np
@@ -20,6 +22,9 @@ from barejax.support import mlir
 from barejax.support.artifacts import StableHlo
 from barejax.support.jax_internals import enable_x64, is_a
 from barejax.support.signature import Leaf, Signature
+
+if TYPE_CHECKING:
+    from jaxlib.xla_client import LoadedExecutable
 
 LARGEST_MLIR_BYTES = 64 * 2**20
 
@@ -49,7 +54,7 @@ def _leaves(role: str, types: Sequence[ir.Type], path: Path) -> list[Leaf]:
     return leaves
 
 
-def capture_stablehlo(path: Path, examples: Sequence[Any], name: str, options: Options) -> Captured:
+def capture_stablehlo(path: Path, examples: Sequence[object], name: str, options: Options) -> Captured:
     if options.dimensions:
         raise CompileError(f"the shapes of {path.name} are fixed, so it takes neither variants nor bounds")
     if options.precision:
@@ -74,7 +79,7 @@ def capture_stablehlo(path: Path, examples: Sequence[Any], name: str, options: O
 
 def _on_xla(text: str) -> Callable[..., list[np.ndarray]]:
     @functools.cache
-    def executable() -> Any:
+    def executable() -> LoadedExecutable:
         from jax.extend.backend import get_backend
         from jaxlib import lapack, xla_client
 

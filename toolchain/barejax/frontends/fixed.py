@@ -1,7 +1,9 @@
 """Captures a program again, as the integer function that fixed point makes of it."""
 
+from __future__ import annotations
+
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING
 
 import jax
 
@@ -14,6 +16,9 @@ from barejax.registry import Target
 from barejax.support.artifacts import StableHlo
 from barejax.support.jax_internals import enable_x64
 
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
 
 def in_fixed_point(captured: Captured, options: Options, target: Target | None = None) -> Captured:
     from barejax.transforms.fixed_point import convert  # it loads SciPy
@@ -23,7 +28,12 @@ def in_fixed_point(captured: Captured, options: Options, target: Target | None =
     samples = [_flat_sample(captured.arguments, sample) for sample in options.samples]
     with enable_x64(jax.config.read("jax_enable_x64") and options.precision is None):
         fixed = convert(
-            captured.jaxpr, captured.signature, options.fixed_point, samples, target, options.count_saturation
+            captured.jaxpr,  # type: ignore[arg-type]  # None only with dimensions, which it refuses first
+            captured.signature,
+            options.fixed_point,
+            samples,
+            target,
+            options.count_saturation,
         )
     types = [jax.ShapeDtypeStruct(leaf.shape, leaf.dtype) for leaf in fixed.signature.inputs]
     with enable_x64():
@@ -33,7 +43,7 @@ def in_fixed_point(captured: Captured, options: Options, target: Target | None =
     return replace(captured, signature=fixed.signature, versions=versions, initial_state=state, fixed=fixed)
 
 
-def _flat_sample(arguments: Tree, sample: Any) -> list[Any]:
+def _flat_sample(arguments: Tree, sample: object) -> list[ArrayLike]:
     try:
         return arguments.arrays_of(sample if isinstance(sample, tuple | list) else (sample,))
     except BarejaxError as error:

@@ -21,15 +21,15 @@ from barejax.support.signature import Leaf
 SUFFIXES = (".tflite", ".onnx", ".keras")
 
 
-def _suffix(source: Any) -> str:
+def _suffix(source: object) -> str:
     return Path(source).suffix.lower() if isinstance(source, str | os.PathLike) else ""
 
 
-def is_model(source: Any) -> bool:
+def is_model(source: object) -> bool:
     return _suffix(source) in SUFFIXES or pytorch.is_torch_module(source) or estimators.is_estimator_method(source)
 
 
-def load_model(source: Any, *examples: Any, optimize: str = "speed") -> Model:
+def load_model(source: Any, *examples: object, optimize: str = "speed") -> Model:
     """Any model that `compile` takes, as a JAX function to use in other code. The examples are those of `compile`."""
     compact = optimize == "size"
     if not is_model(source):
@@ -52,13 +52,13 @@ def load_model(source: Any, *examples: Any, optimize: str = "speed") -> Model:
     return model
 
 
-def check_examples(path: Path, inputs: Sequence[Leaf], examples: Sequence[Any]) -> None:
+def check_examples(path: Path, inputs: Sequence[Leaf], examples: Sequence[object]) -> None:
     wanted = [leaf.shape for leaf in inputs]
     if examples and (given := [np.shape(x) for x in jax.tree.leaves(examples)]) != wanted:
         raise CompileError(f"{path.name} takes the shapes {wanted}, and the examples have {given}: it needs none")
 
 
-def capture_model(source: Any, examples: Sequence[Any], name: str, options: Options) -> Captured:
+def capture_model(source: Any, examples: Sequence[object], name: str, options: Options) -> Captured:
     subject = Path(source).name if _suffix(source) else name
     if options.dimensions:
         raise CompileError(f"the shapes of {subject} are fixed, so it takes neither variants nor bounds")
@@ -70,7 +70,7 @@ def capture_model(source: Any, examples: Sequence[Any], name: str, options: Opti
     with enable_x64(not options.precision and (_suffix(source) == ".onnx" or jax.config.read("jax_enable_x64"))):
         model = load_model(source, *examples, optimize=options.optimize)
         count = len(model.initial_state)
-        leaves: list[Any] = [*model.initial_state, *types_of(model.inputs[count:])]
+        leaves: list[np.ndarray | jax.ShapeDtypeStruct] = [*model.initial_state, *types_of(model.inputs[count:])]
         if count:
             options = replace(options, state=tuple(range(count)))
         elif options.state_positions and examples:  # they are its first values
@@ -83,5 +83,5 @@ def capture_model(source: Any, examples: Sequence[Any], name: str, options: Opti
     return with_leaves(captured, inputs, outputs, model.file)
 
 
-def _values(example: Any, dtype: np.dtype) -> np.ndarray:
+def _values(example: object, dtype: np.dtype) -> np.ndarray:
     return np.asarray(example.detach() if hasattr(example, "detach") else example).astype(dtype)

@@ -1,10 +1,13 @@
 """A Keras 3 model as a JAX function. Keras's JAX back end does the work."""
 
+from __future__ import annotations
+
 import os
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from types import ModuleType
+from typing import TYPE_CHECKING, ParamSpec, TypeVar
 
 import jax
 import numpy as np
@@ -15,8 +18,16 @@ from barejax.support.jax_internals import inlined
 from barejax.support.names import c_names
 from barejax.support.signature import Leaf
 
+if TYPE_CHECKING:
+    from keras import KerasTensor
+    from numpy.typing import ArrayLike
 
-def _keras(subject: str) -> Any:
+
+_Parameters = ParamSpec("_Parameters")
+_Result = TypeVar("_Result")
+
+
+def _keras(subject: str) -> ModuleType:
     require_packages(subject, "keras", "keras")
     if "keras" not in sys.modules:
         os.environ["KERAS_BACKEND"] = "jax"
@@ -30,11 +41,11 @@ def _keras(subject: str) -> Any:
     return keras
 
 
-def _in_scope(call: Callable[..., Any], number: int) -> Callable[..., Any]:
+def _in_scope(call: Callable[_Parameters, _Result], number: int) -> Callable[_Parameters, _Result]:
     return jax.named_scope(f"layer:{number}:")(call)
 
 
-def _shape(port: Any, example: Any, name: str) -> tuple[int, ...]:
+def _shape(port: KerasTensor, example: ArrayLike | None, name: str) -> tuple[int, ...]:
     if example is None and None in port.shape[1:]:
         raise CompileError(f"{name}: the input {port.name!r} has the open shape {port.shape}, so it needs an example")
     shape = tuple(n or 1 for n in port.shape) if example is None else tuple(np.shape(example))
@@ -43,7 +54,7 @@ def _shape(port: Any, example: Any, name: str) -> tuple[int, ...]:
     return shape
 
 
-def load_keras(path: Path, examples: Sequence[Any]) -> Model:
+def load_keras(path: Path, examples: Sequence[object]) -> Model:
     keras = _keras(path.name)
     if not path.is_file():
         raise CompileError(f"cannot read {path}: there is no such file")
@@ -61,7 +72,7 @@ def load_keras(path: Path, examples: Sequence[Any]) -> Model:
     for number, layer in enumerate(model.layers):
         layer.call = _in_scope(layer.call, number)
 
-    def function(*arguments: Any) -> Any:
+    def function(*arguments: jax.Array) -> jax.Array | tuple[jax.Array, ...]:
         nested = keras.tree.pack_sequence_as(getattr(model, "_functional", model).input, list(arguments))
         results = tuple(keras.tree.flatten(model(nested, training=False)))
         return results[0] if len(results) == 1 else results

@@ -1,10 +1,12 @@
 """What the importers of models have in common."""
 
+from __future__ import annotations
+
 import importlib.util
 import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import jax
 import numpy as np
@@ -12,6 +14,9 @@ import numpy as np
 from barejax.errors import CompileError
 from barejax.support.signature import Leaf
 from barejax.transforms.int8.fixed_point import Array
+
+if TYPE_CHECKING:
+    from jax.tree_util import PyTreeDef
 
 # The names of the layers of each model that has been imported, by the `file` of their Locations.
 LAYER_NAMES: dict[str, Sequence[str]] = {}
@@ -29,12 +34,12 @@ class Model:
     outputs: tuple[Leaf, ...]
     initial_state: tuple[np.ndarray, ...] = ()
     file: str | None = None  # of its layers' Locations
-    arguments: Any = None  # their structure, if the function takes pytrees
+    arguments: PyTreeDef | None = None  # their structure, if the function takes pytrees
 
-    def nested(self, examples: Any, results: Any) -> "Model":
+    def nested(self, examples: object, results: PyTreeDef) -> Model:
         """The same model, with arguments nested as the examples are, and results in the given structure."""
 
-        def function(*arguments: Any) -> Any:
+        def function(*arguments: object) -> object:
             return jax.tree.unflatten(results, jax.tree.leaves(self.function(*jax.tree.leaves(arguments))))
 
         return replace(self, function=function, arguments=jax.tree.structure(examples))

@@ -1,5 +1,7 @@
 """A torch.nn.Module as a JAX function, through PyTorch's ONNX export."""
 
+from __future__ import annotations
+
 import contextlib
 import io
 import logging
@@ -7,7 +9,7 @@ import sys
 import warnings
 from collections import OrderedDict
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import jax
 import numpy as np
@@ -15,12 +17,15 @@ import numpy as np
 from barejax.errors import CompileError, summary
 from barejax.frontends.models import Model, require_packages
 
+if TYPE_CHECKING:
+    import torch
+
 
 def is_torch_module(source: object) -> bool:
     return "torch" in sys.modules and isinstance(source, sys.modules["torch"].nn.Module)
 
 
-def _tensor(example: Any) -> Any:
+def _tensor(example: object) -> torch.Tensor:
     import torch
 
     if isinstance(example, torch.Tensor):
@@ -51,7 +56,7 @@ def _quietly() -> Iterator[None]:
         logging.disable(before)
 
 
-def _refuse_training(module: Any) -> None:
+def _refuse_training(module: torch.nn.Module) -> None:
     for name, part in module.named_modules():
         kind, rate = type(part).__name__, getattr(part, "dropout", 0)
         is_random = "Dropout" in kind and getattr(part, "p", True) or isinstance(rate, float) and rate
@@ -62,7 +67,7 @@ def _refuse_training(module: Any) -> None:
             )
 
 
-def import_torch(module: Any, examples: Sequence[Any], compact: bool) -> Model:
+def import_torch(module: torch.nn.Module, examples: Sequence[object], compact: bool) -> Model:
     name = type(module).__name__
     require_packages(f"the PyTorch model {name}", "torch", "onnx", "onnxscript")
     import torch

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields, replace
-from typing import Any
 
 import jax
 import numpy as np
@@ -36,15 +35,15 @@ class _WithIntegerPorts(Captured):
     input_ports: Ports
     output_ports: Ports
 
-    def flatten(self, arguments: Sequence[Any]) -> tuple[list[np.ndarray], dict[str, int]]:
+    def flatten(self, arguments: Sequence[object]) -> tuple[list[np.ndarray], dict[str, int]]:
         arrays, sizes = checked_inputs(self.original, self.arguments.arrays_of(arguments))
         return _integers(self.input_ports, arrays), sizes
 
-    def unflatten(self, results: Sequence[np.ndarray]) -> Any:
+    def unflatten(self, results: Sequence[np.ndarray]) -> object:
         parts = zip(self.output_ports, results, self.original.states + self.original.outputs)
         return super().unflatten([np.asarray(a.dequantize(x), leaf.dtype) if a else x for a, x, leaf in parts])
 
-    def reference(self, *arguments: Any) -> Any:
+    def reference(self, *arguments: object) -> object:
         assert self.flat_reference is not None
         return self.unflatten(self.flat_reference(*self.flatten(arguments)[0]))
 
@@ -64,7 +63,9 @@ def check_quantize(options: Options) -> None:
         raise CompileError("quantize needs typical inputs\n  try: calibration=[(x,), ...], or --calibration FILE")
 
 
-def _samples(captured: Captured, calibration: Any, function: Callable[..., Any]) -> list[tuple[Any, ...]]:
+def _samples(
+    captured: Captured, calibration: Sequence[object], function: Callable[..., Sequence[jax.Array]]
+) -> list[tuple[np.ndarray, ...]]:
     leaves, samples = captured.signature.inputs, []
     for number, sample in enumerate(calibration):
         try:
@@ -98,7 +99,7 @@ def quantized(captured: Captured, options: Options) -> Captured:
     settings = Settings(options.quantize == "int16", options.integer_ports, tuple((i, j) for j, i in enumerate(states)))
     is_wide = jaxprs.has_64_bits(captured.jaxpr.jaxpr)  # a Python number in it would otherwise change its type
     with enable_x64(is_wide):
-        integer = checked(QuantizedFunction(function, _samples(captured, options.calibration, function), settings))
+        integer = checked(QuantizedFunction(function, _samples(captured, options.samples, function), settings))
         inputs, outputs = integer.ports
         results = _retyped(signature.outputs, outputs[len(states) :])
         retyped = replace(signature, inputs=_retyped(signature.inputs, inputs), outputs=results)
@@ -106,7 +107,7 @@ def quantized(captured: Captured, options: Options) -> Captured:
         traced = jitted.trace(*types_of(retyped.inputs))
         text = stablehlo_text(traced)
 
-    def reference(*values: Any) -> list[np.ndarray]:
+    def reference(*values: np.ndarray) -> list[np.ndarray]:
         with enable_x64(is_wide):
             return list(map(np.asarray, jitted(*values)))
 

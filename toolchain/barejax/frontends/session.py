@@ -6,10 +6,13 @@ from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING
 
 from barejax.errors import CompileError
 from barejax.locations import here
+
+if TYPE_CHECKING:
+    from barejax.frontends.numpy.arrays import Buffer
 
 # What a test has shown, by the key of the value that it is about: bounds, or the codes that are still possible.
 Facts = dict[int, tuple[float, float] | frozenset[int]]
@@ -27,12 +30,13 @@ class Session:
     stands_in: bool = False  # whether the running code takes stand-ins; a library's takes only JAX's arrays
     unrolls: bool = False  # every loop of a fixed length, as plain tracing does
     probes: bool = False  # whether `+=` makes a new array, as in JAX, and seeing the old one is refused
-    buffers: dict[int, Any] = field(default_factory=dict)  # by the `id` of what they belong to, which they keep alive
-    constants: dict[Hashable, Any] = field(default_factory=dict)
+    buffers: dict[int, Buffer] = field(default_factory=dict)  # by the `id` of their owners, which they keep alive
+    constants: dict[Hashable, object] = field(default_factory=dict)
     keys: dict[Hashable, int] = field(default_factory=dict)
     facts: Facts = field(default_factory=dict)
-    handlers: tuple[Any, ...] = ()  # the exceptions that enclosing `try` statements catch
-    generators: list[Any] = field(default_factory=list)  # of random numbers, which the function seeded itself
+    tests: dict[int, tuple[Facts, Facts]] = field(default_factory=dict)  # what follows from a tracer, by its key
+    handlers: tuple[type[BaseException], ...] = ()  # the exceptions that enclosing `try` statements catch
+    generators: list[object] = field(default_factory=list)  # of random numbers, which the function seeded itself
     regions: int = 0  # how many traced branches and loop bodies enclose the running code
     trials: int = 0  # how many of those are loops that can still be unrolled
 
@@ -50,7 +54,7 @@ def current() -> Session:
 
 
 @contextmanager
-def changed(**settings: Any) -> Iterator[Session]:
+def changed(**settings: object) -> Iterator[Session]:
     """The running session, or a new one, with these settings for a while."""
     session = current()
     previous = {name: getattr(session, name) for name in settings}

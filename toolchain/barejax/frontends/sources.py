@@ -21,7 +21,7 @@ _SOURCES = "the source is a function, a model, or a .tflite, .onnx, .keras or .m
 _PICKLES = (".pkl", ".pickle", ".joblib", ".pt", ".pth", ".h5")
 
 
-def capture(source: Any, examples: Sequence[Any], options: Options, target: Target | None = None) -> Captured:
+def capture(source: Any, examples: Sequence[object], options: Options, target: Target | None = None) -> Captured:
     check_quantize(options)
     if options.methods is not None or options.parameters:
         return capture_object(source, examples, options)

@@ -45,7 +45,7 @@ class GraphBuilder:
         types: Sequence[Type],
         regions: Sequence[Region] = (),
         has_effects: bool = False,
-        **attributes: Any,
+        **attributes: object,
     ) -> tuple[Value, ...]:
         shapes = tuple((dtype, tuple(shape)) for dtype, shape in types)
         has_effects = has_effects or any(node.has_effects for region in regions for node in region.nodes)
@@ -77,7 +77,7 @@ class GraphBuilder:
 
     # Sources
 
-    def constant(self, array: Any, dtype: np.dtype | None = None) -> Value:
+    def constant(self, array: object, dtype: np.dtype | None = None) -> Value:
         array = np.asarray(array, dtype)
         return self.intern(Value(array.dtype, array.shape, constant=array))
 
@@ -90,7 +90,7 @@ class GraphBuilder:
     def empty(self, dtype: np.dtype, shape: Sequence[Index]) -> Value:
         return self.constant(np.zeros([affine.high(extent) for extent in shape], dtype))
 
-    def full(self, shape: Sequence[Index], number: Any, dtype: np.dtype) -> Value:
+    def full(self, shape: Sequence[Index], number: object, dtype: np.dtype) -> Value:
         return self.broadcast(self.constant(dtypes.wrap(number, dtype)), shape)
 
     def index(self, shape: Sequence[Index], index: Index, dtype: np.dtype = dtypes.I32) -> Value:

@@ -24,6 +24,7 @@ _WRAPPERS = re.compile(r"closed_call|checkpoint|remat|custom_|None|_?unnamed|mai
 # JAX's export writes these as custom calls.
 _EXPORTED_AS = {"mhlo.erf": "chlo.erf", "mhlo.tan": "stablehlo.tan", "mhlo.topk": "chlo.top_k"}
 _EXPORTED_AS |= {"cpu_lgamma_ffi": "chlo.lgamma", "cpu_digamma_ffi": "chlo.digamma"}
+_spec = functools.lru_cache(maxsize=1024)(jax.ShapeDtypeStruct)  # making one is slow, and few are different
 _MLIR_NAMES = {dtype: name for name, dtype in dtypes.BY_MLIR_NAME.items()}
 
 
@@ -132,7 +133,7 @@ class Importer:
         elementwise_op = all(shape == given[0][1] for _, shape in given) and not op.name.startswith("@")
 
         def specs(types: Sequence[mlir.TensorType]) -> tuple[jax.ShapeDtypeStruct, ...]:
-            return tuple(jax.ShapeDtypeStruct(() if bounded else shape, dtype) for dtype, shape in types)
+            return tuple(_spec(() if bounded else shape, dtype) for dtype, shape in types)
 
         if any(None in shape for _, shape in op.types) and not bounded:
             return None
@@ -171,7 +172,8 @@ class Importer:
 
 
 def _attributes(operation: ir.Operation) -> dict[str, Any]:
-    named = [operation.attributes[i] for i in range(len(operation.attributes))]
+    given = operation.attributes
+    named = [given[i] for i in range(len(given))]
     attributes = {item.name: mlir.to_python(item.attr) for item in named if not item.name.endswith("_layouts")}
     for name in ("backend_config", "mhlo.backend_config", "mhlo.attributes"):
         if isinstance(attributes.get(name), dict):

@@ -67,7 +67,7 @@ class Value:
         return first if distinct.tobytes() == first.tobytes() * distinct.size else None
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Node:
     op: str
     operands: tuple[Value, ...]
@@ -92,6 +92,8 @@ class Node:
     @property
     def inputs(self) -> tuple[Value, ...]:
         """The operands, and the outer values that the regions use."""
+        if not self.regions:
+            return self.operands
         return self.operands + tuple(value for region in self.regions for value in region.captures)
 
 
@@ -125,6 +127,9 @@ class Region:
             yield node
             for region in node.regions:
                 yield from region.walk()
+
+    def has(self, *ops: str) -> bool:
+        return any(node.op in ops for node in self.walk())
 
     def regions(self) -> Iterator[Region]:
         """This region and all within it."""

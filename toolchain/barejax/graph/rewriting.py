@@ -1,6 +1,6 @@
 """Rebuilds a graph node by node, and lets a pattern replace each."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import TypeAlias
 
 from barejax.graph.builder import GraphBuilder
@@ -10,9 +10,9 @@ from barejax.graph.ir import Node, Region, Value
 Pattern: TypeAlias = Callable[[GraphBuilder, Node], Value | Sequence[Value] | None]
 
 
-def rewrite(region: Region, pattern: Pattern, again: bool = False) -> Region:
-    """With `again`, the pattern also sees the nodes that it makes."""
-    return Rewriter(pattern, again).rebuilt(region)
+def rewrite(region: Region, pattern: Pattern, again: bool = False, needs: Collection[str] = ()) -> Region:
+    """With `again`, the pattern also sees the nodes that it makes. `needs` spares a graph with none of these ops."""
+    return region if needs and not region.has(*needs) else Rewriter(pattern, again).rebuilt(region)
 
 
 class Rewriter(GraphBuilder):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
@@ -19,6 +19,8 @@ from barejax.support.affine import Affine, Derived, Index, Symbol
 
 if TYPE_CHECKING:
     from barejax.registry import Target
+
+_Result = TypeVar("_Result")
 
 
 class Lane(Symbol):
@@ -45,6 +47,14 @@ class Variable:
         self._builder.store(self._cell, 0, self._builder.splat(value, self._lanes))
 
 
+class Pointers(Protocol):
+    def pointer_for(self, value: Scalar, buffer: ir.Buffer, index: Index) -> tuple[Scalar, int] | None:
+        """What an access goes `through`, if anything."""
+
+    def fence(self) -> None:
+        """Later loads stay later."""
+
+
 class _OpenLoop(NamedTuple):
     counter: Symbol
     block: ir.Block  # the loop is its last statement
@@ -56,25 +66,28 @@ class Builder:
         self.target, self.tuning = target, tuning
         self.math: dict[str, Callable[..., Scalar]] = {}  # functions to use in place of the math library's
         self.strict = strict  # neither fuse nor reorder float operations, nor drop a zero
-        self.module = ir.Module(large_tables_as_bytes=target.backend == "object" and tuning.kernels)
+        self.module = ir.Module(large_tables_as_bytes=tuning.kernels)
         self.block: ir.Block = []
         self.location: Location | None = None
         self._scopes: list[dict[Hashable, Any]] = [{}]
         self._loops: tuple[_OpenLoop, ...] = ()  # those that directly enclose this point, outermost first
-        self.streams: Any = None  # in a hot loop, it chooses the pointer for each access
+        self.streams: Pointers | None = None  # in a hot loop
         self._constants: dict[Hashable, Scalar] = {}
 
     # Values
 
     def constant(self, number: Any, dtype: Any, lanes: int = 1) -> Scalar:
+        is_plain = type(number) is int  # as nearly all are, and these are found without NumPy
+        if is_plain and (known := self._constants.get((dtype, lanes, number))) is not None:
+            return known
         dtype = np.dtype(dtype)
         value = dtypes.wrap(number, dtype)
-        key = (dtype, lanes, value.tobytes())
-        if key not in self._constants:
-            self._constants[key] = Scalar(self, dtype, lanes, value)
-        return self._constants[key]
+        known = self._constants.setdefault((dtype, lanes, value.tobytes()), Scalar(self, dtype, lanes, value))
+        if is_plain:
+            self._constants[dtype, lanes, number] = known
+        return known
 
-    def shared(self, key: Hashable, compute: Callable[[], Any]) -> Any:
+    def shared(self, key: Hashable, compute: Callable[[], _Result]) -> _Result:
         """The result of `compute`, unless one with this key is already available here."""
         for scope in reversed(self._scopes):
             if key in scope:
@@ -144,10 +157,14 @@ class Builder:
         """Compute an index as an int32."""
         if not isinstance(index, Affine):
             return self.constant(index, dtypes.I32)
-        total = self.constant(0, dtypes.I32)
-        for atom, factor in sorted(index.terms.items(), key=lambda term: term[0].serial):  # outer loops first
-            total += self._atom(atom) * factor
-        return total + index.constant
+
+        def varying() -> Scalar:
+            total = self.constant(0, dtypes.I32)
+            for atom, factor in sorted(index.terms.items(), key=lambda term: term[0].serial):  # outer loops first
+                total += self._atom(atom) * factor
+            return total
+
+        return self.shared(frozenset(index.terms.items()), varying) + index.constant
 
     def _atom(self, atom: affine.Atom) -> Scalar:
         if isinstance(atom, Lane):
@@ -225,10 +242,9 @@ class Builder:
         self._access(True, value, buffer, index)
 
     def _access(self, is_store: bool, value: Scalar, buffer: ir.Buffer, index: Index) -> None:
-        access = ir.Access(is_store, value, buffer, index, self.scalar(index), self.location)
-        if self.streams:
-            self.streams.route(access)
-        self.block.append(access)
+        through = self.streams.pointer_for(value, buffer, index) if self.streams else None
+        address = through[0] if through else self.scalar(index)
+        self.block.append(ir.Access(is_store, value, buffer, index, address, self.location, through))
 
     # Control flow
 
@@ -248,7 +264,7 @@ class Builder:
         loop = next((loop for loop in self._loops if loop.counter.serial > newest), None)
         return compute() if loop is None else self.before_loop(compute, loop)
 
-    def before_loop(self, compute: Callable[[], Any], loop: _OpenLoop | None = None) -> Any:
+    def before_loop(self, compute: Callable[[], _Result], loop: _OpenLoop | None = None) -> _Result:
         loop = loop or self._loops[-1]
         statements: ir.Block = []
         with self.inside(statements):

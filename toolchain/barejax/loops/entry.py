@@ -62,7 +62,7 @@ def define_run(builder: Builder, signature: Signature, versions: Sequence[Versio
     with builder.inside(function.body, isolated=True):
         status = builder.variable(builder.constant(Status.SIZE if sizes else Status.OK, dtypes.I32))
         for version in versions:
-            can_fail = any(node.op == "call" for node in version.graph.walk())
+            can_fail = version.graph.has("call")
             emitter = Emitter(builder, status if can_fail else None, qpu)
             if not sizes:
                 _body(emitter, version.graph, inputs, outputs)

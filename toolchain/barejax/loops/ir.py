@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 Space = Literal["workspace", "input", "output", "state", "table", "stack", "handle"]
 
 
+@functools.cache
 def register_type(dtype: np.dtype, lanes: int = 1) -> str:
     """MLIR's type for a value. A 16-bit float is carried as its bits: few cores can compute with one."""
     name = f"{'f' if dtype in (dtypes.F32, dtypes.F64) else 'i'}{dtypes.bits(dtype)}"
@@ -64,7 +66,7 @@ class Access:
     value: Scalar
     buffer: Buffer
     index: Index
-    address: Scalar  # `index`, computed
+    address: Scalar  # `index`, computed, or the pointer that it goes `through`
     location: Location | None
     through: tuple[Scalar, int] | None = None  # a 32-bit pointer and an offset in bytes that reach the same place
     is_volatile: bool = False  # LLVM may not merge it with another, or move it. It goes `through` a pointer
@@ -141,19 +143,23 @@ Statement: TypeAlias = Op | Access | AddressOf | Call | Define | For | While | I
 Block: TypeAlias = list[Statement]
 
 
+_NESTING = (For, While, If, Group)
+
+
 def blocks_of(statement: Statement) -> tuple[Block, ...]:
-    if isinstance(statement, For | Group):
-        return (statement.body,)
+    if not isinstance(statement, _NESTING):
+        return ()
     if isinstance(statement, While):
         return statement.before, statement.body
-    return (statement.then, statement.otherwise) if isinstance(statement, If) else ()
+    return (statement.then, statement.otherwise) if isinstance(statement, If) else (statement.body,)
 
 
 def walk(block: Block) -> Iterator[Statement]:
     for statement in block:
         yield statement
-        for inner in blocks_of(statement):
-            yield from walk(inner)
+        if isinstance(statement, _NESTING):
+            for inner in blocks_of(statement):
+                yield from walk(inner)
 
 
 @dataclass(eq=False)

@@ -1,7 +1,6 @@
 """What an operation of the loop IR does. The types come from its operands and its result."""
 
-from dataclasses import dataclass
-from typing import Literal, get_args
+from typing import Literal, NamedTuple, get_args
 
 # Each has the meaning of MLIR's operation of that name.
 Conversion = Literal[
@@ -22,8 +21,7 @@ Name = Literal[
 CONVERSIONS = frozenset(get_args(Conversion))
 
 
-@dataclass(frozen=True, slots=True)
-class Operator:
+class Operator(NamedTuple):
     name: Name
     predicate: str | None = None  # of a comparison, such as "slt" or "oeq"
     no_wrap: Literal["nsw", "nuw"] | None = None  # the exact result fits, as a signed or an unsigned number

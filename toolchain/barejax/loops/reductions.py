@@ -24,7 +24,7 @@ def _is_long_sum(context: Context, node: Node, count: affine.Index) -> bool:
     (combine,) = node.regions
     adds = all(x.node and x.op == "add" and {*x.node.operands} <= {*combine.arguments} for x in combine.results)
     floats = all(value.dtype.kind == "f" for value in node.results) and len(combine.nodes) == len(node.results)
-    return adds and floats and affine.high(count) > 2 * _BLOCK and context.builder.target.backend != "hls"
+    return adds and floats and affine.high(count) > 2 * _BLOCK and context.builder.tuning.sums_in_blocks
 
 
 def _sum_in_blocks(

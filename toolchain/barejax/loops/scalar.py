@@ -13,6 +13,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, cast
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from barejax.loops.ir import register_type
 from barejax.loops.operators import Name, Operator
@@ -168,7 +169,7 @@ class Scalar:
             return self
         return self.builder.op(Operator("llvm.call_intrinsic", intrinsic="llvm.arithmetic.fence"), (self,), self.dtype)
 
-    def astype(self, dtype: Any) -> Scalar:
+    def astype(self, dtype: DTypeLike) -> Scalar:
         """C's conversion between bool (as a source), integers, float32 and float64."""
         dtype = np.dtype(dtype)
         if dtype == self.dtype:
@@ -185,7 +186,7 @@ class Scalar:
         same = dtypes.bits(dtype) == dtypes.bits(self.dtype)
         return self._cast(f"ext{sign}i" if extends else "bitcast" if same else "trunci", dtype, (self.low, self.high))
 
-    def bitcast(self, dtype: Any) -> Scalar:
+    def bitcast(self, dtype: DTypeLike) -> Scalar:
         """The same bits as another type of the same size."""
         dtype = np.dtype(dtype)
         assert dtype.itemsize == self.dtype.itemsize

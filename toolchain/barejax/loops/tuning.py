@@ -11,6 +11,7 @@ class Tuning:
     unroll: int  # copies of a cheap loop body
     kernels: bool = True  # tile contractions and repack their constants
     outline: bool = True  # a large loop nest is a function, which equal nests share
+    sums_in_blocks: bool = True  # a long sum of floats is made of shorter ones, and so keeps its low bits
     one_packing: bool = False  # repack a constant in one way whatever it is multiplied with
     winograd: bool = False  # int8 layers may take larger weights, and more scratch, for fewer multiplications
     workspace_bytes: int | None = None  # chains of layers run a row at a time until about this much is enough

@@ -1,7 +1,6 @@
 """Which archives a package holds, and the builds that each of them suits."""
 
 from dataclasses import replace
-from typing import Any
 
 from barejax.registry import Board, Target, find_target
 from barejax.support.artifacts import Library
@@ -28,7 +27,7 @@ _RISCV_EXTENSIONS = {
 _RISCV_ABIS = {"ilp32": "soft", "ilp32f": "single", "ilp32d": "double"}
 
 
-def other_variants(library: Library) -> list[dict[str, Any]]:
+def other_variants(library: Library) -> list[dict[str, object]]:
     """The options of `compile` for each other archive that a build for this core may need."""
     target, board = library.target, library.board
     if target.is_host:

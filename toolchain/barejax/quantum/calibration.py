@@ -1,25 +1,25 @@
 """Read and set the QPU's calibration values from a compiled program."""
 
-from typing import Any
-
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.typing import ArrayLike
 
 from barejax.errors import BarejaxError, CompileError
 from barejax.quantum.qnodes import calls
 from barejax.quantum.qnodes.circuit import is_traced
 from barejax.quantum.qnodes.session import MAX_QUBITS, current_usage
+from barejax.transforms.arrays import Integer
 
 CALIBRATION_KEYS = {"amplitude": 0, "frequency": 1, "readout": 2}  # as in barejax_qpu.h
 
 
-def get_calibration(key: str | int, qubit: Any) -> jax.Array:
+def get_calibration(key: str | int, qubit: Integer) -> jax.Array:
     """A float32. `key` is "amplitude", "frequency", "readout", or a number that the driver defines."""
     return calls.get_calibration(*_address(key, qubit))
 
 
-def set_calibration(key: str | int, qubit: Any, value: Any) -> None:
+def set_calibration(key: str | int, qubit: Integer, value: ArrayLike) -> None:
     """The value holds for the shots that follow."""
     address = _address(key, qubit)
     if jnp.ndim(value) or jnp.iscomplexobj(value):
@@ -27,7 +27,7 @@ def set_calibration(key: str | int, qubit: Any, value: Any) -> None:
     calls.set_calibration(*address, value)
 
 
-def _address(key: str | int, qubit: Any) -> tuple[int, Any]:
+def _address(key: str | int, qubit: Integer) -> tuple[int, jax.Array]:
     usage = current_usage()
     if usage is None:
         raise BarejaxError("calibration values are on the QPU, so only a function given to barejax.compile has them")

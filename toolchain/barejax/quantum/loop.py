@@ -6,7 +6,7 @@ import secrets
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import jax
 import numpy as np
@@ -25,6 +25,9 @@ from barejax.quantum.latencies import LoopReport
 from barejax.support.artifacts import Library
 from barejax.support.signature import Leaf, Signature
 
+if TYPE_CHECKING:
+    from stim import Circuit, PauliString
+
 _MOST_SHOTS, _MOST_ROUNDS = 512, 8192  # in one call, unless a single shot is longer
 _LOOP_STACK_BYTES = 512
 _WORD, _COUNT = np.dtype(np.uint32), np.dtype(np.uint64)
@@ -32,11 +35,11 @@ _WORD, _COUNT = np.dtype(np.uint32), np.dtype(np.uint64)
 
 def run_loop(
     program: Any,
-    circuit: Any,
+    circuit: Circuit,
     shots: int = 1,
     *,
     seed: int | None = None,
-    corrections: Sequence[Any] = (),
+    corrections: Sequence[PauliString] = (),
     deadline: int | None = None,
     max_overruns: int | None = None,
 ) -> LoopReport:
@@ -85,7 +88,7 @@ def _has_graph_state(program: Any) -> bool:
     return any(isinstance(leaf, GraphState) for leaf in leaves)
 
 
-def _gates(corrections: Sequence[Any], qubits: int) -> list[str]:
+def _gates(corrections: Sequence[PauliString], qubits: int) -> list[str]:
     stim = import_stim()
     if len(corrections) > 32 or not all(
         isinstance(each, stim.PauliString) and len(each) <= qubits for each in corrections

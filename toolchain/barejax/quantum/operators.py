@@ -1,11 +1,18 @@
 """What barejax adds to PennyLane's operators. PennyLane is imported only when one is used."""
 
+from __future__ import annotations
+
 import functools
 from types import ModuleType
-from typing import Any
+from typing import TYPE_CHECKING
 
 from barejax.errors import CompileError
 from barejax.quantum.qnodes.gates import DELAY
+
+if TYPE_CHECKING:
+    from jax.typing import ArrayLike
+    from pennylane.operation import Operation
+    from pennylane.wires import WiresLike
 
 
 def import_pennylane(subject: str) -> ModuleType:
@@ -19,7 +26,7 @@ def import_pennylane(subject: str) -> ModuleType:
     return pennylane
 
 
-def delay(microseconds: Any, wires: Any) -> Any:
+def delay(microseconds: ArrayLike, wires: WiresLike) -> Operation:
     """In a QNode: let one qubit idle. It turns about Z by as much as its frequency is off the calibrated one."""
     return _delay_class()(microseconds, wires=wires)
 

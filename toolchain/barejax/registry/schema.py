@@ -25,7 +25,7 @@ def nearest(name: str, known: Iterable[str]) -> list[str]:
     return (close + containing)[:4]
 
 
-def parse(schema: type[T], table: dict[str, Any], prefix: str = "", **given: Any) -> T:
+def parse(schema: type[T], table: dict[str, Any], prefix: str = "", **given: object) -> T:
     """Build `schema` from `table`. The fields in `given` are the caller's to set, and not keys of the file."""
     fields = {field.name: field for field in dataclasses.fields(schema) if field.name not in given}  # type: ignore[arg-type]
     for key in table:
@@ -66,6 +66,6 @@ def _convert(value: Any, hint: Any, key: str) -> Any:
     return value
 
 
-def _require(value: Any, kind: type, key: str) -> None:
+def _require(value: object, kind: type, key: str) -> None:
     if type(value) is not kind:
         raise SchemaError(f"'{key}' must be {_KINDS[kind]}, not {value!r}")

@@ -59,18 +59,19 @@ class Derived(Atom):
 class Affine:
     """`constant` plus a multiple of each atom. It lies within `low` and `high`, inclusive."""
 
-    __slots__ = ("_hash", "constant", "high", "low", "terms")
+    __slots__ = ("constant", "high", "low", "terms")
 
     def __init__(self, terms: Mapping[Atom, int], constant: int, within: tuple[int, int] | None = None) -> None:
-        self.terms, self.constant = terms, constant
-        self.low = constant + sum(k * (a.low if k > 0 else a.high) for a, k in terms.items())
-        self.high = constant + sum(k * (a.high if k > 0 else a.low) for a, k in terms.items())
+        least = greatest = constant
+        for atom, k in terms.items():
+            least += k * (atom.low if k > 0 else atom.high)
+            greatest += k * (atom.high if k > 0 else atom.low)
         if within:
-            self.low, self.high = max(self.low, within[0]), min(self.high, within[1])
-        self._hash = hash((frozenset(terms.items()), constant))
+            least, greatest = max(least, within[0]), min(greatest, within[1])
+        self.terms, self.constant, self.low, self.high = terms, constant, least, greatest
 
     def __hash__(self) -> int:
-        return self._hash
+        return hash((frozenset(self.terms.items()), self.constant))
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Affine) and self.constant == other.constant and self.terms == other.terms
@@ -91,10 +92,12 @@ class Affine:
     def __mul__(self, other: Index) -> Index:
         if other == 1:
             return self
-        corners = [a * b for a in (self.low, self.high) for b in (low(other), high(other))]
-        within = (min(corners), max(corners))
         if not isinstance(other, Affine):
-            return _make({a: k * int(other) for a, k in self.terms.items()}, self.constant * int(other), within)
+            n = int(other)
+            within = (self.low * n, self.high * n) if n > 0 else (self.high * n, self.low * n)
+            return Affine({a: k * n for a, k in self.terms.items()}, self.constant * n, within) if n else 0
+        corners = [a * b for a in (self.low, self.high) for b in (other.low, other.high)]
+        within = (min(corners), max(corners))
         total = (self - self.constant) * other.constant + other * self.constant
         for (a, j), (b, k) in itertools.product(self.terms.items(), other.terms.items()):
             total += _product(a, b) * (j * k)
@@ -106,6 +109,8 @@ class Affine:
         return self * -1
 
     def __sub__(self, other: Index) -> Index:
+        if isinstance(other, Affine) and other.terms == self.terms:
+            return self.constant - other.constant
         return self + -other
 
     def __rsub__(self, other: Index) -> Index:
@@ -147,7 +152,7 @@ def high(index: Index) -> int:
 
 def assume(index: Index, least: int, greatest: int) -> Index:
     """`index`, for use only where it is known to be within these bounds."""
-    if not isinstance(index, Affine):
+    if not isinstance(index, Affine) or least <= index.low and index.high <= greatest:
         return index
     return Affine(index.terms, index.constant, (max(index.low, least), min(index.high, greatest)))
 
@@ -288,7 +293,7 @@ def coefficient(index: Index, symbol: Symbol) -> int | None:
 
 
 def is_static(shape: Sequence[Index]) -> bool:
-    return not any(isinstance(size, Affine) for size in shape)
+    return Affine not in map(type, shape)
 
 
 def static(shape: Sequence[Index]) -> tuple[int, ...]:

@@ -1,5 +1,6 @@
 """The element types that compiled programs use."""
 
+import functools
 from typing import Any
 
 import ml_dtypes
@@ -53,6 +54,7 @@ def real_part(dtype: np.dtype) -> np.dtype:
     return np.dtype(f"f{dtype.itemsize // 2}") if dtype.kind == "c" else dtype
 
 
+@functools.cache
 def limits(dtype: np.dtype) -> tuple[int, int]:
     """The least and greatest value of an integer type or of bool."""
     width = bits(dtype)

@@ -53,11 +53,11 @@ __all__ = [
 _LOCATION_CLASSES = {"file": "FileLineColLoc", "name": "NameLoc", "callsite": "CallSiteLoc", "fused": "FusedLoc"}
 
 
-def enable_x64(on: bool = True) -> AbstractContextManager[Any]:
+def enable_x64(on: bool = True) -> AbstractContextManager[object]:
     return vars(jax if hasattr(jax, "enable_x64") else jax.experimental)["enable_x64"](on)
 
 
-def inlined(function: Callable[..., Any]) -> Any:
+def inlined(function: Callable[..., object]) -> Any:
     """`jax.jit`, whose callers trace through it and so keep its named scopes."""
     return jax.jit(function, inline=vars(jax)["Inline"].JAX_EARLY if "Inline" in vars(jax) else True)
 
@@ -82,7 +82,7 @@ _own_rules: ContextVar[Any] = ContextVar("lowering_rules", default=None)
 
 
 @contextmanager
-def lowering_by(rules: Mapping[Primitive, Callable[..., Any]]) -> Iterator[None]:
+def lowering_by(rules: Mapping[Primitive, Callable[..., object]]) -> Iterator[None]:
     """Within this, `stablehlo_module` uses these rules in place of JAX's. XLA's compilations do not."""
     token = _own_rules.set(tuple(rules.items()))
     try:
@@ -115,6 +115,6 @@ def is_a(thing: ir.Type | ir.Attribute, kind: Any) -> bool:
 
 def location_is(location: ir.Location, kind: str) -> bool:
     """`kind` is "file", "name", "callsite" or "fused"."""
-    if hasattr(ir, "NameLoc"):
+    if "NameLoc" in vars(ir):
         return isinstance(location, getattr(ir, _LOCATION_CLASSES[kind]))
     return getattr(location, f"is_a_{kind}")()

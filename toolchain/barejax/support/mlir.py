@@ -1,7 +1,6 @@
 """Reads MLIR's types, attributes and locations as plain Python."""
 
 import re
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -121,23 +120,29 @@ def _nested_tuples(items: Any) -> Any:
     return tuple(map(_nested_tuples, items)) if isinstance(items, list) else items
 
 
-def _frames(location: ir.Location, name: str = "") -> Iterator[tuple[str, Location | None]]:
-    """The function names and lines of a call stack, innermost first."""
-    if location_is(location, "file"):
-        yield name, Location(location.filename, location.start_line)
+_Frames = tuple[tuple[str, Location | None], ...]
+
+
+def _frames(location: ir.Location, known: dict[tuple[ir.Attribute, str], _Frames], name: str = "") -> _Frames:
+    """The function names and lines of a call stack, innermost first. Operations share most of their stacks."""
+    key = location.attr, name
+    if (frames := known.get(key)) is not None:
+        return frames
+    if location_is(location, "callsite"):
+        frames = _frames(location.callee, known) + _frames(location.caller, known)
     elif location_is(location, "name"):
-        yield location.name_str, None
-        yield from _frames(location.child_loc, location.name_str)
-    elif location_is(location, "callsite"):
-        yield from _frames(location.callee)
-        yield from _frames(location.caller)
-    elif location_is(location, "fused"):
-        for part in location.locations:
-            yield from _frames(part)
+        frames = ((location.name_str, None), *_frames(location.child_loc, known, location.name_str))
+    elif location_is(location, "file"):
+        frames = ((name, Location(location.filename, location.start_line)),)
+    else:
+        parts = location.locations if location_is(location, "fused") else ()
+        frames = tuple(frame for part in parts for frame in _frames(part, known))
+    known[key] = frames
+    return frames
 
 
 def first_line(location: ir.Location) -> Location | None:
-    return next((line for _, line in _frames(location) if line and line.file not in ("-", "<stdin>")), None)
+    return next((line for _, line in _frames(location, {}) if line and line.file not in ("-", "<stdin>")), None)
 
 
 class SourceMap:
@@ -145,13 +150,14 @@ class SourceMap:
 
     def __init__(self, file: str | None) -> None:
         self._file = file
+        self._known: dict[tuple[ir.Attribute, str], _Frames] = {}
 
     def find(self, location: ir.Location, function: str | None) -> Location | None:
         """`function` is the jitted function that holds the operation, unless that is the program itself.
 
         JAX traces each of its own jitted functions once, so their lines are those of whoever called them first.
         """
-        frames = list(_frames(location))
+        frames = _frames(location, self._known)
         if self._file and frames and (layer := re.search(r"layer:(\d+):", frames[0][0])):
             return Location(self._file, int(layer[1]) + 1)
         if function and not any(line and name.rpartition(".")[2].strip("<>") == function for name, line in frames):

@@ -1,10 +1,12 @@
 """Checks of run-time values. On a device each has a status code; under plain JAX it raises."""
 
+from __future__ import annotations
+
 import functools
 import inspect
 import re
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -12,8 +14,11 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import Array
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
+from jax.tree_util import PyTreeDef
+from jax.typing import ArrayLike
 from jaxlib.mlir import ir
 from jaxlib.mlir.dialects import stablehlo
 
@@ -40,27 +45,27 @@ fail_p = Primitive("fail_if")
 fail_p.multiple_results = True
 
 
-def fail_if(condition: Any, message: str, location: Location | None = None) -> None:
+def fail_if(condition: ArrayLike, message: str, location: Location | None = None) -> None:
     """End the call if any element of `condition` is true. The location defaults to the user's running line."""
     fail_p.bind(jnp.any(condition), message=message, location=location or locations.here())
 
 
-def _raise_if(message: str, location: Location | None, condition: Any) -> None:
+def _raise_if(message: str, location: Location | None, condition: ArrayLike) -> None:
     if condition:
         raise RunError(message + (f"\n  at {location}" if location else ""))
 
 
-def _at_once(condition: Any, *, message: str, location: Location | None) -> list[Any]:
+def _at_once(condition: ArrayLike, *, message: str, location: Location | None) -> list[Array]:
     _raise_if(message, location, condition)
     return []
 
 
-def _by_callback(condition: Any, *, message: str, location: Location | None) -> list[Any]:
+def _by_callback(condition: ArrayLike, *, message: str, location: Location | None) -> list[Array]:
     jax.debug.callback(functools.partial(_raise_if, message, location), condition)
     return []
 
 
-def _on_any(operands: Sequence[Any], _: Any, **parameters: Any) -> Any:
+def _on_any(operands: Sequence[ArrayLike], _: object, **parameters: object) -> tuple[list[Array], Any]:
     """Under vmap and under differentiation."""
     return fail_p.bind(jnp.any(operands[0]), **parameters), []
 
@@ -71,12 +76,16 @@ mlir.register_lowering(fail_p, mlir.lower_fun(_by_callback, multiple_results=Tru
 ad.primitive_jvps[fail_p] = batching.primitive_batchers[fail_p] = _on_any
 
 
-def _lowered(function: Any, context: Any, operands: Sequence[ir.Value]) -> Any:
+def _lowered(
+    function: Callable[..., list[Array]], context: mlir.LoweringRuleContext, operands: Sequence[ir.Value]
+) -> Sequence[ir.Value]:
     return mlir.lower_fun(function, multiple_results=True)(context, *operands)
 
 
-def _checkify(context: Any, *operands: ir.Value, err_tree: Any, debug: bool) -> Any:
-    def checks(*leaves: Any) -> list[Any]:
+def _checkify(
+    context: mlir.LoweringRuleContext, *operands: ir.Value, err_tree: PyTreeDef, debug: bool
+) -> Sequence[ir.Value]:
+    def checks(*leaves: Array) -> list[Array]:
         error = jax.tree.unflatten(err_tree, leaves)
         for code, structure in sorted(error._metadata.items()):
             exception = jax.tree.unflatten(structure, [("?",) * 3] * structure.num_leaves)
@@ -88,7 +97,7 @@ def _checkify(context: Any, *operands: ir.Value, err_tree: Any, debug: bool) -> 
     return [] if debug else _lowered(checks, context, operands)
 
 
-def _callback(context: Any, *operands: ir.Value, callback: Any, **_: Any) -> Any:
+def _callback(context: mlir.LoweringRuleContext, *operands: ir.Value, callback: Any, **_: object) -> Sequence[ir.Value]:
     """`equinox.error_if` calls back to Python only once it has failed, with the number of its message."""
     function = callback.callback_func
     if getattr(function, "__module__", None) != "equinox._errors":
@@ -98,7 +107,7 @@ def _callback(context: Any, *operands: ir.Value, callback: Any, **_: Any) -> Any
     frames = re.findall(r'File "(.*)", line (\d+)', "".join(x for x in known.get("stack", ()) if isinstance(x, str)))
     line = locations.first_of_user((file, int(number)) for file, number in frames)
 
-    def checks(*arguments: Any) -> list[Any]:
+    def checks(*arguments: Array) -> list[Array]:
         for number, message in enumerate(known["msgs"] if "stack" in known else ()):
             if message:
                 fail_if(arguments[-1] == number, message, line)
@@ -121,7 +130,9 @@ def as_status_codes() -> Iterator[list[Failure]]:
     failures: list[Failure] = []
     codes: dict[tuple[str, Location | None], int] = {}
 
-    def lower(_: Any, condition: ir.Value, *, message: str, location: Location | None) -> list[ir.Value]:
+    def lower(
+        _: mlir.LoweringRuleContext, condition: ir.Value, *, message: str, location: Location | None
+    ) -> list[ir.Value]:
         if (message, location) not in codes:
             codes[message, location] = FIRST_FAILURE - len(codes)
             where = location and Location(Path(location.file).name, location.line)
@@ -132,7 +143,7 @@ def as_status_codes() -> Iterator[list[Failure]]:
         call.attributes["mhlo.backend_config"] = ir.DictAttr.get(settings)
         return []
 
-    rules: dict[Primitive, Any] = {
+    rules: dict[Primitive, Callable[..., Sequence[ir.Value]]] = {
         fail_p: lower,
         jax_internals.check_p: _checkify,
         jax_internals.pure_callback_p: _callback,

@@ -5,14 +5,16 @@ are checked, and blamed on it unless its operands already had the same flaw.
 """
 
 import functools
-from collections.abc import Hashable, Sequence
-from typing import Any
+from collections.abc import Callable, Hashable, Sequence
+from typing import Never
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import Array
 
 from barejax.locations import is_users
+from barejax.transforms.arrays import Tensor
 from barejax.transforms.failures import fail_if
 from barejax.transforms.inliner import Node, Value, inline
 from barejax.transforms.walker import Walker
@@ -29,7 +31,7 @@ def _site(node: Node) -> Hashable:
     return tuple(x for x in frames if is_users(x[0].co_filename))
 
 
-class _Checker(Walker):
+class _Checker(Walker[None, Never]):
     def __init__(self) -> None:
         super().__init__()
         self._site = functools.cache(_site)
@@ -39,7 +41,7 @@ class _Checker(Walker):
         inner = (x for body in node.bodies for x in body.walk() if not x.is_constant)
         return any(self._site(x) != self._site(node) for x in inner)
 
-    def apply(self, node: Node) -> Sequence[Any]:
+    def apply(self, node: Node) -> Sequence[Tensor]:
         results, site = super().apply(node), self._site(node)
         operands: dict[Value, None] = {}
         for value in node.inputs:
@@ -51,11 +53,11 @@ class _Checker(Walker):
                 self._check(node, data, list(operands))
         return results
 
-    def _check(self, node: Node, result: Any, operands: Sequence[Value]) -> None:
+    def _check(self, node: Node, result: Tensor, operands: Sequence[Value]) -> None:
         varying = [self.read(value) for value in operands if not value.is_constant]
         constants = [np.asarray(self.read(value)).astype(complex) for value in operands if value.is_constant]
 
-        def fresh(flaw: Any, excuse: Any) -> Any:
+        def fresh(flaw: Callable[[Tensor], Array], excuse: Callable[[Tensor], Array]) -> Array:
             found = flaw(result)
             for operand in varying:
                 found &= ~jnp.any(excuse(operand))
@@ -66,8 +68,7 @@ class _Checker(Walker):
             fail_if(fresh(jnp.isinf, lambda x: ~jnp.isfinite(x)), "an infinity was made", node.location)
 
 
-def with_nan_checks(traced: Any) -> Any:
-    """From one result of `jax.jit(f).trace` to another."""
+def with_nan_checks(traced: jax.stages.Traced) -> jax.stages.Traced:
     body = inline(traced.jaxpr)
     types = [jax.ShapeDtypeStruct(x.shape, x.dtype, weak_type=x.weak_type) for x in traced.jaxpr.in_avals]
     return jax.jit(lambda *arguments: _Checker().run(body, arguments), keep_unused=True).trace(*types)

@@ -9,16 +9,22 @@ import contextlib
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import Array
 from jax.extend import core, source_info_util
+from jax.typing import ArrayLike
 
 from barejax.locations import Location
 from barejax.support.jax_internals import bind, enable_x64, scan_counts
 from barejax.transforms import jaxprs
+
+if TYPE_CHECKING:
+    from jax.core import AbstractValue
+    from jaxlib.xla_client import Traceback
 
 _WIDE_TYPES = ("int64", "uint64", "float64", "complex128")
 _numbers = itertools.count()
@@ -29,7 +35,9 @@ class Value:
     aval: Any
     is_constant: bool = False
     producer: Node | None = None  # for a loop's variable, the loop
-    data: Any = None  # a constant's, once it is known, or the tracer that the function closed over
+    data: np.ndarray | Array | None = (
+        None  # a constant's, once it is known, or the tracer that the function closed over
+    )
     name: str = ""  # of an argument, or of what else has no producer
     users: list[Node | None] = field(default_factory=list)  # None stands for the results of a body
     number: int = field(default_factory=_numbers.__next__)  # orders values, to key a pytree
@@ -39,7 +47,7 @@ class Value:
         return self.aval.shape
 
     @property
-    def dtype(self) -> Any:
+    def dtype(self) -> np.dtype:
         return self.aval.dtype
 
     @property
@@ -51,7 +59,7 @@ class Value:
         node = self.producer or next(filter(None, self.users), None)
         return node.location if node else None
 
-    def evaluate(self) -> Any:
+    def evaluate(self) -> np.ndarray | Array:
         """A constant's elements, computed when they are first asked for."""
         pending = [self]
         while pending:
@@ -61,7 +69,7 @@ class Value:
                     pending += [value, *missing]
                 else:
                     node.fold()
-        return self.data
+        return cast("np.ndarray | Array", self.data)
 
     def numbers(self) -> np.ndarray:
         return np.asarray(self.evaluate()).astype(np.float64)
@@ -89,7 +97,7 @@ class Node:
     def location(self) -> Location | None:
         return jaxprs.users_line(self._traceback())
 
-    def apply(self, *operands: Any, **changed: Any) -> list[Any]:
+    def apply(self, *operands: ArrayLike, **changed: object) -> list[Array]:
         with self.equation.ctx.manager:
             return bind(self.equation.primitive, self.params | changed, operands)
 
@@ -97,7 +105,7 @@ class Node:
         # A literal inside a call takes its type from this setting.
         is_wide = any(str(getattr(x.aval, "dtype", "")) in _WIDE_TYPES for x in self.inputs + self.outputs)
         with jax.core.eval_context(), enable_x64(is_wide or self.traced_with_x64):
-            for value, data in zip(self.outputs, self.apply(*(x.data for x in self.inputs))):
+            for value, data in zip(self.outputs, self.apply(*(x.evaluate() for x in self.inputs))):
                 value.data = _plain(data, value.aval)
 
     @contextlib.contextmanager
@@ -109,7 +117,7 @@ class Node:
         with source_info_util.user_context(self._traceback(), name_stack=names):
             yield
 
-    def _traceback(self) -> Any:
+    def _traceback(self) -> Traceback | None:
         """JAX traces a library's function once, so the tracebacks inside it are those of its first caller."""
         traceback = None
         for equation in (*self.callers, self.equation):
@@ -134,8 +142,9 @@ class Body:
                 yield from body.walk()
 
 
-# Gives a JAX function of a node's inputs to inline in its place, or None to keep the node.
-Rewrite = Callable[[Node], Callable[..., Any] | None]
+Replacement = Callable[..., Array | Sequence[Array]]  # a JAX function of a node's inputs
+# Gives what to inline in a node's place, or None to keep the node.
+Rewrite = Callable[[Node], Replacement | None]
 
 
 def inline(
@@ -174,11 +183,11 @@ def _keep_used(body: Body) -> None:
     body.nodes = kept[::-1]
 
 
-def _plain(data: Any, aval: Any) -> Any:
+def _plain(data: Any, aval: Any) -> np.ndarray | Array:
     return np.asarray(data, aval.dtype) if isinstance(getattr(aval, "dtype", None), np.dtype) else data
 
 
-def _given(data: Any, aval: Any) -> Value:
+def _given(data: Any, aval: AbstractValue) -> Value:
     is_traced = isinstance(data, jax.core.Tracer)
     return Value(aval, not is_traced, data=data if is_traced else _plain(data, aval), name="constant")
 
@@ -188,18 +197,28 @@ class _Inliner:
     rewrite: Rewrite
     opens: Callable[[core.JaxprEqn], bool]
 
-    def body(self, jaxpr: Any, outer: list[Value], inputs: list[Value], callers: tuple[core.JaxprEqn, ...]) -> Body:
+    def body(
+        self,
+        jaxpr: core.ClosedJaxpr | core.Jaxpr,
+        outer: list[Value],
+        inputs: list[Value],
+        callers: tuple[core.JaxprEqn, ...],
+    ) -> Body:
         nodes: list[Node] = []
         return Body(inputs, nodes, self._call(jaxpr, outer + inputs, nodes, callers))
 
     def _call(
-        self, closed: Any, arguments: Sequence[Value], nodes: list[Node], callers: tuple[core.JaxprEqn, ...]
+        self,
+        closed: core.ClosedJaxpr | core.Jaxpr,
+        arguments: Sequence[Value],
+        nodes: list[Node],
+        callers: tuple[core.JaxprEqn, ...],
     ) -> list[Value]:
-        jaxpr = getattr(closed, "jaxpr", closed)
+        jaxpr = closed.jaxpr if hasattr(closed, "jaxpr") else closed
         values = {v: _given(data, v.aval) for v, data in zip(jaxpr.constvars, getattr(closed, "consts", ()))}
         values.update(zip(jaxpr.invars, arguments))
 
-        def read(atom: Any) -> Value:
+        def read(atom: core.Var | core.Literal) -> Value:
             return _given(atom.val, atom.aval) if isinstance(atom, core.Literal) else values[atom]
 
         for equation in jaxpr.eqns:
@@ -226,7 +245,7 @@ class _Inliner:
     def _bodies(self, node: Node, inside: tuple[core.JaxprEqn, ...]) -> list[Body]:
         params, inputs = node.params, node.inputs
 
-        def variables(avals: Sequence[Any]) -> list[Value]:
+        def variables(avals: Sequence[AbstractValue]) -> list[Value]:
             return [Value(aval, producer=node, name="loop variable") for aval in avals]
 
         if node.name == "cond":

@@ -23,8 +23,8 @@ class CBackend:
     def runtime_modules(self, signature: Signature) -> Sequence[str]:
         return ()
 
-    def optimize(self, llvm_ir: str, target: Target) -> str:
-        return llvm.clean_up(llvm_ir, target)
+    def llvm_passes(self) -> llvm.Passes:
+        return "clean_up"
 
     def machine_code(self, llvm_ir: str, target: Target) -> bytes:
         return b""

@@ -79,7 +79,7 @@ class Circuit:
         self.location: Location | None = None
         self._nets: dict[Any, Net] = {}
 
-    def net(self, op: str, operands: Sequence[Net], within: Range, detail: Any = None) -> Net:
+    def net(self, op: str, operands: Sequence[Net], within: Range, detail: object = None) -> Net:
         if within[0] == within[1] and op not in ("constant", "write", "bank"):
             return self.constant(within[0])
         key = (op, *operands, detail)

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 import jax
@@ -24,7 +25,7 @@ class HlsBackend(CBackend):
     caller_owns_memory = False
 
     def tuning(self, asked: Tuning) -> Tuning:
-        return PLAIN
+        return replace(PLAIN, sums_in_blocks=False)
 
     def deliver(self, lowered: Lowered, code: bytes, order: Order) -> Library:
         return build_project(lowered, order, vectors_for(order.captured))

@@ -97,7 +97,7 @@ class FpgaHandle:
             raise RunError(f"a byte was damaged on {self.port}, so the state may be wrong too\n  try: reset()")
         return reply[:length]
 
-    def __call__(self, *arguments: Any) -> Any:
+    def __call__(self, *arguments: object) -> Any:
         design, captured, every = self._design, self._captured, list(arguments)
         for position in sorted(self._state):
             every.insert(position, captured.examples[position])

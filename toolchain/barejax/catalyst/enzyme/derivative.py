@@ -7,7 +7,6 @@ import math
 import re
 import tempfile
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import jax
 import numpy as np
@@ -15,13 +14,14 @@ from jax.extend.core import ClosedJaxpr
 
 from barejax.catalyst.enzyme import lowering, suitability, tape
 from barejax.catalyst.program import TookTooLong, run_catalyst
+from barejax.support.jax_internals import core
 from barejax.transforms import jaxprs
 from barejax.transforms.gradients import settings
 
 _TIMEOUT_SECONDS = 120
 
 
-def differentiate(jaxpr: ClosedJaxpr, moving: Sequence[int]) -> Callable[..., Any] | str:
+def differentiate(jaxpr: ClosedJaxpr, moving: Sequence[int]) -> Callable[..., Sequence[jax.Array]] | str:
     """A function from arguments and cotangents to results and gradients, or why Enzyme is not to be trusted."""
     context = settings.current()
     assert context.target is not None
@@ -77,7 +77,7 @@ entry:
 """
 
 
-def _bytes(kind: Any) -> int:
+def _bytes(kind: core.ShapedArray) -> int:
     return math.prod(kind.shape) * kind.dtype.itemsize
 
 

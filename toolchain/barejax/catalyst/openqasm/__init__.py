@@ -1,20 +1,25 @@
 """An OpenQASM 3 file as a function that calls a QNode. This module needs neither PennyLane nor the parser."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 from barejax.errors import CompileError
 from barejax.options import is_whole
 from barejax.quantum.operators import import_pennylane
+
+if TYPE_CHECKING:
+    from jax import Array
 
 
 def is_openqasm(source: object) -> bool:
     return isinstance(source, str | os.PathLike) and Path(source).suffix.lower() in (".qasm", ".qasm3")
 
 
-def load_openqasm(path: str | os.PathLike[str], shots: int | None = None) -> Callable[..., dict[str, Any]]:
+def load_openqasm(path: str | os.PathLike[str], shots: int | None = None) -> Callable[..., dict[str, Array]]:
     """A function for `barejax.compile`, from the file's inputs to a dict of its outputs.
 
     A call is one shot. With `shots`, each output has a row for each. `.example_inputs()` gives the inputs' types.

@@ -5,23 +5,28 @@ from __future__ import annotations
 from collections import ChainMap
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import jax.numpy as jnp
 import numpy as np
+from jax import Array
 from openqasm3 import ast
 
 from barejax.catalyst.openqasm import values
+from barejax.catalyst.openqasm.gates import Standard
 from barejax.catalyst.openqasm.values import BIT, BOOL, FLOAT, INT, Type, Value, cast, library
 from barejax.errors import CompileError
 from barejax.locations import Location
 from barejax.quantum.qnodes.circuit import is_traced
 from barejax.transforms import failures
+from barejax.transforms.arrays import Flag
 
 _MOST_ELEMENTS = 2**20
 _CONSTANTS = {"pi": np.pi, "π": np.pi, "tau": 2 * np.pi, "τ": 2 * np.pi, "euler": np.e, "ℇ": np.e}
 _MICROSECONDS = {"ns": 1e-3, "us": 1.0, "ms": 1e3, "s": 1e6}
 _KINDS = {ast.IntType: "int", ast.UintType: "uint", ast.AngleType: "angle", ast.FloatType: "float"}
+
+Numbers = Array | np.ndarray | np.integer  # of one qubit, or of a register
 
 
 @dataclass(eq=False)
@@ -32,7 +37,12 @@ class Variable:
 
 @dataclass(frozen=True)
 class Qubits:
-    numbers: Any  # one, or a register of them
+    numbers: Numbers
+
+
+Meaning = Variable | Qubits | Standard | ast.QuantumGateDefinition | ast.SubroutineDefinition  # of a name
+_Kind = TypeVar("_Kind", bound=Meaning)
+_Result = TypeVar("_Result")
 
 
 def unsupported(node: ast.QASMNode) -> CompileError:
@@ -43,30 +53,32 @@ class Expressions:
     """A subclass says how measurements, subroutines and branches are traced."""
 
     def __init__(self) -> None:
-        constants = {name: Variable(Value(FLOAT, np.float64(number)), True) for name, number in _CONSTANTS.items()}
+        constants: dict[str, Meaning] = {
+            name: Variable(Value(FLOAT, np.float64(number)), True) for name, number in _CONSTANTS.items()
+        }
         self.location: Location | None = None  # of the statement
-        self.names: ChainMap[str, Any] = ChainMap({}, constants)
+        self.names: ChainMap[str, Meaning] = ChainMap({}, constants)
 
-    def measure(self, qubits: Any) -> Value:
+    def measure(self, qubits: Numbers) -> Value:
         raise NotImplementedError
 
     def call(self, subroutine: ast.SubroutineDefinition, arguments: list[ast.Expression]) -> Value:
         raise NotImplementedError
 
-    def choose(self, condition: Any, yes: Callable[[], Any], no: Callable[[], Any]) -> Any:
+    def choose(self, condition: Flag, yes: Callable[[], _Result], no: Callable[[], _Result]) -> _Result:
         raise NotImplementedError
 
-    def find(self, name: str, kind: type, what: str) -> Any:
+    def find(self, name: str, kind: type[_Kind], what: str) -> _Kind:
         if not isinstance(found := self.names.get(name), kind):
             raise CompileError(f"{name} is not {'declared' if found is None else what}")
         return found
 
-    def declare(self, name: str, meaning: Any) -> None:
+    def declare(self, name: str, meaning: Meaning) -> None:
         if name in self.names.maps[0]:
             raise CompileError(f"{name} is declared twice")
         self.names[name] = meaning
 
-    def integer(self, node: ast.Expression) -> Any:
+    def integer(self, node: ast.Expression) -> int | Array:
         value = self.evaluate(node)
         if value.type.kind in ("float", "angle"):
             raise CompileError(f"an index or a count must be an integer, not a {value.type.kind}")
@@ -76,7 +88,7 @@ class Expressions:
     def size(self, node: ast.Expression) -> int:
         if is_traced(size := self.integer(node)) or not 0 < size <= _MOST_ELEMENTS:
             raise CompileError(f"a size must be a constant from 1 to {_MOST_ELEMENTS:,}")
-        return size
+        return int(size)
 
     def type_of(self, node: Any) -> Type:
         match node:
@@ -92,7 +104,7 @@ class Expressions:
             raise unsupported(node)
         return Type(_KINDS[type(node)], self.size(node.size) if node.size else 32)
 
-    def evaluate(self, node: Any) -> Value:
+    def evaluate(self, node: ast.QASMNode) -> Value:
         match node:
             case ast.IntegerLiteral(value=number):
                 type_ = (
@@ -138,17 +150,17 @@ class Expressions:
                 return values.call(name, list(map(self.evaluate, node.arguments)))
         raise unsupported(node)
 
-    def truth(self, node: ast.Expression) -> Any:
+    def truth(self, node: ast.Expression) -> Flag:
         return cast(self.evaluate(node), BOOL).data
 
-    def positions(self, index: Any, shape: tuple[int, ...]) -> tuple[Any, ...]:
+    def positions(self, index: ast.IndexElement, shape: tuple[int, ...]) -> tuple[Any, ...]:
         """For NumPy's indexing, counted from the start."""
         parts = [index] if isinstance(index, ast.DiscreteSet) else index
         if len(parts) > len(shape):
             raise CompileError("there are more indices than dimensions")
         return tuple(self._position(part, size) for part, size in zip(parts, shape))
 
-    def _position(self, node: Any, size: int) -> Any:
+    def _position(self, node: ast.Expression | ast.RangeDefinition | ast.DiscreteSet, size: int) -> Any:
         if isinstance(node, ast.DiscreteSet):
             places = [self._position(each, size) for each in node.values]
             return library(*places).array(places)
@@ -168,13 +180,13 @@ class Expressions:
             raise CompileError(f"the index {place} is outside 0 to {size - 1}")
         return place + size * (place < 0)
 
-    def element(self, value: Value, index: Any) -> Value:
+    def element(self, value: Value, index: ast.IndexElement) -> Value:
         type_, data = values.bits_of(value)
         where = self.positions(index, type_.shape)
         data = library(data, *where).asarray(data)[where]
         return Value(Type(type_.kind, type_.width, data.shape), data)
 
-    def replaced(self, whole: Value, indices: list[Any], part: Callable[[Value], Value]) -> Value:
+    def replaced(self, whole: Value, indices: list[ast.IndexElement], part: Callable[[Value], Value]) -> Value:
         """`whole`, with what the indices pick changed by `part`."""
         if not indices:
             return cast(part(whole), whole.type)
@@ -189,7 +201,7 @@ class Expressions:
             data = jnp.asarray(data, type_.dtype).at[where].set(jnp.asarray(new, type_.dtype))
         return cast(Value(type_, data), whole.type)
 
-    def qubits(self, node: Any) -> Any:
+    def qubits(self, node: ast.QASMNode) -> Numbers:
         match node:
             case ast.Identifier(name=name):
                 return self.find(name, Qubits, "a qubit").numbers

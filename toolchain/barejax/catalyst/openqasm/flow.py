@@ -5,28 +5,32 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import fields, is_dataclass
-from typing import Any
+from typing import TypeVar
 
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
+from jax import Array, lax
 from openqasm3 import ast
 
-from barejax.catalyst.openqasm.expressions import Expressions, Variable
+from barejax.catalyst.openqasm.expressions import Expressions, Meaning, Variable
 from barejax.catalyst.openqasm.values import INT, Value, cast, library
 from barejax.catalyst.qnodes.recorder import Recorder, current_recorder
 from barejax.errors import CompileError
 from barejax.quantum.qnodes.circuit import is_traced
+from barejax.transforms.arrays import Flag, Integer, Tensor
 
 _LONGEST_UNROLLED = 8
 GOES_ON = 0
 JUMPS = {ast.ContinueStatement: 1, ast.BreakStatement: 2, ast.ReturnStatement: 3, ast.EndStatement: 4}
 RESULT = "<result>"  # the variable that `return` sets
 
-Thunk = Callable[[], Any]
+Thunk = Callable[[], None]
+Statement = ast.Statement | ast.Pragma
+_Result = TypeVar("_Result")
+_Trip = tuple[Flag, Integer, list[Array]]  # whether to go on, the number of trips so far, and the variables that change
 
 
-def nodes_in(tree: Any) -> Iterator[Any]:
+def nodes_in(tree: object) -> Iterator[ast.QASMNode]:
     if isinstance(tree, list | tuple):
         for item in tree:
             yield from nodes_in(item)
@@ -35,7 +39,7 @@ def nodes_in(tree: Any) -> Iterator[Any]:
         yield from nodes_in([getattr(tree, field.name) for field in fields(tree)])
 
 
-def name_of(target: Any) -> str:
+def name_of(target: ast.Identifier | ast.IndexedIdentifier) -> str:
     return target.name.name if isinstance(target, ast.IndexedIdentifier) else target.name
 
 
@@ -44,7 +48,7 @@ class Flow(Expressions):
         super().__init__()
         self.jump = Variable(Value(INT, np.int32(GOES_ON)))  # while it is set, statements are skipped
 
-    def execute(self, statement: Any) -> None:
+    def execute(self, statement: Statement) -> None:
         raise NotImplementedError
 
     @property
@@ -54,17 +58,17 @@ class Flow(Expressions):
         return recorder
 
     @contextmanager
-    def scope(self, own: dict[str, Any] | None = None) -> Iterator[None]:
+    def scope(self, own: dict[str, Meaning] | None = None) -> Iterator[None]:
         outer, self.names = self.names, self.names.new_child(own)
         try:
             yield
         finally:
             self.names = outer
 
-    def set_jump(self, code: Any) -> None:
+    def set_jump(self, code: Integer) -> None:
         self.jump.value = Value(INT, code if is_traced(code) else np.int32(code))
 
-    def statements(self, block: Sequence[Any]) -> None:
+    def statements(self, block: Sequence[Statement]) -> None:
         for position, statement in enumerate(block):
             if is_traced(self.jump.value.data) or self.jump.value.data:
                 rest = block[position:]
@@ -72,30 +76,30 @@ class Flow(Expressions):
             self.execute(statement)
         return None
 
-    def block(self, block: Sequence[Any], own: dict[str, Any] | None = None) -> None:
+    def block(self, block: Sequence[Statement], own: dict[str, Meaning] | None = None) -> None:
         with self.scope(own):
             self.statements(block)
 
-    def unless_jumped(self, action: Thunk, code: Any) -> None:
+    def unless_jumped(self, action: Thunk, code: object) -> None:
         def go_on() -> None:
             self.set_jump(GOES_ON)
             action()
 
         self.branch(self.jump.value.data == GOES_ON, go_on, lambda: None, code)
 
-    def choose(self, condition: Any, yes: Thunk, no: Thunk) -> Any:
+    def choose(self, condition: Flag, yes: Callable[[], _Result], no: Callable[[], _Result]) -> _Result:
         if not is_traced(condition):
             return yes() if condition else no()
         return lax.cond(condition, self.recorder.wrap(yes), self.recorder.wrap(no))
 
-    def branch(self, condition: Any, yes: Thunk, no: Thunk, code: Any) -> None:
+    def branch(self, condition: Flag, yes: Thunk, no: Thunk, code: object) -> None:
         """`code` has all the statements that either side runs."""
         if not is_traced(condition):
             return yes() if condition else no()
         changing = self._changed_by(code)
         before = [variable.value.data for variable in changing]
 
-        def side(action: Thunk) -> list[Any]:
+        def side(action: Thunk) -> list[Array]:
             _store(changing, before)
             action()
             return _load(changing)
@@ -105,11 +109,11 @@ class Flow(Expressions):
         self.jump.value = jump
         return _store(changing, results)
 
-    def repeat(self, test: Callable[[Any], Any], body: Callable[[Any], None], code: Any) -> None:
+    def repeat(self, test: Callable[[Integer], Flag], body: Callable[[Integer], None], code: object) -> None:
         """Both take the number of trips so far. The test may measure, so it is made in the loop's body."""
         goes_on, changing = test(np.int32(0)), self._changed_by(code)
 
-        def trip(carry: tuple[Any, Any, list[Any]]) -> tuple[Any, Any, list[Any]]:
+        def trip(carry: _Trip) -> _Trip:
             _store(changing, carry[2])
             self.set_jump(GOES_ON)
             body(carry[1])
@@ -127,7 +131,7 @@ class Flow(Expressions):
         count, item = self._items(loop.set_declaration)
         type_ = self.type_of(loop.type)
 
-        def body(trip: Any) -> None:
+        def body(trip: Integer) -> None:
             self.block(loop.block, {loop.identifier.name: Variable(cast(item(trip), type_))})
 
         if is_traced(count) or count > _LONGEST_UNROLLED:
@@ -137,7 +141,9 @@ class Flow(Expressions):
             self._end_jump(ast.ContinueStatement)
         return self._end_loop(loop.block)
 
-    def _items(self, node: Any) -> tuple[Any, Callable[[Any], Value]]:
+    def _items(
+        self, node: ast.RangeDefinition | ast.DiscreteSet | ast.Expression
+    ) -> tuple[int | Array, Callable[[Integer], Value]]:
         if isinstance(node, ast.RangeDefinition):
             if not node.start or not node.end:
                 raise CompileError("a loop's range needs both of its ends")
@@ -159,12 +165,12 @@ class Flow(Expressions):
         code = self.jump.value.data
         self.set_jump(code * (code != JUMPS[kind]))
 
-    def _end_loop(self, code: Any) -> None:
+    def _end_loop(self, code: object) -> None:
         self._end_jump(ast.BreakStatement)
         if not any(isinstance(node, ast.ReturnStatement | ast.EndStatement) for node in nodes_in(code)):
             self.set_jump(GOES_ON)
 
-    def _changed_by(self, code: Any) -> list[Variable]:
+    def _changed_by(self, code: object) -> list[Variable]:
         names, jumps = [], False
         for node in nodes_in(code):
             jumps |= type(node) in JUMPS
@@ -178,10 +184,10 @@ class Flow(Expressions):
         return [each for each in found if isinstance(each, Variable) and not each.is_constant] + [self.jump] * jumps
 
 
-def _load(variables: list[Variable]) -> list[Any]:
+def _load(variables: list[Variable]) -> list[Array]:
     return [jnp.asarray(variable.value.data, variable.value.type.dtype) for variable in variables]
 
 
-def _store(variables: list[Variable], data: Sequence[Any]) -> None:
+def _store(variables: list[Variable], data: Sequence[Tensor]) -> None:
     for variable, each in zip(variables, data):
         variable.value = Value(variable.value.type, each)

@@ -1,36 +1,40 @@
 """The gates that OpenQASM and its standard library define, with the global phases that `ctrl` makes visible."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pennylane as qml
+from pennylane.operation import Operator
+from pennylane.typing import TensorLike
+
+from barejax.transforms.arrays import Integer
 
 
 class Standard(NamedTuple):
     angles: int
     qubits: int
-    apply: Callable[..., Any]  # takes the angles, and then a list of wires
+    apply: Callable[..., object]  # takes the angles, and then a list of wires
 
 
-def _of(kind: Any) -> Standard:
+def _of(kind: type[Operator]) -> Standard:
     return Standard(kind.num_params, kind.num_wires, kind)
 
 
-def _inverse(kind: Any) -> Standard:
+def _inverse(kind: type[Operator]) -> Standard:
     return Standard(0, 1, lambda wires: qml.ops.Adjoint(kind(wires)))
 
 
-def _u3(theta: Any, phi: Any, lam: Any, wires: list[Any]) -> None:
+def _u3(theta: TensorLike, phi: TensorLike, lam: TensorLike, wires: list[Integer]) -> None:
     qml.Rot(lam, theta, phi, wires)
 
 
-def _u(theta: Any, phi: Any, lam: Any, wires: list[Any]) -> None:
+def _u(theta: TensorLike, phi: TensorLike, lam: TensorLike, wires: list[Integer]) -> None:
     _u3(theta, phi, lam, wires)
     qml.GlobalPhase(-(theta + phi + lam) / 2)
 
 
-def _cu(theta: Any, phi: Any, lam: Any, gamma: Any, wires: list[Any]) -> None:
+def _cu(theta: TensorLike, phi: TensorLike, lam: TensorLike, gamma: TensorLike, wires: list[Integer]) -> None:
     qml.PhaseShift(gamma + (phi + lam) / 2, wires[0])
     qml.CRot(lam, theta, phi, wires)
 

@@ -14,11 +14,13 @@ import jax.numpy as jnp
 import numpy as np
 import openqasm3
 import pennylane as qml
+from jax import Array
 from openqasm3 import ast
 from openqasm3.parser import QASM3ParsingError
 
 from barejax.catalyst.openqasm import values
-from barejax.catalyst.openqasm.flow import nodes_in
+from barejax.catalyst.openqasm.expressions import Variable
+from barejax.catalyst.openqasm.flow import Statement, nodes_in
 from barejax.catalyst.openqasm.statements import Interpreter, outside
 from barejax.errors import CompileError
 from barejax.locations import Location
@@ -30,7 +32,7 @@ _DECLARATIONS = ast.Include | ast.QubitDeclaration | ast.ConstantDeclaration | a
 _DEFINITIONS = ast.QuantumGateDefinition | ast.SubroutineDefinition
 
 
-def _parse(path: Path) -> list[Any]:
+def _parse(path: Path) -> list[Statement]:
     try:
         if (size := path.stat().st_size) > _LARGEST_BYTES:
             raise CompileError(f"{path.name} has {size:,} bytes, and the limit is {_LARGEST_BYTES:,}")
@@ -56,8 +58,8 @@ class Program:
         self.path, self.shots, statements = path, shots, _parse(path)
         names = (node.name for node in nodes_in(statements) if isinstance(node, ast.Identifier))
         self.physical = 1 + max((int(name[1:]) for name in names if name.startswith("$")), default=-1)
-        self.head: list[Any] = []
-        self.body: list[Any] = []
+        self.head: list[Statement] = []
+        self.body: list[Statement] = []
         for node in statements:
             if isinstance(node, ast.ClassicalDeclaration):
                 self.head.append(_placed(ast.ClassicalDeclaration(node.type, node.identifier, None), node))
@@ -77,7 +79,7 @@ class Program:
             raise CompileError(f"{path.name} declares no classical variable, so it has no result")
         self.declared = self._declare({})
 
-    def _declare(self, inputs: dict[str, Any]) -> Interpreter:
+    def _declare(self, inputs: dict[str, object]) -> Interpreter:
         interpreter = Interpreter(str(self.path), min(self.physical, MAX_QUBITS + 1), inputs)
         interpreter.statements(self.head)
         if interpreter.qubit_count > MAX_QUBITS:
@@ -86,23 +88,26 @@ class Program:
             )
         return interpreter
 
-    def _run(self, *inputs: Any) -> dict[str, Any]:
+    def _run(self, *inputs: object) -> dict[str, Array]:
         interpreter = self._declare(dict(zip(self.inputs, inputs)))
         interpreter.statements(self.body)
-        results = {name: interpreter.names[name].value for name in self.outputs}
+        results = {name: interpreter.find(name, Variable, "a variable").value for name in self.outputs}
         return {
             name: jnp.asarray(values.cast(x, outside(x.type)).data, outside(x.type).dtype)
             for name, x in results.items()
         }
 
     def example_inputs(self) -> tuple[np.ndarray, ...]:
-        return tuple(values.zero(outside(self.declared.names[name].value.type)).data for name in self.inputs)
+        return tuple(
+            values.zero(outside(self.declared.find(name, Variable, "a variable").value.type)).data
+            for name in self.inputs
+        )
 
-    def function(self) -> Callable[..., dict[str, Any]]:
+    def function(self) -> Callable[..., dict[str, Array]]:
         device = qml.device("null.qubit", wires=max(self.declared.qubit_count, 1))
         qnode = qml.set_shots(qml.QNode(self._run, device, diff_method=None), self.shots)
 
-        def run(*inputs: Any) -> dict[str, Any]:
+        def run(*inputs: object) -> dict[str, Array]:
             if current_usage() is None:
                 raise CompileError("OpenQASM runs on a QPU, so only a function given to barejax.compile can call it")
             if len(inputs) != len(self.inputs):
@@ -116,6 +121,6 @@ class Program:
         return run
 
 
-def _placed(new: Any, like: Any) -> Any:
+def _placed(new: ast.Statement, like: ast.Statement) -> ast.Statement:
     new.span = like.span
     return new

@@ -12,31 +12,34 @@ import pennylane as qml
 from openqasm3 import ast
 
 from barejax.catalyst.openqasm import gates, values
-from barejax.catalyst.openqasm.expressions import Qubits, Variable, unsupported
-from barejax.catalyst.openqasm.flow import GOES_ON, JUMPS, RESULT, Flow, name_of, nodes_in
+from barejax.catalyst.openqasm.expressions import Meaning, Numbers, Qubits, Variable, unsupported
+from barejax.catalyst.openqasm.flow import GOES_ON, JUMPS, RESULT, Flow, Statement, name_of, nodes_in
 from barejax.catalyst.openqasm.values import BIT, FLOAT, Type, Value, cast, library
 from barejax.errors import CompileError
 from barejax.locations import Location
 from barejax.quantum.operators import delay
 from barejax.quantum.qnodes.circuit import is_traced
+from barejax.transforms.arrays import Integer, Real
 
 _LONGEST_POWER_UNROLLED = 4
 
+Definition = ast.QuantumGateDefinition | ast.SubroutineDefinition
 
-def _wire(number: Any) -> Any:
+
+def _wire(number: Numbers) -> Integer:
     return number if is_traced(number) else int(number)
 
 
 class Interpreter(Flow):
-    def __init__(self, file: str, physical_qubits: int, inputs: dict[str, Any]) -> None:
+    def __init__(self, file: str, physical_qubits: int, inputs: dict[str, object]) -> None:
         super().__init__()
         self.file, self.inputs, self.qubit_count = file, inputs, physical_qubits
         self.names.maps[-1].update(gates.BUILT_IN, **{f"${n}": Qubits(np.int32(n)) for n in range(physical_qubits)})
         self.globals = self.names
-        self._calls: list[Any] = []
+        self._calls: list[Definition] = []
 
     @contextmanager
-    def located(self, statement: Any) -> Iterator[None]:
+    def located(self, statement: Statement) -> Iterator[None]:
         location = self.location = Location(self.file, statement.span.start_line) if statement.span else None
         try:
             with np.errstate(all="ignore"):
@@ -46,11 +49,11 @@ class Interpreter(Flow):
         except (TypeError, ValueError, IndexError, qml.exceptions.WireError) as error:
             raise CompileError(f"this statement is not valid: {error}", location) from error
 
-    def execute(self, statement: Any) -> None:
+    def execute(self, statement: Statement) -> None:
         with self.located(statement):
             self._execute(statement)
 
-    def _execute(self, node: Any) -> None:
+    def _execute(self, node: Statement) -> None:
         match node:
             case ast.Include(filename="stdgates.inc"):
                 self.names.maps[-1].update(gates.LIBRARY)
@@ -105,21 +108,26 @@ class Interpreter(Flow):
             case _:
                 raise unsupported(node)
 
-    def _declare_variable(self, node: Any) -> None:
+    def _declare_variable(self, node: ast.ClassicalDeclaration | ast.ConstantDeclaration | ast.IODeclaration) -> None:
         name, value = node.identifier.name, values.zero(self.type_of(node.type))
-        if getattr(node, "init_expression", None):
+        if not isinstance(node, ast.IODeclaration) and node.init_expression:
             value = cast(self.evaluate(node.init_expression), value.type)
         elif name in self.inputs and isinstance(node, ast.IODeclaration):
             value = imported(self.inputs[name], value.type, name)
         self.declare(name, Variable(value, isinstance(node, ast.ConstantDeclaration)))
 
-    def _assign(self, target: Any, change: Callable[[Value], Value]) -> None:
+    def _assign(self, target: ast.Identifier | ast.IndexedIdentifier, change: Callable[[Value], Value]) -> None:
         variable = self.find(name_of(target), Variable, "a variable")
         if variable.is_constant:
             raise CompileError(f"{name_of(target)} is a constant")
         variable.value = self.replaced(variable.value, getattr(target, "indices", []), change)
 
-    def _switch(self, target: Value, cases: list[Any], default: Any) -> None:
+    def _switch(
+        self,
+        target: Value,
+        cases: list[tuple[list[ast.Expression], ast.CompoundStatement]],
+        default: ast.CompoundStatement | None,
+    ) -> None:
         if not cases:
             return self.block([default] if default else [])
         (labels, block), *others = cases
@@ -128,7 +136,7 @@ class Interpreter(Flow):
             matches, lambda: self.block([block]), lambda: self._switch(target, others, default), [cases, default]
         )
 
-    def measure(self, qubits: Any) -> Value:
+    def measure(self, qubits: Numbers) -> Value:
         outcomes = [self.recorder.measure(_wire(qubit), False, None) for qubit in qubits.reshape(-1)]
         return (
             Value(Type("bit", 1, qubits.shape), library(*outcomes).stack(outcomes))
@@ -137,7 +145,7 @@ class Interpreter(Flow):
         )
 
     @contextmanager
-    def _inside(self, definition: Any, own: dict[str, Any]) -> Iterator[None]:
+    def _inside(self, definition: Definition, own: dict[str, Meaning]) -> Iterator[None]:
         """A gate or a subroutine sees its arguments, and all that is global but variables."""
         if any(definition is each for each in self._calls):
             raise CompileError(f"{definition.name.name} calls itself, which would need a stack")
@@ -158,7 +166,7 @@ class Interpreter(Flow):
         if any(isinstance(node, ast.EndStatement) for node in nodes_in(subroutine.body)):
             raise CompileError("`end` inside a subroutine is not supported")
         result = Variable(values.zero(self.type_of(subroutine.return_type) if subroutine.return_type else BIT))
-        own: dict[str, Any] = {RESULT: result}
+        own: dict[str, Meaning] = {RESULT: result}
         for parameter, argument in zip(subroutine.arguments, arguments):
             if isinstance(parameter, ast.QuantumArgument):
                 own[parameter.name.name] = Qubits(
@@ -171,26 +179,28 @@ class Interpreter(Flow):
         self.set_jump(GOES_ON)
         return result.value
 
-    def _gate_statement(self, node: Any) -> None:
+    def _gate_statement(self, node: ast.QuantumGate | ast.QuantumPhase) -> None:
         """A gate on registers is applied to their qubits in step."""
-        is_phase = isinstance(node, ast.QuantumPhase)
-        angles = [cast(self.evaluate(each), FLOAT).data for each in ([node.argument] if is_phase else node.arguments)]
-        operands = list(map(self.qubits, node.qubits))
+        name, arguments = (
+            (None, [node.argument]) if isinstance(node, ast.QuantumPhase) else (node.name.name, node.arguments)
+        )
+        angles = [cast(self.evaluate(each), FLOAT).data for each in arguments]
+        operands: list[Any] = list(map(self.qubits, node.qubits))
         if len(lengths := {len(each) for each in operands if each.shape}) > 1:
             raise CompileError("the registers of one gate must have the same length")
         for row in range(max(lengths, default=1)):
             wires = [_wire(each[row] if each.shape else each) for each in operands]
             if len({id(wire) if is_traced(wire) else wire for wire in wires}) < len(wires):
                 raise CompileError("a gate cannot name a qubit twice")
-            self._modified(node.modifiers, None if is_phase else node.name.name, angles, wires)
+            self._modified(node.modifiers, name, angles, wires)
 
-    def _modified(self, modifiers: list[Any], name: str | None, angles: list[Any], wires: list[Any]) -> None:
+    def _modified(self, modifiers: list[Any], name: str | None, angles: list[Real], wires: list[Integer]) -> None:
         if not modifiers:
             self._gate(name, angles, wires)
             return
         (first, *rest), kind = modifiers, modifiers[0].modifier.name
 
-        def inner(own: list[Any] = wires) -> None:
+        def inner(own: list[Integer] = wires) -> None:
             self._modified(rest, name, angles, own)
 
         if kind == "inv":
@@ -223,7 +233,7 @@ class Interpreter(Flow):
 
         self.branch(count < 0, lambda: self.recorder.adjoint(repeated), repeated, [])
 
-    def _gate(self, name: str | None, angles: list[Any], wires: list[Any]) -> None:
+    def _gate(self, name: str | None, angles: list[Real], wires: list[Integer]) -> None:
         if name is None:
             qml.GlobalPhase(-angles[0])
             return
@@ -238,7 +248,9 @@ class Interpreter(Flow):
         if isinstance(gate, gates.Standard):
             gate.apply(*angles, wires)
             return
-        own: dict[str, Any] = {x.name: Variable(Value(FLOAT, angle), True) for x, angle in zip(gate.arguments, angles)}
+        own: dict[str, Meaning] = {
+            x.name: Variable(Value(FLOAT, angle), True) for x, angle in zip(gate.arguments, angles)
+        }
         own |= {x.name: Qubits(wire if is_traced(wire) else np.int32(wire)) for x, wire in zip(gate.qubits, wires)}
         with self._inside(gate, own):
             self.statements(gate.body)

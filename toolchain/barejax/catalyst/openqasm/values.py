@@ -5,14 +5,17 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable
 from dataclasses import dataclass
+from types import ModuleType
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import Array
 
 from barejax.errors import CompileError
 from barejax.quantum.qnodes.circuit import is_traced
+from barejax.transforms.arrays import Integer, Tensor
 
 
 @dataclass(frozen=True)
@@ -45,7 +48,7 @@ class Value(NamedTuple):
     data: Any
 
 
-def library(*data: Any) -> Any:
+def library(*data: object) -> ModuleType:
     return jnp if any(map(is_traced, data)) else np
 
 
@@ -115,13 +118,13 @@ def _common(left: Type, right: Type) -> Type:
     return Type("uint" if is_unsigned else "int", width)
 
 
-def _remainder(a: Any, b: Any) -> Any:
+def _remainder(a: Tensor, b: Tensor) -> Tensor:
     if not is_traced(b) and b == 0:
         raise CompileError("this divides by zero")
     return library(a, b).fmod(a, b)
 
 
-def _shifted(bits: Any, count: Any) -> Any:
+def _shifted(bits: Array | np.ndarray, count: Integer) -> Tensor:
     """Towards the high end."""
     sources = np.arange(len(bits), dtype=np.int32) - count
     return library(bits, count).asarray(bits)[sources % len(bits)] & (sources >= 0) & (sources < len(bits))

@@ -5,7 +5,6 @@ from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Any
 from unittest.mock import patch
 
 import catalyst
@@ -15,6 +14,7 @@ from catalyst.api_extensions import callbacks, control_flow, differentiation, er
 from catalyst.debug import assertion
 from catalyst.tracing.contexts import GradContext
 from jax.extend import source_info_util
+from jax.typing import ArrayLike
 from pennylane import capture
 from pennylane.compiler.compiler import AvailableCompilers, available
 
@@ -37,7 +37,7 @@ def is_in_qjit() -> bool:
     return _in_qjit.get()
 
 
-def _call_qjit(compiled: Any, *arguments: Any, **options: Any) -> Any:
+def _call_qjit(compiled: catalyst.QJIT, *arguments: object, **options: object) -> object:
     function = compiled.original_function
     if compiled.compile_options.autograph:
         function = autograph.convert(function, arrays_are_values=True)
@@ -49,12 +49,12 @@ def _call_qjit(compiled: Any, *arguments: Any, **options: Any) -> Any:
         _skips_assertions.reset(skipping)
 
 
-def _as_converted(function: Any) -> Any:
+def _as_converted(function: Callable[..., object]) -> Callable[..., object]:
     """Converted code converts what it calls, also by way of Catalyst."""
     return calls.callable_converted(function) if autograph.is_converting() else function
 
 
-def _call_vmap(mapped: Any, *arguments: Any, **options: Any) -> Any:
+def _call_vmap(mapped: function_maps.VmapCallable, *arguments: object, **options: object) -> object:
     axes = tuple(mapped.in_axes) if isinstance(mapped.in_axes, list) else mapped.in_axes
     function = _as_converted(mapped.fn)
     if mapped.axis_size is not None:
@@ -66,19 +66,19 @@ def _call_vmap(mapped: Any, *arguments: Any, **options: Any) -> Any:
     )
 
 
-def _first_rows(arrays: Any, axis: int | None, count: int) -> Any:
+def _first_rows(arrays: object, axis: int | None, count: int) -> object:
     """Catalyst's `axis_size` may be below the batch's."""
     if axis is None:
         return arrays
     return jax.tree.map(lambda x: jax.lax.slice_in_dim(x, 0, min(count, x.shape[axis]), axis=axis), arrays)
 
 
-def _assert(condition: Any, error: str) -> None:
+def _assert(condition: ArrayLike, error: str) -> None:
     if not _skips_assertions.get():
         failures.fail_if(jnp.logical_not(condition), error)
 
 
-def _mitigate(*arguments: Any, **options: Any) -> None:
+def _mitigate(*arguments: object, **options: object) -> None:
     raise CompileError(
         "mitigate_with_zne is not supported\n  try: fold the circuit with qml.adjoint, and fit with jnp.polyfit",
         locations.here(),
@@ -89,7 +89,7 @@ def _tracing_when(test: Callable[[], bool]) -> SimpleNamespace:
     return SimpleNamespace(is_tracing=test)
 
 
-_REPLACEMENTS: list[tuple[Any, str, Any]] = [
+_REPLACEMENTS: list[tuple[object, str, object]] = [
     (catalyst.QJIT, "__call__", _call_qjit),
     (control_flow.CondCallable, "_call_during_interpretation", control.run_cond),
     (control_flow.SwitchCallable, "_call_during_interpretation", control.run_switch),

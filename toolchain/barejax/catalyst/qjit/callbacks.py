@@ -4,6 +4,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+from catalyst.api_extensions.callbacks import CallbackWithCustomGrad
 from catalyst.utils.types import convert_pytype_to_shaped_array
 
 from barejax import locations
@@ -14,14 +15,16 @@ _NEEDS_PYTHON = "a Catalyst callback or print needs Python, which the device doe
 _ADVICE = "\n  try: return the value, or call C with barejax.c_function"
 
 
-def call_back(callback: Any, *arguments: Any, device: Any, custom_grad: Any, **options: Any) -> Any:
+def call_back(
+    callback: Any, *arguments: object, device: object, custom_grad: CallbackWithCustomGrad | None, **options: object
+) -> object:
     if device is not None:  # catalyst.accelerate, whose function is JAX
         return callback(*arguments, **options)
     kinds, structure = jax.tree.flatten(jax.tree.map(convert_pytype_to_shaped_array, callback.getResultTypes()))
     if not kinds:  # it is called for what it does
         raise CompileError(_NEEDS_PYTHON + _ADVICE, locations.here())
 
-    def compiled(*values: Any) -> Any:
+    def compiled(*values: object) -> object:
         try:
             results = jax.tree.leaves(autograph.convert(callback.func)(*values, **options))
         except Exception as error:
@@ -42,13 +45,13 @@ def call_back(callback: Any, *arguments: Any, device: Any, custom_grad: Any, **o
 
     leaves, tree = jax.tree.flatten(jax.tree.map(jax.typeof, arguments))
 
-    def backward(residuals: Any, cotangents: Any) -> Any:
+    def backward(residuals: object, cotangents: object) -> tuple[object, ...]:
         pulled = jax.tree.leaves(custom_grad._bwd(residuals, cotangents))
         return jax.tree.unflatten(
             tree, [jnp.reshape(x, like.shape).astype(like.dtype) for x, like in zip(pulled, leaves, strict=True)]
         )
 
-    def forward(*values: Any) -> Any:
+    def forward(*values: object) -> tuple[object, object]:
         results, residuals = custom_grad._fwd(*values, **options)
         return jax.tree.unflatten(structure, jax.tree.leaves(results)), residuals
 

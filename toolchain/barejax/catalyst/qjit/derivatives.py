@@ -1,11 +1,14 @@
 """Catalyst's derivative primitives, with their operands and results in its order."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import jax
 import jax.numpy as jnp
+from catalyst.jax_primitives import GradParams
+from jax import Array
 from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
+from jax.tree_util import PyTreeDef
+from jax.typing import ArrayLike
 
 from barejax import locations
 from barejax.errors import CompileError
@@ -16,20 +19,24 @@ from barejax.transforms import gradients
 _SMALLEST_QUANTUM_STEP = 1e-3
 
 
-def make_jaxpr(function: Callable[..., Any], debug_info: Any = None) -> Callable[..., Any]:
-    def trace(*arguments: Any, **options: Any) -> tuple[ClosedJaxpr, None, Any]:
+def make_jaxpr(
+    function: Callable[..., object], debug_info: object = None
+) -> Callable[..., tuple[ClosedJaxpr, None, PyTreeDef]]:
+    def trace(*arguments: object, **options: object) -> tuple[ClosedJaxpr, None, PyTreeDef]:
         jaxpr, shapes = jax.make_jaxpr(lambda *a, **o: function(*a, **o), return_shape=True)(*arguments, **options)
         return jaxpr, None, jax.tree.structure(shapes)
 
     return trace
 
 
-def _split(operands: Sequence[Any], jaxpr: ClosedJaxpr) -> tuple[list[Any], list[Any]]:
+def _split(operands: Sequence[ArrayLike], jaxpr: ClosedJaxpr) -> tuple[list[Array], list[ArrayLike]]:
     count = len(jaxpr.in_avals)
     return [jnp.asarray(operand) for operand in operands[:count]], list(operands[count:])
 
 
-def _values_and_jacobians(operands: Sequence[Any], jaxpr: ClosedJaxpr, how: Any) -> tuple[list[Any], list[Any]]:
+def _values_and_jacobians(
+    operands: Sequence[ArrayLike], jaxpr: ClosedJaxpr, how: GradParams
+) -> tuple[list[Array], list[Array]]:
     arguments, _ = _split(operands, jaxpr)
     # A QPU's angles and results are float32, whose rounding swamps a small step. Parameter shift gives its limit.
     if how.method != "fd" or QPU_EFFECT in jaxpr.effects and how.h < _SMALLEST_QUANTUM_STEP:
@@ -43,16 +50,18 @@ def _values_and_jacobians(operands: Sequence[Any], jaxpr: ClosedJaxpr, how: Any)
     return gradients.finite_differences(jaxpr, arguments, how.expanded_argnums, how.h)
 
 
-def jacobians(*operands: Any, jaxpr: ClosedJaxpr, fn: Any, grad_params: Any) -> list[Any]:
+def jacobians(*operands: ArrayLike, jaxpr: ClosedJaxpr, fn: object, grad_params: GradParams) -> list[Array]:
     return _values_and_jacobians(operands, jaxpr, grad_params)[1]
 
 
-def values_and_gradients(*operands: Any, jaxpr: ClosedJaxpr, fn: Any, grad_params: Any) -> list[Any]:
+def values_and_gradients(*operands: ArrayLike, jaxpr: ClosedJaxpr, fn: object, grad_params: GradParams) -> list[Array]:
     values, derivatives = _values_and_jacobians(operands, jaxpr, grad_params)
     return values + derivatives
 
 
-def values_and_cotangents(*operands: Any, jaxpr: ClosedJaxpr, fn: Any, grad_params: Any) -> list[Any]:
+def values_and_cotangents(
+    *operands: ArrayLike, jaxpr: ClosedJaxpr, fn: object, grad_params: GradParams
+) -> Sequence[ArrayLike]:
     arguments, cotangents = _split(operands, jaxpr)
     moving = grad_params.expanded_argnums
     if grad_params.method != "fd":
@@ -65,7 +74,9 @@ def values_and_cotangents(*operands: Any, jaxpr: ClosedJaxpr, fn: Any, grad_para
     ]
 
 
-def values_and_tangents(*operands: Any, jaxpr: ClosedJaxpr, fn: Any, grad_params: Any) -> list[Any]:
+def values_and_tangents(
+    *operands: ArrayLike, jaxpr: ClosedJaxpr, fn: object, grad_params: GradParams
+) -> Sequence[ArrayLike]:
     arguments, tangents = _split(operands, jaxpr)
     moving = grad_params.expanded_argnums
     if grad_params.method != "fd":
@@ -79,12 +90,12 @@ def values_and_tangents(*operands: Any, jaxpr: ClosedJaxpr, fn: Any, grad_params
     ]
 
 
-def vjp_as_jax(function: Callable[..., Any], *arguments: Any) -> tuple[Any, Callable[[Any], Any]]:
+def vjp_as_jax(function: Callable[..., object], *arguments: object) -> tuple[object, Callable[[object], object]]:
     """Outside `qjit`, `catalyst.vjp` follows `jax.vjp`: it differentiates every argument."""
     jaxpr, _, result_tree = make_jaxpr(calls.callable_converted(function) if is_converting() else function)(*arguments)
     leaves, tree = jax.tree.flatten(arguments)
 
-    def pull(cotangents: Any) -> Any:
+    def pull(cotangents: object) -> object:
         _, pulled = gradients.pull_back(jaxpr, leaves, range(len(leaves)), jax.tree.leaves(cotangents))
         return jax.tree.unflatten(tree, pulled)
 

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 from unittest.mock import patch
 
 from catalyst.api_extensions import quantum_operators
 from catalyst.tracing.contexts import EvaluationContext
+from jax import Array
 from pennylane.ops.op_math.adjoint import create_adjoint_op
 from pennylane.ops.op_math.controlled import create_controlled_op
 
@@ -37,7 +37,7 @@ class _Context(EvaluationContext):
 
 
 def _measure(
-    in_classical_tracers: list[Any], out_classical_tracers: list[Any], postselect: int | None, **_: Any
+    in_classical_tracers: list[object], out_classical_tracers: list[Array], postselect: int | None, **_: object
 ) -> None:
     """Catalyst resets the qubit itself."""
     recorder = current_recorder()
@@ -45,16 +45,17 @@ def _measure(
     assign_p.bind(out_classical_tracers[0], recorder.measure(in_classical_tracers[0], False, postselect))
 
 
-def _adjoint(self: Any, *args: Any, **kwargs: Any) -> Any:
+def _adjoint(self: quantum_operators.AdjointCallable, *args: object, **kwargs: object) -> object:
     recorder = current_recorder()
     if self.single_op:
         return create_adjoint_op(self.target if self.instantiated else self.target(*args, **kwargs), self.lazy)
     if recorder is None or not recorder.is_listening:
         return create_adjoint_op(self.target, self.lazy)(*args, **kwargs)
-    return recorder.adjoint(lambda: self.target(*args, **kwargs))
+    recorder.adjoint(lambda: self.target(*args, **kwargs))
+    return None
 
 
-def _ctrl(self: Any, *args: Any, **kwargs: Any) -> Any:
+def _ctrl(self: quantum_operators.CtrlCallable, *args: object, **kwargs: object) -> object:
     recorder = current_recorder()
     control = {
         "control": self.control_wires,

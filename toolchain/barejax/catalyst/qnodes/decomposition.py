@@ -2,18 +2,18 @@
 
 import warnings
 from collections.abc import Hashable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import lru_cache
-from typing import Any
 from unittest.mock import patch
 
 import jax
 import numpy as np
 import pennylane as qml
 from pennylane.compiler.compiler import AvailableCompilers
-from pennylane.decomposition import DecompositionGraph, resource_rep
+from pennylane.decomposition import CompressedResourceOp, DecompGraphSolution, DecompositionGraph, resource_rep
 from pennylane.decomposition.reconstruct import get_decomp_kwargs
 from pennylane.exceptions import DecompositionError, DecompositionUndefinedError
+from pennylane.operation import Operator
 from pennylane.ops.op_math.adjoint import create_adjoint_op
 from pennylane.ops.op_math.controlled import create_controlled_op
 
@@ -28,7 +28,7 @@ from barejax.quantum.qnodes.gates import DELAY, IDLE_GATES
 _MANY_CONTROLS_COST = 400.0
 _DEEPEST = 60  # rules that go deeper than this go round in a circle
 
-Known = dict[Hashable, list[Any]]  # what has been decomposed so far, by its identity
+Known = dict[Hashable, list[Operator]]  # what has been decomposed so far, by its identity
 
 
 class _Stuck(Exception):
@@ -38,12 +38,12 @@ class _Stuck(Exception):
 @contextmanager
 def plain_pennylane() -> Iterator[None]:
     """Meanwhile PennyLane queues nothing and runs its loops in Python, and JAX leaves constants constant."""
-    no_compiler: Any = patch.object(AvailableCompilers, "names_entrypoints", {})
+    no_compiler: AbstractContextManager[object] = patch.object(AvailableCompilers, "names_entrypoints", {})
     with qml.QueuingManager.stop_recording(), no_compiler, jax.ensure_compile_time_eval():
         yield
 
 
-def decompose(operator: Any, gates: frozenset[str], known: Known | None = None) -> list[Any]:
+def decompose(operator: Operator, gates: frozenset[str], known: Known | None = None) -> list[Operator]:
     """Native operators and global phases with the same effect."""
     if operator.name in gates or operator.name == DELAY.name:
         return [operator]
@@ -62,7 +62,7 @@ def decompose(operator: Any, gates: frozenset[str], known: Known | None = None) 
 
 
 @lru_cache(maxsize=512)
-def _solve(kind: Any, gates: frozenset[str], stops_at_controls: bool) -> Any:
+def _solve(kind: CompressedResourceOp, gates: frozenset[str], stops_at_controls: bool) -> DecompGraphSolution:
     """The cheapest rules for one kind of operator, and for all that it leads to."""
     costs = {name: 4.0 if name in ("CNOT", "CZ", "IsingXX", "IsingZZ") else 1.0 for name in sorted(gates)}
     costs |= {"SWAP": 11.0} if "SWAP" in gates else {}
@@ -71,7 +71,9 @@ def _solve(kind: Any, gates: frozenset[str], stops_at_controls: bool) -> Any:
     return DecompositionGraph([kind], costs, alt_decomps=EXTRA_RULES).solve()
 
 
-def _by_graph(operator: Any, gates: frozenset[str], solution: Any) -> tuple[list[Any], Any] | None:
+def _by_graph(
+    operator: Operator, gates: frozenset[str], solution: DecompGraphSolution | None
+) -> tuple[list[Operator], DecompGraphSolution] | None:
     try:
         has_work_wires = bool(getattr(operator, "work_wires", None))
         if solution is None or has_work_wires or not solution.is_solved_for(operator):
@@ -84,7 +86,7 @@ def _by_graph(operator: Any, gates: frozenset[str], solution: Any) -> tuple[list
     return queue.queue, solution
 
 
-def _by_matrix(operator: Any) -> list[Any]:
+def _by_matrix(operator: Operator) -> list[Operator]:
     if not operator.has_matrix or not operator.wires or "QubitUnitary" in operator.name:
         raise _Stuck(operator)
     matrix = operator.matrix()
@@ -96,7 +98,9 @@ def _by_matrix(operator: Any) -> list[Any]:
     return [qml.QubitUnitary(matrix, operator.wires)]
 
 
-def _expand(operator: Any, gates: frozenset[str], known: Known, solution: Any, depth: int) -> list[Any]:
+def _expand(
+    operator: Operator, gates: frozenset[str], known: Known, solution: DecompGraphSolution | None, depth: int
+) -> list[Operator]:
     if operator.name in gates or operator.name == "GlobalPhase":
         return [operator]
     if operator.name in IDLE_GATES:
@@ -106,7 +110,7 @@ def _expand(operator: Any, gates: frozenset[str], known: Known, solution: Any, d
     if (key := identity(operator)) in known:
         return known[key]
     if controls.applies(operator):
-        parts: list[Any] | None = controls.controlled_parts(operator)
+        parts: list[Operator] | None = controls.controlled_parts(operator)
     elif (parts := _of_traced(operator, gates, known)) is None:
         parts, solution = _by_graph(operator, gates, solution) or (_by_definition(operator), None)
     natives = [native for part in parts or () for native in _expand(part, gates, known, solution, depth + 1)]
@@ -115,7 +119,7 @@ def _expand(operator: Any, gates: frozenset[str], known: Known, solution: Any, d
     return natives
 
 
-def _of_traced(operator: Any, gates: frozenset[str], known: Known) -> list[Any] | None:
+def _of_traced(operator: Operator, gates: frozenset[str], known: Known) -> list[Operator] | None:
     """The operators whose rules in PennyLane look at values that may be traced."""
     if not _needs_values(operator):
         return None
@@ -130,7 +134,7 @@ def _of_traced(operator: Any, gates: frozenset[str], known: Known) -> list[Any] 
     return [create_controlled_op(part, *control) for part in parts]
 
 
-def _needs_values(operator: Any) -> bool:
+def _needs_values(operator: Operator) -> bool:
     if isinstance(operator, qml.FlipSign):
         return any(map(is_traced, operator.hyperparameters["arr_bin"]))
     if not isinstance(operator, qml.ops.Adjoint | qml.ops.Controlled):
@@ -139,7 +143,7 @@ def _needs_values(operator: Any) -> bool:
     return is_matrix or _needs_values(operator.base)
 
 
-def _by_definition(operator: Any) -> list[Any]:
+def _by_definition(operator: Operator) -> list[Operator]:
     """For operators that the graph of rules does not know, such as users' own."""
     try:
         return operator.decomposition() if operator.has_decomposition else _by_matrix(operator)

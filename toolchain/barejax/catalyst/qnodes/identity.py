@@ -5,10 +5,10 @@ PennyLane's own hash will not do: it rounds angles, and abbreviates large matric
 
 import numbers
 from collections.abc import Hashable
-from typing import Any
 
 import numpy as np
 import pennylane as qml
+from pennylane.operation import Operator
 from pennylane.pytrees import PyTreeStructure, flatten
 
 from barejax.catalyst.qnodes.wires import Computed
@@ -19,7 +19,7 @@ class _Unknown(Exception):
     pass
 
 
-def identity(operator: Any) -> Hashable | None:
+def identity(operator: Operator) -> Hashable | None:
     """None for one with traced parameters, and for a user's own, which may hold more than PennyLane knows of."""
     try:
         return _key(operator)
@@ -27,7 +27,7 @@ def identity(operator: Any) -> Hashable | None:
         return None
 
 
-def _key(value: Any) -> Hashable:
+def _key(value: object) -> Hashable:
     if value is None or isinstance(value, str | numbers.Number | Computed):
         return type(value).__qualname__, value
     if isinstance(value, tuple | list | qml.wires.Wires):

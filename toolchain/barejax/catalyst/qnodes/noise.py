@@ -1,20 +1,21 @@
 """A Pauli channel as random choices of gates. The QPU, which must be a simulator, supplies the chance."""
 
 from collections.abc import Callable
-from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
 import pennylane as qml
-from jax import lax
+from jax import Array, lax
+from pennylane.operation import Channel, Operator
 
 from barejax.errors import CompileError
 from barejax.quantum.qnodes.circuit import chance_p, is_traced
+from barejax.transforms.arrays import Real
 
 _CHANNELS = ("BitFlip", "PhaseFlip", "PhaseDamping", "DepolarizingChannel", "PauliError")
 
 
-def apply_channel(channel: Any, apply: Callable[[Any], None]) -> None:
+def apply_channel(channel: Channel, apply: Callable[[Operator], None]) -> None:
     if channel.name not in _CHANNELS:
         raise CompileError(f"{channel.name} is not supported: noise must be a Pauli channel ({', '.join(_CHANNELS)})")
     (p,) = channel.parameters
@@ -22,7 +23,7 @@ def apply_channel(channel: Any, apply: Callable[[Any], None]) -> None:
         raise CompileError(f"{channel.name} takes one probability from 0 to 1, not {p}")
     p = jnp.asarray(p, np.float32) if is_traced(p) else np.float32(p)
 
-    def strike(chance: Any, letters: str) -> Any:
+    def strike(chance: Real, letters: str) -> Array:
         gates = [getattr(qml, letter)(wire) for letter, wire in zip(letters, channel.wires) if letter != "I"]
         strikes = chance_p.bind(chance)
         lax.cond(strikes, lambda: [*map(apply, gates), None][-1], lambda: None)

@@ -1,23 +1,25 @@
 """An observable as a sum of Pauli words. Its coefficients may be traced."""
 
 import itertools
-from typing import Any
+from types import ModuleType
 
 import jax.numpy as jnp
 import numpy as np
 import pennylane as qml
+from pennylane.operation import Operator
 from pennylane.pauli import PauliWord
+from pennylane.typing import TensorLike
 
 from barejax.errors import CompileError
 from barejax.quantum.qnodes.circuit import is_traced
 
-Terms = list[tuple[PauliWord, Any]]
+Terms = list[tuple[PauliWord, TensorLike]]
 
 _MOST_MATRIX_WIRES = 8
 _PAULIS = np.array([[[1, 0], [0, 1]], [[0, 1], [1, 0]], [[0, -1j], [1j, 0]], [[1, 0], [0, -1]]])
 
 
-def pauli_terms(observable: Any) -> Terms:
+def pauli_terms(observable: Operator) -> Terms:
     if observable.pauli_rep is not None:
         return list(observable.pauli_rep.items())
     if isinstance(observable, qml.ops.LinearCombination):
@@ -39,7 +41,7 @@ def pauli_terms(observable: Any) -> Terms:
     return _matrix_terms(observable)
 
 
-def _matrix_terms(observable: Any) -> Terms:
+def _matrix_terms(observable: Operator) -> Terms:
     count = len(observable.wires)
     if count > _MOST_MATRIX_WIRES or not (observable.has_matrix or observable.has_sparse_matrix):
         limit = f"a matrix on at most {_MOST_MATRIX_WIRES} wires"
@@ -47,7 +49,7 @@ def _matrix_terms(observable: Any) -> Terms:
             f"the observable {observable.name} is not supported: it must be made of Paulis, or be {limit}"
         )
     matrix = observable.matrix() if observable.has_matrix else observable.sparse_matrix().toarray()
-    numbers: Any = jnp if is_traced(matrix) else np
+    numbers: ModuleType = jnp if is_traced(matrix) else np
     weights = numbers.asarray(matrix).reshape((2,) * 2 * count)
     for left in range(count, 0, -1):  # tr(P M) / 2, one wire at a time
         weights = numbers.tensordot(weights, _PAULIS / 2, ((0, left), (2, 1)))

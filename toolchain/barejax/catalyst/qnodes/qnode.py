@@ -11,6 +11,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pennylane as qml
+from jax import Array
+from jax.tree_util import PyTreeDef
+from jax.typing import ArrayLike
+from pennylane.measurements import Shots
 
 from barejax.catalyst.qnodes import transforms
 from barejax.catalyst.qnodes.recorder import Recorder, current_recorder, recording
@@ -18,7 +22,7 @@ from barejax.catalyst.qnodes.requests import Finish, Requests, Results, default_
 from barejax.catalyst.qnodes.wires import Register
 from barejax.errors import CompileError
 from barejax.locations import Location, here
-from barejax.quantum.qnodes.circuit import chance_p, gates_p, hoist, is_random, is_traced, trace
+from barejax.quantum.qnodes.circuit import Jaxpr, chance_p, gates_p, hoist, is_random, is_traced, trace
 from barejax.quantum.qnodes.execution.primitive import run_plan
 from barejax.quantum.qnodes.gates import DEFAULT_GATES
 from barejax.quantum.qnodes.plan import Plan, Readout
@@ -41,7 +45,7 @@ def tracing_qnodes() -> Iterator[None]:
         yield
 
 
-def _call(qnode: Any, *args: Any, **kwargs: Any) -> Any:
+def _call(qnode: qml.QNode, *args: object, **kwargs: object) -> object:
     usage = current_usage()
     if usage is None:  # another thread
         return _PENNYLANE_CALL(qnode, *args, **kwargs)
@@ -50,7 +54,7 @@ def _call(qnode: Any, *args: Any, **kwargs: Any) -> Any:
     shots = qnode._get_shots(kwargs)
     gates = usage.gates or transforms.chosen_gates(qnode) or DEFAULT_GATES
 
-    def run(function: Callable[[], Any], shots: Any) -> Any:
+    def run(function: Callable[[], object], shots: Shots) -> object:
         counts = [each.shots for each in shots.shot_vector for _ in range(each.copies)] or [None]
         trees, batches, fixed = zip(*(_run(qnode, function, count, gates) for count in counts))
         if len(batches) > 1 and _follows_catalyst():
@@ -70,21 +74,23 @@ def _follows_catalyst() -> bool:
     return is_in_qjit()
 
 
-def _location(qnode: Any) -> Location | None:
+def _location(qnode: qml.QNode) -> Location | None:
     code = getattr(inspect.unwrap(qnode.func), "__code__", None)
     return Location(code.co_filename, code.co_firstlineno) if code else here()
 
 
-def _run(qnode: Any, function: Callable[[], Any], shots: Any, gates: frozenset[str]) -> tuple[Any, list[Any], set[int]]:
+def _run(
+    qnode: qml.QNode, function: Callable[[], object], shots: Any, gates: frozenset[str]
+) -> tuple[PyTreeDef, list[object], set[int]]:
     """The structure of what the function returns, a result for each of its leaves, and those that no shot repeats."""
     location = _location(qnode)
     if shots is not None and not is_traced(shots) and shots >= 2**31:
         raise CompileError(f"{shots:,} shots are too many for a 32-bit count", location)
     requests = Requests(Recorder(Register(qnode.device.wires), gates), shots, qnode.device.name == "default.mixed")
     returned: list[Any] = []  # the tree, and then for each leaf a Finish or the number of a classical value
-    classical: list[Any] = []
+    classical: list[Array] = []
 
-    def body() -> list[Any]:
+    def body() -> list[Array]:
         with recording(requests.recorder):
             result = requests.recorder.record(function)
         requests.recorder.raise_errors()
@@ -147,23 +153,23 @@ def _run(qnode: Any, function: Callable[[], Any], shots: Any, gates: frozenset[s
     return tree, [(finishes[leaf] if isinstance(leaf, int) else leaf)(results) for leaf in leaves], fixed
 
 
-def _classical(recorder: Recorder, leaf: Any) -> Any:
+def _classical(recorder: Recorder, leaf: object) -> Array:
     try:
         return recorder.value_of(leaf)
     except TypeError:
         raise CompileError(f"a QNode returns measurements or arrays, not {type(leaf).__name__}") from None
 
 
-def _per_shot(requests: Requests, number: int, value: Any, rows: tuple[int, ...]) -> Finish:
+def _per_shot(requests: Requests, number: int, value: Array, rows: tuple[int, ...]) -> Finish:
     index = requests.read(Readout("samples", (*rows, *value.shape), value.dtype, value=number))
     return lambda results: results.readouts[index]
 
 
-def _constant(value: Any, rows: tuple[int, ...]) -> Finish:
+def _constant(value: ArrayLike, rows: tuple[int, ...]) -> Finish:
     return lambda _: jnp.broadcast_to(value, (*rows, *jnp.shape(value)))
 
 
-def _is_noisy(circuit: Any) -> bool:
+def _is_noisy(circuit: Jaxpr) -> bool:
     return any(equation.primitive is chance_p for equation in equations(circuit))
 
 
@@ -182,14 +188,14 @@ def _note(plan: Plan, reads_state: bool, measures: bool) -> None:
                 usage.non_clifford = gate.native.name, origin.location
 
 
-def _normalised(plan: Plan, outputs: list[Any], extras: list[Any]) -> Results:
+def _normalised(plan: Plan, outputs: list[Array], extras: list[Any]) -> Results:
     kept, means, *readouts = outputs
     real = default_type(float)
     is_whole = plan.method == "once" or not any(
         each.params.get("postselect") is not None for each in equations(plan.circuit)
     )
 
-    def mean(total: Any) -> Any:
+    def mean(total: Array) -> Array:
         return (total if is_whole else total / kept).astype(real)
 
     readouts = [mean(total) if readout.is_linear else total for readout, total in zip(plan.readouts, readouts)]

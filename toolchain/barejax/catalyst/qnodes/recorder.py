@@ -9,13 +9,15 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, TypeVar
 
 import jax.numpy as jnp
 import pennylane as qml
-from jax import lax
+from jax import Array, lax
+from pennylane.operation import Operator
 from pennylane.ops.op_math.adjoint import create_adjoint_op
 from pennylane.ops.op_math.controlled import create_controlled_op
+from pennylane.wires import Wires
 
 from barejax.catalyst.qnodes.blocks import Operands, block_of
 from barejax.catalyst.qnodes.decomposition import Known, decompose, plain_pennylane
@@ -29,7 +31,8 @@ from barejax.locations import here
 from barejax.quantum.qnodes.circuit import Block, Origin, gates_p, is_traced, measure_p, trace
 from barejax.support.jax_internals import core
 
-Body = Callable[..., Any]
+Body = Callable[..., object]
+_Result = TypeVar("_Result")
 
 
 class _Queue(qml.queuing.AnnotatedQueue):
@@ -38,9 +41,9 @@ class _Queue(qml.queuing.AnnotatedQueue):
     def __init__(self) -> None:
         super().__init__()
         self.trace = core.trace_ctx.trace
-        self.origins: dict[int, tuple[Any, Origin]] = {}
+        self.origins: dict[int, tuple[object, Origin]] = {}
 
-    def append(self, obj: Any, **kwargs: Any) -> None:
+    def append(self, obj: object, **kwargs: object) -> None:
         origin = Origin(here())
         if core.trace_ctx.trace is not self.trace:
             message = "a gate cannot be inside JAX's own control flow or transformations"
@@ -48,7 +51,7 @@ class _Queue(qml.queuing.AnnotatedQueue):
         self.origins[id(obj)] = obj, origin
         super().append(obj, **kwargs)
 
-    def remove(self, obj: Any) -> None:
+    def remove(self, obj: object) -> None:
         if id(obj) in self.origins:
             self.origins[id(obj)][1].withdrawn = True
         super().remove(obj)
@@ -60,14 +63,14 @@ class Recorder:
     gates: frozenset[str]
     inverted: bool = False  # each operator is traced as its adjoint; `reverse` then turns their order
     adjoints: int = 0
-    controls: list[dict[str, Any]] = field(default_factory=list)
-    outcomes: dict[Any, Any] = field(default_factory=dict)  # of PennyLane's own MidMeasure operators
+    controls: list[dict[str, object]] = field(default_factory=list)
+    outcomes: dict[qml.ops.MidMeasure, Array] = field(default_factory=dict)  # of PennyLane's own MidMeasure operators
     origins: list[Origin] = field(default_factory=list)
-    labels: list[Any] = field(default_factory=list)  # the wires of each controlled operator
+    labels: list[Wires] = field(default_factory=list)  # the wires of each controlled operator
     known: Known = field(default_factory=dict)
     blocks: dict[Hashable, tuple[Block, Operands]] = field(default_factory=dict)  # by the operator's identity
 
-    def record(self, body: Body, *arguments: Any) -> Any:
+    def record(self, body: Callable[..., _Result], *arguments: object) -> _Result:
         """Call `body`, and trace its gates here."""
         before = len(self.origins)
         try:
@@ -89,13 +92,13 @@ class Recorder:
         """False while something else collects operators, such as `qml.prod` of a function."""
         return isinstance(qml.QueuingManager.active_context(), _Queue)
 
-    def wrap(self, body: Body) -> Body:
+    def wrap(self, body: Body) -> Callable[..., Any]:
         """For the body of a loop or a branch that is about to be traced."""
         if self.is_listening:
             self.flush()
             return lambda *arguments: _without_operators(self.record(body, *arguments))
 
-        def classical(*arguments: Any) -> Any:
+        def classical(*arguments: object) -> object:
             with qml.queuing.AnnotatedQueue() as queue:
                 result = body(*arguments)
             if queue:
@@ -120,7 +123,7 @@ class Recorder:
                 except CompileError as error:
                     origin.error = error if error.location else CompileError(str(error), origin.location)
 
-    def measure(self, wires: Any, reset: bool, postselect: int | None) -> Any:
+    def measure(self, wires: object, reset: bool, postselect: int | None) -> Array:
         wires = list(wires) if isinstance(wires, list | tuple | range | qml.wires.Wires) else [wires]
         if len(wires) != 1:
             raise CompileError(f"a mid-circuit measurement takes one wire, not {len(wires)}", here())
@@ -136,12 +139,12 @@ class Recorder:
         self.flush()
         self.inverted, self.adjoints = not self.inverted, self.adjoints + 1
         try:
-            jaxpr, arguments = trace(lambda: [self.record(body), []][1])
+            jaxpr, arguments = trace(lambda: (self.record(body), list[Array]())[1])
         finally:
             self.inverted, self.adjoints = not self.inverted, self.adjoints - 1
         reverse(jaxpr, arguments)
 
-    def controlled(self, body: Body, **control: Any) -> SimpleNamespace:
+    def controlled(self, body: Body, **control: object) -> SimpleNamespace:
         """As in Catalyst, the result has the `wires` of all that was controlled."""
         self.flush()
         self.controls.append(control)
@@ -154,7 +157,7 @@ class Recorder:
         distinct = {(id(x),) if is_traced(x) else x: x for wires in self.labels[first:] for x in wires}
         return SimpleNamespace(wires=qml.wires.Wires(list(distinct.values())))
 
-    def value_of(self, value: Any) -> Any:
+    def value_of(self, value: object) -> Array:
         """PennyLane's symbolic function of outcomes, or a traced one, as an array."""
         if not isinstance(value, qml.ops.MeasurementValue):
             return jnp.asarray(value)
@@ -162,7 +165,7 @@ class Recorder:
             raise CompileError("this value comes from a measurement that the QNode does not make")
         return jnp.asarray(value.processing_fn(*(self.outcomes[each].astype(int) for each in value.measurements)))
 
-    def _measure(self, label: Any, reset: bool, postselect: int | None, origin: Origin) -> Any:
+    def _measure(self, label: object, reset: bool, postselect: int | None, origin: Origin) -> Array:
         if self.adjoints or self.controls:
             raise CompileError("a measurement cannot be inside `adjoint` or `ctrl`")
         if is_traced(postselect) or postselect not in (None, 0, 1):
@@ -173,7 +176,7 @@ class Recorder:
                 lax.cond(outcome, lambda: self._apply(qml.X(label), origin), lambda: None)
         return outcome
 
-    def _apply(self, operator: Any, origin: Origin) -> None:
+    def _apply(self, operator: Operator, origin: Origin) -> None:
         if isinstance(operator, qml.ops.MidMeasure):
             self.outcomes[operator] = self._measure(operator.wires[0], operator.reset, operator.postselect, origin)
         elif isinstance(operator, qml.ops.Conditional):
@@ -196,14 +199,14 @@ class Recorder:
             wires = map(self.register.qubit, operands.labels)
             gates_p.bind(*wires, *operands.angles, operands.phase, block=block, origin=origin)
 
-    def _block(self, operator: Any) -> tuple[Block, Operands]:
+    def _block(self, operator: Operator) -> tuple[Block, Operands]:
         key = identity(operator)
         made = self.blocks.get(key) or block_of(decompose(operator, self.gates, self.known), self.register)
         if key is not None and not made[1].angles and not is_traced(made[1].phase):
             self.blocks[key] = made
         return made
 
-    def _modified(self, operator: Any) -> Any:
+    def _modified(self, operator: Operator) -> Operator:
         """Under the controls and adjoints that are in force."""
         for label in operator.wires:
             self.register.qubit(label)
@@ -222,7 +225,7 @@ class Recorder:
             return self.register.comparable(operator)
 
 
-def _without_operators(result: Any) -> Any:
+def _without_operators(result: object) -> object:
     """A branch such as `lambda: qml.X(0)` returns its gate only by accident."""
     items = result if isinstance(result, tuple | list) and result else [result]
     return None if all(isinstance(item, qml.operation.Operator | SimpleNamespace) for item in items) else result

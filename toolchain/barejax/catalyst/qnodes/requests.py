@@ -1,7 +1,7 @@
 """Split a QNode's measurements into what the QPU must give, and the arithmetic that follows."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,15 +9,19 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pennylane as qml
+from jax import Array
 from pennylane.measurements import (
     CountsMP,
     DensityMatrixMP,
     ExpectationMP,
+    MeasurementProcess,
     ProbabilityMP,
     SampleMP,
     StateMP,
     VarianceMP,
 )
+from pennylane.operation import Operator
+from pennylane.pauli import PauliWord
 
 from barejax.catalyst.qnodes.decomposition import decompose, plain_pennylane
 from barejax.catalyst.qnodes.observables import pauli_terms
@@ -26,6 +30,7 @@ from barejax.errors import CompileError
 from barejax.quantum.qnodes.circuit import is_traced
 from barejax.quantum.qnodes.gates import NATIVE_GATES
 from barejax.quantum.qnodes.plan import Readout, Rotation, Setting, Word
+from barejax.transforms.arrays import Tensor
 
 _MOST_HISTOGRAM_BITS = 24
 _NAMES = {ExpectationMP: "expval", VarianceMP: "var", ProbabilityMP: "probs", CountsMP: "counts", SampleMP: "sample"}
@@ -38,12 +43,12 @@ Basis = dict[int, str | tuple[Rotation, ...]]
 
 @dataclass(frozen=True)
 class Results:
-    means: Any  # of the words, and then a 1 for the identity
-    readouts: Sequence[Any]
-    extras: Sequence[Any]
+    means: Array  # of the words, and then a 1 for the identity
+    readouts: Sequence[Array]
+    extras: Sequence[Tensor]
 
 
-Finish = Callable[[Results], Any]
+Finish = Callable[[Results], Tensor | tuple[Array, Array]]
 
 
 def default_type(kind: type) -> np.dtype:
@@ -55,16 +60,16 @@ class Requests:
     recorder: Recorder
     shots: Any  # None, a number or a traced number
     is_mixed: bool  # the device's state is a density matrix
-    labels: dict[Any, int] = field(default_factory=dict)  # the slot of each wire
-    qubits: list[Any] = field(default_factory=list)
+    labels: dict[Hashable, int] = field(default_factory=dict)  # the slot of each wire
+    qubits: list[Array | np.int32] = field(default_factory=list)
     words: dict[Word, int] = field(default_factory=dict)
     readouts: list[Readout] = field(default_factory=list)
     bases: list[Basis] = field(default_factory=list)  # of each readout
-    values: list[Any] = field(default_factory=list)  # that readouts see in each shot
-    extras: list[Any] = field(default_factory=list)  # that must be the same in all shots
+    values: list[Array] = field(default_factory=list)  # that readouts see in each shot
+    extras: list[Array] = field(default_factory=list)  # that must be the same in all shots
     reads_state: bool = False
 
-    def add(self, measurement: Any) -> Finish:
+    def add(self, measurement: MeasurementProcess) -> Finish:
         name = _NAMES.get(type(measurement))
         if name is None:
             what = type(measurement).__name__.removesuffix("MP")
@@ -114,13 +119,13 @@ class Requests:
             for basis, (words, readouts) in groups
         )
 
-    def _slot(self, label: Any) -> int:
+    def _slot(self, label: Hashable) -> int:
         if label not in self.labels:
             self.qubits.append(self.recorder.register.qubit(label))
             self.labels[label] = len(self.labels)
         return self.labels[label]
 
-    def _native(self, operators: Sequence[Any]) -> tuple[Rotation, ...]:
+    def _native(self, operators: Sequence[Operator]) -> tuple[Rotation, ...]:
         return tuple(
             Rotation(NATIVE_GATES[gate.name], tuple(map(self._slot, gate.wires)), float(np.real((*gate.data, 0)[0])))
             for operator in operators
@@ -136,7 +141,7 @@ class Requests:
         whole = dict.fromkeys(key for key in basis.values() if isinstance(key, tuple))
         return (*self._native(gates), *(rotation for key in whole for rotation in key))
 
-    def _needs_own_basis(self, observable: Any) -> bool:
+    def _needs_own_basis(self, observable: Operator) -> bool:
         """With shots, a matrix is measured in its eigenbasis: that takes one setting, and has the least variance."""
         is_sum = isinstance(observable, qml.ops.Sum) or len(observable.wires) > 4
         if self.shots is None or is_sum or any(map(is_traced, observable.data)):
@@ -144,11 +149,11 @@ class Requests:
         is_matrix = observable.pauli_rep is None or observable.name == "Hadamard"
         return is_matrix and observable.has_diagonalizing_gates
 
-    def _word(self, word: Any) -> int:
+    def _word(self, word: PauliWord) -> int:
         key = tuple(sorted((self._slot(label), pauli) for label, pauli in word.items()))
         return self.words.setdefault(key, len(self.words)) if key else -1
 
-    def _of_words(self, name: str, observable: Any) -> Finish:
+    def _of_words(self, name: str, observable: Operator) -> Finish:
         for label in observable.wires:
             self.recorder.register.qubit(label)
         terms = pauli_terms(observable)
@@ -169,7 +174,7 @@ class Requests:
             if np.real(phase)
         ]
 
-        def finish(results: Results) -> Any:
+        def finish(results: Results) -> Array:
             real = default_type(float)
             factors = (results.extras[extra] if is_traced(weights) else weights).astype(real)
             mean = jnp.sum(factors * results.means[words], dtype=real)
@@ -181,7 +186,7 @@ class Requests:
 
         return finish
 
-    def _of_bits(self, name: str, observable: Any, labels: list[Any]) -> Finish:
+    def _of_bits(self, name: str, observable: Operator | None, labels: list[Hashable]) -> Finish:
         slots = tuple(map(self._slot, labels))
         if len(slots) > _MOST_HISTOGRAM_BITS and (name != "sample" or observable is not None):
             raise CompileError(f"qml.{name} of {len(slots)} wires has 2^{len(slots)} outcomes; name fewer wires")
@@ -209,7 +214,7 @@ class Requests:
         index = self.read(readout, basis)
         return lambda results: _from_histogram(name, results.readouts[index], eigenvalues)
 
-    def _of_amplitudes(self, name: str, labels: list[Any]) -> Finish:
+    def _of_amplitudes(self, name: str, labels: list[Hashable]) -> Finish:
         if self.shots is not None:
             raise CompileError(f"qml.{name} is exact, so its QNode cannot have shots")
         if any(map(is_traced, labels)):
@@ -229,7 +234,7 @@ class Requests:
             default_type(complex)
         )
 
-    def _value(self, value: Any) -> int:
+    def _value(self, value: Array) -> int:
         self.values.append(value)
         return len(self.values) - 1
 
@@ -256,7 +261,7 @@ class Requests:
         return lambda results: _from_histogram(name, results.readouts[index], None)
 
 
-def _is_plain_word(observable: Any) -> bool:
+def _is_plain_word(observable: Operator) -> bool:
     """Whether it is a product of X, Y and Z on different wires, whose eigenvalues are in the order of the bits."""
     factors = observable.operands if isinstance(observable, qml.ops.Prod) else [observable]
     return len(factors) == len(observable.wires) and all(
@@ -270,7 +275,7 @@ def _agree(group: Basis, basis: Basis, may_alias: bool) -> bool:
     return all(group.get(slot, key) == key for slot, key in basis.items())
 
 
-def _from_histogram(name: str, histogram: Any, eigenvalues: np.ndarray | None) -> Any:
+def _from_histogram(name: str, histogram: Array, eigenvalues: np.ndarray | None) -> Array | tuple[Array, Array]:
     if name == "probs":
         return histogram
     if eigenvalues is None:

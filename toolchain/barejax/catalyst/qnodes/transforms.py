@@ -1,10 +1,12 @@
 """The transforms that a user has put on a QNode. They rewrite a tape, which cannot hold traced loops and branches."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import NoReturn
 
 import jax
 import pennylane as qml
+from pennylane.measurements import Shots
+from pennylane.transforms.core import BoundTransform
 
 from barejax.catalyst.qnodes.decomposition import plain_pennylane
 from barejax.errors import CompileError
@@ -32,15 +34,15 @@ class NotATape(BaseException):
     """Nothing may mistake this for an error of the user's, and recover from it."""
 
 
-def is_measurement(leaf: Any) -> bool:
+def is_measurement(leaf: object) -> bool:
     return isinstance(leaf, qml.measurements.MeasurementProcess)
 
 
-def _name(transform: Any) -> str:
+def _name(transform: BoundTransform) -> str:
     return getattr(transform.tape_transform, "__name__", "")
 
 
-def chosen_gates(qnode: Any) -> frozenset[str] | None:
+def chosen_gates(qnode: qml.QNode) -> frozenset[str] | None:
     """The gate set of the QNode's last `qml.transforms.decompose`, if all of it can be native."""
     gate_sets = [each.kwargs.get("gate_set") for each in qnode.compile_pipeline if _name(each) == "decompose"]
     try:
@@ -49,11 +51,13 @@ def chosen_gates(qnode: Any) -> frozenset[str] | None:
         return None
 
 
-def _refuse_body(_: Any) -> Any:
+def _refuse_body(_: object) -> NoReturn:
     raise NotATape
 
 
-def run_transformed(qnode: Any, function: Callable[[], Any], shots: Any, run: Callable[..., Any]) -> Any:
+def run_transformed(
+    qnode: qml.QNode, function: Callable[[], object], shots: Shots, run: Callable[[Callable[[], object], Shots], object]
+) -> object:
     """`run(function, shots)` traces one circuit and gives its results."""
     # One without a tape transform is a pass of Catalyst's compiler, which keeps the results too.
     pipeline = [each for each in qnode.compile_pipeline if each.tape_transform and _name(each) not in _BUILT_IN]
@@ -87,8 +91,8 @@ def is_making_tape() -> bool:
     return isinstance(qml.QueuingManager.active_context(), _TapeQueue)
 
 
-def _replaying(tape: Any) -> Callable[[], Any]:
-    def function() -> Any:
+def _replaying(tape: qml.tape.QuantumScript) -> Callable[[], object]:
+    def function() -> object:
         for operator in tape.operations:
             qml.apply(operator)
         return tuple(tape.measurements) if len(tape.measurements) != 1 else tape.measurements[0]

@@ -26,9 +26,9 @@ class Shared:
     texts: dict[ir.Attribute | ir.Type, str] = field(default_factory=dict)
 
     def text(self, thing: ir.Attribute | ir.Type) -> str:
-        if thing not in self.texts:
-            self.texts[thing] = str(thing)
-        return self.texts[thing]
+        if (text := self.texts.get(thing)) is None:
+            text = self.texts[thing] = str(thing)
+        return text
 
     def type(self, type_: ir.Type) -> Type:
         return parse_type(self.text(type_))

@@ -11,6 +11,7 @@ class Metadata:
     def __init__(self) -> None:
         self._nodes: list[str] = []
         self._known: dict[str, str] = {}
+        self._locations: dict[tuple[ir.Attribute, str, bool], str] = {}
         self._file = self.file("barejax")
         self._unit = self.node(
             f"distinct !DICompileUnit(language: DW_LANG_C, file: {self._file}, isOptimized: true,"
@@ -35,8 +36,14 @@ class Metadata:
         )
 
     def location(self, location: ir.Location, subprogram: str, with_mark: bool = False) -> str:
+        key = location.attr, subprogram, with_mark
+        if (node := self._locations.get(key)) is None:
+            node = self._locations[key] = self._location(str(location), subprogram, with_mark)
+        return node
+
+    def _location(self, text: str, subprogram: str, with_mark: bool) -> str:
         """Line 0 stands for none. So does a place in the MLIR itself, which the parser calls "-"."""
-        found, line, scope = _INNERMOST.search(str(location)), "0", subprogram
+        found, line, scope = _INNERMOST.search(text), "0", subprogram
         if found and found[2] != "0" and found[1] != "-":
             file, line = self.file(found[1]), found[2]
             scope = self.node(f"!DILexicalBlockFile(scope: {subprogram}, file: {file}, discriminator: 0)")

@@ -61,7 +61,7 @@ def _same_pointer(body: Body, op: ir.Operation, operands: list[Value]) -> Sequen
 
 def _element_pointer(body: Body, op: ir.Operation, operands: list[Value]) -> Sequence[Value]:
     base, *variable = operands
-    constant = list(ir.DenseI32ArrayAttr(op.attributes["rawConstantIndices"]))
+    constant = ir.DenseI32ArrayAttr(op.attributes["rawConstantIndices"])
     if len(constant) != 1:
         raise Untranslatable("a getelementptr into an aggregate")
     element = parse_type(body.attribute(op, "elem_type")).text

@@ -15,7 +15,7 @@ from barejax.support.timing import TimeBound, longest
 MANIFEST_VERSION = 1  # rises only when a key is removed or changes its meaning
 
 
-def _leaf(leaf: Leaf, signature: Signature) -> dict[str, Any]:
+def _leaf(leaf: Leaf, signature: Signature) -> dict[str, object]:
     return {
         "name": leaf.name,
         "role": leaf_role(leaf, signature),
@@ -38,7 +38,7 @@ def _entry(entry: Signature) -> dict[str, Any]:
     }
 
 
-def _object(signature: Signature, timing: Mapping[str, TimeBound]) -> dict[str, Any]:
+def _object(signature: Signature, timing: Mapping[str, TimeBound]) -> dict[str, object]:
     struct = struct_of(signature.states)
     fields = [
         _leaf(leaf, signature) | {"name": place.member, "offset": place.offset}
@@ -86,5 +86,5 @@ def manifest(library: Library, needs: Sequence[str] = ()) -> dict[str, Any]:
     }
 
 
-def manifest_file(content: dict[str, Any]) -> bytes:
+def manifest_file(content: dict[str, object]) -> bytes:
     return json.dumps(content, indent=2).encode() + b"\n"

@@ -9,7 +9,7 @@ from barejax.deploy.run.device import Device
 from barejax.deploy.run.instance import Instance, State
 from barejax.deploy.run.outcome import Outcome
 
-Flatten = Callable[[tuple[Any, ...]], tuple[Sequence[np.ndarray], Mapping[str, int]]]
+Flatten = Callable[[tuple[object, ...]], tuple[Sequence[np.ndarray], Mapping[str, int]]]
 
 
 class Connection:
@@ -40,11 +40,11 @@ class Connection:
 class Handle(Connection):
     """What `Program.connect` returns for a function."""
 
-    def __init__(self, device: Device, flatten: Flatten, unflatten: Callable[[list[np.ndarray]], Any]) -> None:
+    def __init__(self, device: Device, flatten: Flatten, unflatten: Callable[[list[np.ndarray]], object]) -> None:
         super().__init__(device)
         self._flatten, self._unflatten = flatten, unflatten
 
-    def __call__(self, *arguments: Any) -> Any:
+    def __call__(self, *arguments: object) -> Any:
         return self._unflatten(self.call_entry(*self._flatten(arguments)).results)
 
 
@@ -59,13 +59,13 @@ class ObjectHandle(Connection):
     def new(self) -> Instance:
         return Instance(self._fresh(), self.call_entry)
 
-    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+    def __call__(self, *arguments: object, **keywords: object) -> Any:
         return self._instance(*arguments, **keywords)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(vars(self).get("_instance"), name)
 
-    def __setattr__(self, name: str, value: Any) -> None:
+    def __setattr__(self, name: str, value: object) -> None:
         if name in vars(self) or "_instance" not in vars(self):
             super().__setattr__(name, value)
         else:

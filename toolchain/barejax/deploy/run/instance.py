@@ -9,7 +9,7 @@ import numpy as np
 from barejax.deploy.run.outcome import Outcome
 
 Call = Callable[[Sequence[np.ndarray], Mapping[str, int], int], Outcome]  # inputs, sizes, and the entry's number
-Path = tuple[Any, ...]
+Path = tuple[object, ...]
 
 
 class State(Protocol):
@@ -18,14 +18,14 @@ class State(Protocol):
     @property
     def methods(self) -> Sequence[str]: ...
 
-    def call(self, method: str, call: Call, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> Any: ...
+    def call(self, method: str, call: Call, arguments: Sequence[object], keywords: Mapping[str, object]) -> Any: ...
 
-    def names(self, path: Path) -> Sequence[Any]:
+    def names(self, path: Path) -> Sequence[object]:
         """The attributes or indices below `path`. A field or a constant has none."""
 
     def read(self, path: Path) -> Any: ...
 
-    def write(self, path: Path, value: Any) -> None: ...
+    def write(self, path: Path, value: object) -> None: ...
 
 
 class Part:
@@ -34,12 +34,12 @@ class Part:
     def __init__(self, state: State, path: Path) -> None:
         vars(self).update(_barejax_state=state, _barejax_path=path)
 
-    def __getitem__(self, key: Any) -> Any:
+    def __getitem__(self, key: object) -> Any:
         state, path = self._barejax_state, self._barejax_path
         path = (*path, key + len(state.names(path)) if isinstance(key, int) and key < 0 else key)
         return Part(state, path) if state.names(path) else state.read(path)
 
-    def __setitem__(self, key: Any, value: Any) -> None:
+    def __setitem__(self, key: object, value: object) -> None:
         self._barejax_state.write((*self._barejax_path, key), value)
 
     def __getattr__(self, name: str) -> Any:
@@ -66,12 +66,12 @@ class Instance(Part):
     def __init__(self, state: State, call: Call) -> None:
         super().__init__(state, ())
 
-        def run(method: str, /, *arguments: Any, **keywords: Any) -> Any:
+        def run(method: str, /, *arguments: object, **keywords: object) -> Any:
             return state.call(method, call, arguments, keywords)
 
         vars(self).update({name: functools.partial(run, name) for name in state.methods})
 
-    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+    def __call__(self, *arguments: object, **keywords: object) -> Any:
         if "__call__" not in vars(self):
             raise TypeError(f"the compiled methods are {', '.join(self._barejax_state.methods)}, and not __call__")
         return vars(self)["__call__"](*arguments, **keywords)

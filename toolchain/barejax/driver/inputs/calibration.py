@@ -10,7 +10,7 @@ from barejax.errors import CompileError
 from barejax.options import Options
 
 
-def with_samples(options: Options, source: Any, examples: Sequence[Any]) -> Options:
+def with_samples(options: Options, source: Any, examples: Sequence[object]) -> Options:
     """The options, with argument tuples in place of a path. The file is read as `--calibration` reads it."""
     if not isinstance(options.calibration, str | os.PathLike):
         return options

@@ -78,7 +78,7 @@ class Source(ABC):
     """`barejax.compile(source.subject, *source.examples, **source.options)` compiles it."""
 
     subject: object
-    examples: tuple[Any, ...] = ()
+    examples: tuple[object, ...] = ()
     options: Mapping[str, Any] = {}
 
     def __init__(self, inputs: Sequence[str], decimal: str | None, seed: int, state: Sequence[int] = ()) -> None:
@@ -88,9 +88,9 @@ class Source(ABC):
     def samples(self, program: Program) -> Samples: ...
 
     @abstractmethod
-    def calibration(self, inputs: Sequence[str]) -> list[tuple[Any, ...]]: ...
+    def calibration(self, inputs: Sequence[str]) -> list[tuple[object, ...]]: ...
 
-    def _samples(self, given: Arguments, tree: Tree, program: Program | None, kept: dict[int, Any]) -> Samples:
+    def _samples(self, given: Arguments, tree: Tree, program: Program | None, kept: dict[int, object]) -> Samples:
         """Draw what no file or example gives. Sizes that vary are tried at each variant, or at 1 and the bound."""
         dimensions = program.library.signature.dimensions if program else ()
         sizes: list[dict[str, int]] = [{}]
@@ -119,7 +119,7 @@ class Source(ABC):
         drawn = [slot.name for slot in given.slots if slot.values is None and not slot.is_state]
         return Samples(calls, tree, tuple(states), given_once and len(sizes) == 1, given.expected, given.notes, drawn)
 
-    def _calibration(self, inputs: Sequence[str], slots: list[Slot], tree: Tree) -> list[tuple[Any, ...]]:
+    def _calibration(self, inputs: Sequence[str], slots: list[Slot], tree: Tree) -> list[tuple[object, ...]]:
         given = read_arguments(inputs, [replace(slot, is_fixed=True) for slot in slots], decimal=self._decimal)
         if missing := [slot.name for slot in given.slots if slot.values is None and not slot.is_state]:
             raise CompileError(f"--calibration needs a file of real data for {', '.join(missing)}")
@@ -127,7 +127,7 @@ class Source(ABC):
         return [samples.arguments(leaves) for leaves in samples.leaves]
 
 
-def positional_names(function: Callable[..., Any], spare: int) -> tuple[list[str], int]:
+def positional_names(function: Callable[..., object], spare: int) -> tuple[list[str], int]:
     """The names of the positional parameters, and how many of them have no default."""
     try:
         parameters = list(inspect.signature(function).parameters.values())
@@ -141,7 +141,7 @@ def positional_names(function: Callable[..., Any], spare: int) -> tuple[list[str
 class FunctionSource(Source):
     def __init__(
         self,
-        function: Callable[..., Any],
+        function: Callable[..., object],
         examples: Any,
         state: Sequence[int],
         inputs: Sequence[str],
@@ -178,7 +178,7 @@ class FunctionSource(Source):
         )
 
     @staticmethod
-    def _example(slot: Slot, scope: export.SymbolicScope) -> Any:
+    def _example(slot: Slot, scope: export.SymbolicScope) -> object:
         assert slot.leaf
         if jax.dtypes.canonicalize_dtype(slot.leaf.dtype) != slot.leaf.dtype:
             jax.config.update("jax_enable_x64", True)  # a 64-bit type was asked for by name
@@ -195,7 +195,7 @@ class FunctionSource(Source):
     def samples(self, program: Program) -> Samples:
         return self._samples(self._given, self._tree, program, self._kept)
 
-    def calibration(self, inputs: Sequence[str]) -> list[tuple[Any, ...]]:
+    def calibration(self, inputs: Sequence[str]) -> list[tuple[object, ...]]:
         return self._calibration(inputs, self._given.slots, self._tree)
 
 
@@ -227,7 +227,7 @@ class ModelSource(Source):
         given = read_arguments(self._inputs, self._slots(program), decimal=self._decimal)
         return self._samples(given, program.captured.arguments, program, {})
 
-    def calibration(self, inputs: Sequence[str]) -> list[tuple[Any, ...]]:
+    def calibration(self, inputs: Sequence[str]) -> list[tuple[object, ...]]:
         from barejax.driver.compiler import compile
 
         program = compile(self.subject, *self.examples, target="host")

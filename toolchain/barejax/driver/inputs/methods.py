@@ -50,7 +50,7 @@ class ObjectSource(FunctionSource):
         subject: Any,
         methods: Sequence[str],
         replayed: Sequence[str],
-        examples: Any,
+        examples: object,
         inputs: Sequence[str],
         decimal: str | None,
         seed: int,

@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Sequence
 from types import MethodType
-from typing import Any
+from typing import TypeGuard
 
 from barejax.frontends.models import Model, require_packages
 
@@ -18,13 +18,13 @@ def _is_in_library(thing: object) -> bool:
     return str(getattr(thing, "__module__", "")).partition(".")[0] in LIBRARIES
 
 
-def is_estimator_method(source: object) -> bool:
+def is_estimator_method(source: object) -> TypeGuard[MethodType]:
     """A method that a user's own estimator defines is an ordinary function."""
     function = inspect.unwrap(source.__func__) if isinstance(source, MethodType) else None
     return _is_in_library(function)
 
 
-def import_estimator(method: Any, examples: Sequence[Any], compact: bool) -> Model:
+def import_estimator(method: MethodType, examples: Sequence[object], compact: bool) -> Model:
     require_packages(f"{type(method.__self__).__name__}.{method.__name__}", "sklearn", "onnx", "skl2onnx")
     from barejax.frontends.estimators.model import imported
 

@@ -4,14 +4,13 @@ import contextlib
 import copy
 import io
 import warnings
-from typing import Any
 
 import numpy as np
 import onnx
 import skl2onnx
 from skl2onnx.common import shape_calculator
 from skl2onnx.common.data_types import FloatTensorType
-from sklearn.base import is_classifier
+from sklearn.base import BaseEstimator, is_classifier
 from sklearn.ensemble import IsolationForest
 from sklearn.pipeline import Pipeline
 
@@ -23,7 +22,7 @@ from barejax.frontends.models import require_packages
 _OPSETS = {"": 18, "ai.onnx.ml": 3}
 
 
-def to_onnx(estimator: Any, method: str, rows: np.ndarray) -> onnx.ModelProto:
+def to_onnx(estimator: object, method: str, rows: np.ndarray) -> onnx.ModelProto:
     """`rows` have the width and the type of those that the estimator is to get."""
     estimator = getattr(estimator, "best_estimator_", estimator)  # of a search
     last = estimator[-1] if isinstance(estimator, Pipeline) else estimator
@@ -41,7 +40,7 @@ def to_onnx(estimator: Any, method: str, rows: np.ndarray) -> onnx.ModelProto:
     return model
 
 
-def _converted(estimator: Any, last: Any, method: str, width: int) -> onnx.ModelProto:
+def _converted(estimator: object, last: object, method: str, width: int) -> onnx.ModelProto:
     library = type(last).__module__.partition(".")[0]
     if library in ("xgboost", "lightgbm"):
         require_packages(type(last).__name__, "sklearn", "onnxmltools")
@@ -66,14 +65,14 @@ def _converted(estimator: Any, last: Any, method: str, width: int) -> onnx.Model
     )
 
 
-def _without_probabilities(estimator: Any, machine: Any) -> tuple[Any, Any]:
+def _without_probabilities(estimator: BaseEstimator, machine: BaseEstimator) -> tuple[BaseEstimator, BaseEstimator]:
     """An SVM that has probabilities is converted to give them, whatever is asked for."""
     plain = copy.copy(machine)
     plain.probability, plain._probA, plain._probB = False, np.empty(0), np.empty(0)
     return plain if estimator is machine else Pipeline([*estimator.steps[:-1], ("last", plain)]), plain
 
 
-def _register(estimator: Any, library: str) -> None:
+def _register(estimator: BaseEstimator, library: str) -> None:
     """As the manual of skl2onnx has it, so that these libraries' models can end a pipeline."""
     if library == "xgboost":
         from onnxmltools.convert.xgboost.operator_converters.XGBoost import convert_xgboost as convert

@@ -1,11 +1,18 @@
 """An isolation forest as one tree ensemble. skl2onnx writes two dozen operators and two tables for each tree."""
 
+from __future__ import annotations
+
 import math
 from collections import defaultdict
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from onnx import TensorProto, numpy_helper
+
+if TYPE_CHECKING:
+    from skl2onnx.common._container import ModelComponentContainer
+    from skl2onnx.common._topology import Operator, Scope
+    from sklearn.ensemble import IsolationForest
 
 
 def _expected_depth(samples: int) -> float:
@@ -15,8 +22,8 @@ def _expected_depth(samples: int) -> float:
     return 2 * (math.log(samples - 1) + np.euler_gamma) - 2 * (samples - 1) / samples
 
 
-def _trees(forest: Any) -> dict[str, Any]:
-    lists: dict[str, list[Any]] = defaultdict(list)
+def _trees(forest: IsolationForest) -> dict[str, object]:
+    lists: dict[str, list[float | str]] = defaultdict(list)
     for number, (estimator, features) in enumerate(zip(forest.estimators_, forest.estimators_features_)):
         tree = estimator.tree_
         features = features if len(features) < forest.n_features_in_ else np.arange(len(features))
@@ -37,7 +44,7 @@ def _trees(forest: Any) -> dict[str, Any]:
     return {"nodes_values_as_tensor": numpy_helper.from_array(np.array(lists.pop("nodes_values"))), **lists}
 
 
-def convert_isolation_forest(scope: Any, operator: Any, container: Any) -> None:
+def convert_isolation_forest(scope: Scope, operator: Operator, container: ModelComponentContainer) -> None:
     """A converter for skl2onnx."""
     forest, (label, score) = operator.raw_operator, operator.output_full_names
 
@@ -46,13 +53,13 @@ def convert_isolation_forest(scope: Any, operator: Any, container: Any) -> None:
         container.add_initializer(name, kind, [], [number])
         return name
 
-    def node(kind: str, *inputs: str, output: str = "", **settings: Any) -> str:
+    def node(kind: str, *inputs: str, output: str = "", **settings: object) -> str:
         output = output or scope.get_unique_variable_name(kind)
         container.add_node(kind, list(inputs), [output], name=scope.get_unique_operator_name(kind), **settings)
         return output
 
-    domain: dict[str, Any] = {"op_domain": "ai.onnx.ml", "op_version": 3, "n_targets": 1}
-    depths = node("TreeEnsembleRegressor", operator.input_full_names[0], **domain, **_trees(forest))
+    settings: dict[str, Any] = {"op_domain": "ai.onnx.ml", "op_version": 3, "n_targets": 1, **_trees(forest)}
+    depths = node("TreeEnsembleRegressor", operator.input_full_names[0], **settings)
     usual = len(forest.estimators_) * _expected_depth(forest.max_samples_)
     anomaly = node("Exp", node("Mul", depths, constant(-math.log(2) / usual)))
     node("Sub", constant(-forest.offset_), anomaly, output=score)

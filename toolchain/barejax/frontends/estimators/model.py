@@ -3,12 +3,13 @@
 import contextlib
 import warnings
 from collections.abc import Sequence
-from typing import Any
+from types import MethodType
+from typing import Any, TypeGuard
 
 import jax
 import numpy as np
 from scipy import sparse
-from sklearn.base import is_classifier
+from sklearn.base import ClassifierMixin, is_classifier
 from sklearn.pipeline import Pipeline
 
 from barejax.errors import BarejaxWarning, CompileError, summary
@@ -25,7 +26,7 @@ _PROBES = 32
 _MOST_DIFFERING = 0.1  # float32 may tip a few rows over a boundary
 
 
-def imported(method: Any, examples: Sequence[Any], compact: bool) -> Model:
+def imported(method: MethodType, examples: Sequence[Any], compact: bool) -> Model:
     estimator, name = method.__self__, method.__name__
     subject = f"{type(estimator).__name__}.{name}"
     if name not in METHODS:
@@ -63,12 +64,12 @@ def imported(method: Any, examples: Sequence[Any], compact: bool) -> Model:
     return build(shape, compact)
 
 
-def _is_classifier(estimator: Any) -> bool:
+def _is_classifier(estimator: object) -> TypeGuard[ClassifierMixin]:
     last = estimator[-1] if isinstance(estimator, Pipeline) else estimator
     return hasattr(last, "__sklearn_tags__") and is_classifier(last)
 
 
-def _probed(method: Any, example: Any, subject: str) -> tuple[np.ndarray, np.ndarray]:
+def _probed(method: MethodType, example: object, subject: str) -> tuple[np.ndarray, np.ndarray]:
     """The example's rows and some near them, with what the library gives for them."""
     rows = np.ones(example.shape, example.dtype) if isinstance(example, jax.ShapeDtypeStruct) else np.asarray(example)
     if rows.dtype.kind not in "biuf":

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import onnx
 from sklearn import ensemble, preprocessing, tree
+from sklearn.base import TransformerMixin
 from sklearn.pipeline import Pipeline
 
 from barejax.frontends.onnx.reader import attribute_value
@@ -33,15 +34,15 @@ _TREES = (
 )
 
 
-def _library(estimator: Any) -> str:
+def _library(estimator: object) -> str:
     return type(estimator).__module__.partition(".")[0]
 
 
-def _is_trees(estimator: Any) -> bool:
+def _is_trees(estimator: object) -> bool:
     return isinstance(estimator, _TREES) or _library(estimator) in ("xgboost", "lightgbm")
 
 
-def foldable_scalers(estimator: Any) -> list[Any]:
+def foldable_scalers(estimator: object) -> list[TransformerMixin]:
     """The steps of a pipeline before its trees, if all of them only scale each feature."""
     if not isinstance(estimator, Pipeline) or not _is_trees(estimator[-1]):
         return []
@@ -84,7 +85,9 @@ def _last_true(holds: Callable[[np.ndarray], np.ndarray], count: int, dtype: np.
     return np.where(abs(low) == limit, np.copysign(np.inf, low), number(low))
 
 
-def make_exact(model: onnx.ModelProto, estimator: Any, scalers: Sequence[Any], rows: np.ndarray) -> None:
+def make_exact(
+    model: onnx.ModelProto, estimator: object, scalers: Sequence[TransformerMixin], rows: np.ndarray
+) -> None:
     """`rows` are of the type that the scalers get, or the trees if there are none."""
     nodes = [node for node in model.graph.node if node.op_type.startswith("TreeEnsemble")]
     if not nodes or not _is_trees(estimator):
@@ -98,13 +101,13 @@ def _attributes(node: onnx.NodeProto) -> dict[str, Any]:
     return {attribute.name: attribute_value(attribute) for attribute in node.attribute}
 
 
-def _replace(node: onnx.NodeProto, prefix: str, name: str, value: Any) -> None:
+def _replace(node: onnx.NodeProto, prefix: str, name: str, value: list[int] | onnx.TensorProto) -> None:
     kept = [attribute for attribute in node.attribute if not attribute.name.startswith(prefix)]
     del node.attribute[:]
     node.attribute.extend([*kept, onnx.helper.make_attribute(name, value)])
 
 
-def _direct_missing_values(node: onnx.NodeProto, estimator: Any) -> None:
+def _direct_missing_values(node: onnx.NodeProto, estimator: object) -> None:
     """skl2onnx leaves out the side to which scikit-learn's trees send NaN."""
     trees = getattr(estimator, "estimators_", [estimator])
     if isinstance(trees, list) and isinstance(trees[0], tree.BaseDecisionTree):
@@ -114,7 +117,7 @@ def _direct_missing_values(node: onnx.NodeProto, estimator: Any) -> None:
 
 
 def _move_thresholds(
-    node: onnx.NodeProto, doubles: Sequence[tuple[int, float]], scalers: Sequence[Any], rows: np.ndarray
+    node: onnx.NodeProto, doubles: Sequence[tuple[int, float]], scalers: Sequence[TransformerMixin], rows: np.ndarray
 ) -> None:
     exact = {(int(feature), float(np.float32(value))): float(value) for feature, value in doubles}
     given = _attributes(node)
@@ -130,7 +133,7 @@ def _move_thresholds(
     _replace(node, "nodes_values", "nodes_values_as_tensor", onnx.numpy_helper.from_array(values))
 
 
-def _moved(tests: np.ndarray, scalers: Sequence[Any], rows: np.ndarray, compared_as: type) -> np.ndarray:
+def _moved(tests: np.ndarray, scalers: Sequence[TransformerMixin], rows: np.ndarray, compared_as: type) -> np.ndarray:
     """The thresholds of these (feature, threshold, is strict), which are sorted, for rows before the scalers."""
     features, thresholds, is_strict = tests[:, 0].astype(int), tests[:, 1], tests[:, 2] == 1
     lines = np.arange(len(tests)) - np.searchsorted(features, features)  # so that one batch holds all the tests

@@ -3,7 +3,6 @@
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 from unittest.mock import patch
 
 import jax
@@ -15,7 +14,9 @@ from jax.typing import ArrayLike
 _SEARCHSORTED = jnp.searchsorted
 
 
-def _searchsorted(a: ArrayLike, v: ArrayLike, side: str = "left", sorter: Any = None, **options: Any) -> jax.Array:
+def _searchsorted(
+    a: ArrayLike, v: ArrayLike, side: str = "left", sorter: ArrayLike | None = None, **options: str
+) -> jax.Array:
     if jnp.ndim(a) != 1 or isinstance(jnp.shape(a)[0], int) or side not in ("left", "right"):
         return _SEARCHSORTED(a, v, side, sorter, **options)
     table, wanted = (jnp.asarray(x, jnp.result_type(a, v)) for x in (a, v))

@@ -7,6 +7,7 @@ from typing import Any
 
 import jax
 import numpy as np
+from jax.core import ShapedArray
 
 from barejax.errors import CompileError
 from barejax.frontends import calling
@@ -26,7 +27,7 @@ from barejax.support.signature import Leaf, Signature
 from barejax.transforms.finite import with_nan_checks
 
 
-def _static_positions(function: Any) -> tuple[int, ...]:
+def _static_positions(function: object) -> tuple[int, ...]:
     settings = getattr(function, "compile_options", None) or getattr(function, "_jit_info", None)
     return tuple(getattr(settings, "static_argnums", None) or ())
 
@@ -45,18 +46,18 @@ def _type_of(example: Any, name: str) -> jax.ShapeDtypeStruct:
     return jax.ShapeDtypeStruct(tuple(example.shape), jax.dtypes.canonicalize_dtype(dtype), weak_type=weak)
 
 
-def _describe(x: Any) -> str:
+def _describe(x: jax.ShapeDtypeStruct | ShapedArray) -> str:
     return f"{x.dtype}[{', '.join(map(str, x.shape))}]"
 
 
-def _initial(example: Any, leaf: Leaf) -> np.ndarray:
+def _initial(example: object, leaf: Leaf) -> np.ndarray:
     if isinstance(example, jax.ShapeDtypeStruct):
         return np.zeros(leaf.shape, leaf.dtype)
     return np.asarray(calling.without_key_type(example)).astype(leaf.dtype)
 
 
 def capture_function(
-    function: Callable[..., Any], examples: Sequence[Any], name: str, options: Options, can_fail: bool = True
+    function: Callable[..., object], examples: Sequence[object], name: str, options: Options, can_fail: bool = True
 ) -> Captured:
     dimensions, positions = options.dimensions, options.state_positions
     if beyond := [position for position in positions if position >= len(examples)]:

@@ -20,7 +20,9 @@ from barejax.support import jax_internals
 JAX, PYTHON, CONVERSION = "JAX", "Python", "the converted function under JAX"
 
 
-def _like(array: np.ndarray, example: Any, kind: jax.ShapeDtypeStruct, for_jax: bool) -> Any:
+def _like(
+    array: np.ndarray, example: Any, kind: jax.ShapeDtypeStruct, for_jax: bool
+) -> jax.Array | np.ndarray | np.generic | complex:
     """A copy of an input, of the type that its example has."""
     if is_key(example):
         return jax.random.wrap_key_data(jnp.asarray(array), impl=example.dtype._impl)
@@ -33,7 +35,7 @@ def _like(array: np.ndarray, example: Any, kind: jax.ShapeDtypeStruct, for_jax: 
     )[()]
 
 
-def _as_result(value: Any, dtype: np.dtype) -> np.ndarray:
+def _as_result(value: object, dtype: np.dtype) -> np.ndarray:
     """An integer that the program's type cannot hold is left as it is, so that a comparison fails."""
     array = np.asarray(without_key_type(value))
     if array.dtype.kind == "c" and dtype.kind != "c":
@@ -57,11 +59,16 @@ class Reference:
     """
 
     def __init__(
-        self, flat: FlatFunction, types: Sequence[Any], order: Sequence[int], dtypes: Sequence[np.dtype], setting: Any
+        self,
+        flat: FlatFunction,
+        types: Sequence[jax.ShapeDtypeStruct],
+        order: Sequence[int],
+        dtypes: Sequence[np.dtype],
+        setting: Callable[[], contextlib.AbstractContextManager[None]],
     ) -> None:
         self._flat, self._types, self._order, self._dtypes, self._setting = flat, types, order, dtypes, setting
         self._jitted = jax.jit(lambda *values: reordered(flat(*values), order))
-        self._ways: list[tuple[str, Callable[[Sequence[Any]], Sequence[Any]]]] = [(JAX, self._by_xla)]
+        self._ways: list[tuple[str, Callable[[Sequence[np.ndarray]], Sequence[object]]]] = [(JAX, self._by_xla)]
         if flat.is_converted:
             self._ways = [
                 (PYTHON, lambda values: self._by_python(values, for_jax=False)),
@@ -73,7 +80,7 @@ class Reference:
     def name(self) -> str:
         return self._ways[0][0]
 
-    def __call__(self, *values: Any) -> list[np.ndarray]:
+    def __call__(self, *values: np.ndarray) -> list[np.ndarray]:
         with self._setting(), jax_internals.config.xla_runtime_errors(True):
             while True:
                 try:
@@ -89,12 +96,12 @@ class Reference:
                         where = f"\n  at {place}: {place.text}" if (place := raised_at(error)) else ""
                         raise RunError(f"the reference, run by {self.name}, raised {summary(error)}{where}") from error
 
-    def _by_xla(self, values: Sequence[Any]) -> Sequence[Any]:
+    def _by_xla(self, values: Sequence[np.ndarray]) -> Sequence[np.ndarray]:
         weakly_typed = [np.asarray(x).item() if t.weak_type and not t.shape else x for x, t in zip(values, self._types)]
         with explained():
             return [np.asarray(result) for result in self._jitted(*weakly_typed)]
 
-    def _by_python(self, values: Sequence[Any], for_jax: bool) -> Sequence[Any]:
+    def _by_python(self, values: Sequence[np.ndarray], for_jax: bool) -> Sequence[object]:
         flat = self._flat
         given = [_like(np.asarray(x), like, kind, for_jax) for x, like, kind in zip(values, flat.examples, self._types)]
         with np.errstate(all="ignore"):

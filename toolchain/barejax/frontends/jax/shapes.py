@@ -1,8 +1,10 @@
 """Symbolic dimensions: the versions to trace, and one description of a shape that fits them all."""
 
+from __future__ import annotations
+
 import itertools
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import jax
 import numpy as np
@@ -12,8 +14,15 @@ from barejax.errors import CompileError
 from barejax.support import affine
 from barejax.support.signature import Dimension, Leaf
 
+if TYPE_CHECKING:
+    from jax.core import ShapedArray
 
-def check_dimensions(names: Sequence[str], types: Sequence[Any], dimensions: Sequence[Dimension]) -> None:
+    from barejax.support.jax_internals import DimensionExpression
+
+
+def check_dimensions(
+    names: Sequence[str], types: Sequence[jax.ShapeDtypeStruct], dimensions: Sequence[Dimension]
+) -> None:
     used = {d: name for name, x in zip(names, types) for n in x.shape for d in sorted(affine.names_in(str(n)))}
     given = [dimension.name for dimension in dimensions]
     for dimension, name in used.items():
@@ -36,7 +45,7 @@ def choices(dimensions: Sequence[Dimension]) -> list[dict[str, int]]:
     return [dict(zip((d.name for d in varied), sizes)) for sizes in itertools.product(*(d.variants for d in varied))]
 
 
-def specialized(example: Any, sizes: Mapping[str, int]) -> Any:
+def specialized(example: jax.ShapeDtypeStruct, sizes: Mapping[str, int]) -> jax.ShapeDtypeStruct:
     """An example with these dimensions fixed, and the others still symbolic."""
 
     def extent(size: Any) -> Any:
@@ -49,7 +58,7 @@ def specialized(example: Any, sizes: Mapping[str, int]) -> Any:
     return jax.ShapeDtypeStruct(tuple(map(extent, example.shape)), example.dtype, weak_type=example.weak_type)
 
 
-def _formula(extents: Sequence[Any], sizes: Sequence[Mapping[str, int]]) -> str:
+def _formula(extents: Sequence[int | DimensionExpression], sizes: Sequence[Mapping[str, int]]) -> str:
     """An expression in the dimensions that has each of `extents` at the sizes that go with it."""
     texts, names = list(map(str, extents)), list(sizes[0])
     if len(set(texts)) == 1:
@@ -70,7 +79,12 @@ def _formula(extents: Sequence[Any], sizes: Sequence[Mapping[str, int]]) -> str:
     return " + ".join(f"({text})*{test}" for text, test in zip(texts, is_at))
 
 
-def leaf_for(name: str, types: Sequence[Any], dimensions: Sequence[Dimension], is_state: bool = False) -> Leaf:
+def leaf_for(
+    name: str,
+    types: Sequence[jax.ShapeDtypeStruct | ShapedArray],
+    dimensions: Sequence[Dimension],
+    is_state: bool = False,
+) -> Leaf:
     """`types` has the leaf's type in each version, or one that is symbolic in all dimensions."""
     if len({(x.dtype, len(x.shape)) for x in types}) > 1:
         raise CompileError(f"{name} differs in type or rank between the variants")

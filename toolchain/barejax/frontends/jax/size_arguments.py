@@ -28,7 +28,7 @@ def _is_integer(value: Any) -> bool:
 class _SizedTree(calling.Tree):
     sizes: tuple[tuple[int, str], ...] = ()  # the position among the arrays, and the name
 
-    def arrays_of(self, arguments: Sequence[Any]) -> list[Any]:
+    def arrays_of(self, arguments: Sequence[object]) -> list[Any]:
         arrays = super().arrays_of(arguments)
         for position, name in self.sizes:
             if getattr(size := arrays[position], "ndim", 0) != 2:
@@ -39,7 +39,10 @@ class _SizedTree(calling.Tree):
 
 
 def with_size_arguments(
-    capture: Callable[[Any, Sequence[Any], Options], Captured], source: Any, examples: Sequence[Any], options: Options
+    capture: Callable[[object, Sequence[object], Options], Captured],
+    source: object,
+    examples: Sequence[object],
+    options: Options,
 ) -> Captured:
     if not options.dimensions or not callable(source):
         return capture(source, examples, options)
@@ -53,7 +56,7 @@ def with_size_arguments(
     paths = {tree.paths[i]: name for i, name in sizes.items()}
 
     @functools.wraps(source)
-    def sized(*arguments: Any) -> Any:
+    def sized(*arguments: object) -> object:
         return source(*jax.tree.map_with_path(lambda path, x: x.shape[0] if path in paths else x, arguments))
 
     symbolic = [size for x in arrays for size in np.shape(x) if export.is_symbolic_dim(size)]

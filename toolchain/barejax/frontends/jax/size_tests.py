@@ -7,7 +7,6 @@ raise instead, so that the function is converted and the test is made at run tim
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
 from unittest.mock import patch
 
 from barejax.locations import is_users
@@ -15,7 +14,7 @@ from barejax.support.jax_internals import DimensionExpression
 
 
 def _guarded(answer: Callable[..., bool]) -> Callable[..., bool]:
-    def test(size: Any, other: Any = 0) -> bool:
+    def test(size: DimensionExpression, other: object = 0) -> bool:
         if is_users(sys._getframe(1).f_code.co_filename) and isinstance(other, DimensionExpression | int):
             _ = size < other or size > other  # these raise unless they hold, or fail, for every size
         return answer(size, other)

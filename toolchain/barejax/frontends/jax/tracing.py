@@ -1,16 +1,17 @@
 """Traces a Python function to StableHLO, and turns what goes wrong in it into one clear message."""
 
+from __future__ import annotations
+
 import contextlib
 import itertools
 import re
 import traceback
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import export
 
 from barejax.errors import BarejaxError, CompileError, summary
 from barejax.frontends import python
@@ -22,6 +23,9 @@ from barejax.frontends.python.purity import Surroundings
 from barejax.frontends.session import Refusal
 from barejax.locations import raised_at
 from barejax.support import jax_internals
+
+if TYPE_CHECKING:
+    from jax.stages import Traced
 
 _TRAINING = re.compile(
     r"InvalidRngError.*dropout|ModifyScopeVariableError|TraceContextError|Dropout requires a key"
@@ -40,22 +44,27 @@ _BOUNDED = re.compile(
 )
 
 
+_Item = TypeVar("_Item")
+
+
 class FlatFunction:
     """A function of pytrees as a function of arrays, in which a random key is its data."""
 
     def __init__(
-        self, function: Callable[..., Any], arguments: Tree, examples: Sequence[Any], can_fail: bool = True
+        self, function: Callable[..., object], arguments: Tree, examples: Sequence[Any], can_fail: bool = True
     ) -> None:
         self.function, self.arguments, self.examples = function, arguments, examples
         self._can_fail = can_fail
-        self._jax_dtypes: Sequence[Any] = ()  # of the results, if JAX can trace it too: callers rely on them
+        self._jax_dtypes: Sequence[
+            np.dtype | None
+        ] = ()  # of the results, if JAX can trace it too: callers rely on them
         self.written = python.original(function) or function  # as the user wrote it
         self.is_converted = self.written is not function
         self.results: Tree | None = None
-        self.state_dtypes: Sequence[Any] = ()  # of the results that replace the state
+        self.state_dtypes: Sequence[np.dtype] = ()  # of the results that replace the state
         self._unrolls = False
 
-    def __call__(self, *arrays: Any) -> list[Any]:
+    def __call__(self, *arrays: jax.Array) -> list[object]:
         pairs = list(zip(arrays, self.examples))
         typed = [jax.random.wrap_key_data(x, impl=like.dtype._impl) if is_key(like) else x for x, like in pairs]
         if not self.is_converted:
@@ -72,16 +81,16 @@ class FlatFunction:
             except Refusal as error:  # none of the user's lines is running
                 raise (error if error.location else Refusal(str(error), python.definition(self.written))) from None
 
-    def _as_ports(self, results: Sequence[Any]) -> list[Any]:
+    def _as_ports(self, results: Sequence[object]) -> list[object]:
         new_state = [python.stored(x, dtype) for x, dtype in zip(results, self.state_dtypes)]
         kept = self._jax_dtypes if self._unrolls and self._can_fail else ()
         others = itertools.islice(itertools.zip_longest(results, kept), len(new_state), len(results))
         return [*new_state, *itertools.starmap(python.as_jax, others)]
 
-    def trace(self, types: Sequence[Any], order: Sequence[int] = ()) -> Any:
+    def trace(self, types: Sequence[jax.ShapeDtypeStruct], order: Sequence[int] = ()) -> Traced:
         """`order` moves these results to the front."""
 
-        def attempt() -> Any:
+        def attempt() -> Traced:
             return jax.jit(lambda *arrays: reordered(self(*arrays), order), keep_unused=True).trace(*types)
 
         surroundings = Surroundings(self.written, *self.arguments.fixed.values())
@@ -94,7 +103,9 @@ class FlatFunction:
             surroundings.restore()
             raise
 
-    def _as_needed(self, attempt: Callable[[], Any], surroundings: Surroundings, types: Sequence[Any]) -> Any:
+    def _as_needed(
+        self, attempt: Callable[[], Traced], surroundings: Surroundings, types: Sequence[jax.ShapeDtypeStruct]
+    ) -> Traced:
         """JAX's own tracing stands, unless it fails or the function is plain Python whose meaning it may change."""
         if self.is_converted:
             return attempt()
@@ -113,13 +124,13 @@ class FlatFunction:
         self.function, self.is_converted = python.convert(self.function), True
         return attempt()
 
-    def _differs_in_jax(self, surroundings: Surroundings, types: Sequence[Any]) -> bool:
+    def _differs_in_jax(self, surroundings: Surroundings, types: Sequence[jax.ShapeDtypeStruct]) -> bool:
         if not surroundings.is_near_jax and any(not jnp.issubdtype(x.dtype, jnp.inexact) for x in types):
             return True
         if not surroundings.may_differ_in_jax:
             return False
 
-        def probe(*arrays: Any) -> None:
+        def probe(*arrays: jax.Array) -> None:
             with python.converting(unrolls=True, probes=True):
                 given = [python.run_time(x, np.zeros((), x.dtype)) for x in arrays]
                 python.convert(self.function)(*self.arguments.join(given))
@@ -134,17 +145,17 @@ class FlatFunction:
         return False
 
 
-def _size_as_array(leaf: Any) -> Any:
-    return jnp.asarray(leaf) if export.is_symbolic_dim(leaf) else leaf
+def _size_as_array(leaf: object) -> object:
+    return jnp.asarray(leaf) if isinstance(leaf, jax_internals.DimensionExpression) else leaf
 
 
-def reordered(items: Sequence[Any], order: Sequence[int]) -> list[Any]:
+def reordered(items: Sequence[_Item], order: Sequence[int]) -> list[_Item]:
     if len(items) < len(order):
         raise CompileError(f"the state has {len(order)} arrays, and the function returns only {len(items)}")
     return [items[i] for i in order] + list(items[len(order) :])
 
 
-def stablehlo_text(traced: Any) -> str:
+def stablehlo_text(traced: Traced) -> str:
     with explained():
         module = jax_internals.stablehlo_module(traced)
     return module.operation.get_asm(enable_debug_info=True)

@@ -10,14 +10,13 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import export
 
 from barejax import locations
 from barejax.frontends import session
 from barejax.frontends.numpy import spans, values, wide
 from barejax.frontends.numpy.spans import Span
 from barejax.frontends.numpy.values import INT, Kind, StandIn, Value
-from barejax.support.jax_internals import InconclusiveDimensionOperation, dimension_as_value
+from barejax.support.jax_internals import DimensionExpression, InconclusiveDimensionOperation, dimension_as_value
 
 CONTAINERS = (list, dict, deque)
 
@@ -46,17 +45,17 @@ class Buffer:
     and a write to one makes its partners unusable.
     """
 
-    def __init__(self, content: Any = None, owner: Any = None) -> None:
+    def __init__(self, content: StandIn | Unusable | None = None, owner: object = None) -> None:
         self.content, self.owner = content, owner
-        self.partners: dict[Buffer, Any] = {}  # with the index of the part that each may be
+        self.partners: dict[Buffer, object] = {}  # with the index of the part that each may be
         self.watchers = 0  # how many open branches and loop bodies can reach it
         self.is_returned = False  # by an early `return`, so later code never runs with it
 
-    def pair(self, other: Buffer, index: Any = ...) -> None:
+    def pair(self, other: Buffer, index: object = ...) -> None:
         if other is not self:
             self.partners[other], other.partners[self] = index, ...
 
-    def written(self, spares: Callable[[Any], bool] = lambda index: False) -> None:
+    def written(self, spares: Callable[[object], bool] = lambda index: False) -> None:
         for partner, index in self.partners.items():
             if not spares(index):
                 partner.spoil()
@@ -73,8 +72,8 @@ class Buffer:
 class Lens:
     """How a view is taken from an array, and how the array looks after the view has changed."""
 
-    get: Callable[[Any], Any]
-    put: Callable[[Any, Any], Any]
+    get: Callable[[jax.Array], jax.Array]
+    put: Callable[[jax.Array, jax.Array | np.ndarray], jax.Array | np.ndarray]
     key: Hashable
 
 
@@ -88,6 +87,7 @@ class Array(StandIn):
     def content(self) -> Value:
         if isinstance(content := self.buffer.content, Unusable):
             raise session.refusal(f"this array {content.reason}")
+        assert content is not None
         return content.read()
 
     def read(self) -> Value:
@@ -115,7 +115,7 @@ class Array(StandIn):
         span = spans.hull(old.span, value.span) if lenses else value.span
         dtype = values.storage({old.kind: span})
 
-        def put(whole: Any, part: Any, rest: tuple[Lens, ...]) -> Any:
+        def put(whole: jax.Array, part: jax.Array | np.ndarray, rest: tuple[Lens, ...]) -> jax.Array | np.ndarray:
             if not rest:
                 return jnp.broadcast_to(part, whole.shape)
             return rest[0].put(whole, put(rest[0].get(whole), part, rest[1:]) if rest[1:] else part)
@@ -135,10 +135,10 @@ def seen_through(value: Value, lens: Lens) -> Value:
     return values.make(raw, value.kind, value.span, key=key).read()
 
 
-def at_positions(get: Callable[[Any], Any], find: Callable[[np.ndarray], np.ndarray]) -> Lens:
+def at_positions(get: Callable[[jax.Array], jax.Array], find: Callable[[np.ndarray], np.ndarray]) -> Lens:
     """A view that `find` also takes of a real array, which shows where its elements lie."""
 
-    def put(whole: Any, part: Any) -> Any:
+    def put(whole: jax.Array, part: jax.Array | np.ndarray) -> jax.Array:
         positions = find(np.arange(whole.size, dtype=np.int32).reshape(whole.shape))
         flat, first = jnp.broadcast_to(part, positions.shape).ravel(), positions.min(initial=whole.size)
         is_run = np.array_equal(positions.ravel(), first + np.arange(flat.size))
@@ -157,20 +157,20 @@ def fresh(value: Value, is_packed: bool = True) -> Array | Value:
     return Array(Buffer(value), value.shape, is_packed or len(value.shape) == 1) if value.shape else value
 
 
-def is_packed(thing: Any) -> bool:
+def is_packed(thing: object) -> bool:
     if isinstance(thing, np.ndarray):
         return thing.flags.c_contiguous
     return not isinstance(thing, Array) or thing.is_packed
 
 
 def _root(array: np.ndarray) -> np.ndarray:
-    base: Any = array
+    base: object = array
     while (base := getattr(base, "base", None)) is not None:
         array = base if isinstance(base, np.ndarray) else array
     return array
 
 
-def buffer_of(thing: Any, create: bool = True) -> Buffer | None:
+def buffer_of(thing: object, create: bool = True) -> Buffer | None:
     if isinstance(thing, Array):
         return thing.buffer
     if isinstance(thing, StandIn | tuple | int | float | str | np.generic | None):
@@ -184,12 +184,12 @@ def buffer_of(thing: Any, create: bool = True) -> Buffer | None:
     return buffers.get(id(owner))
 
 
-def why_unreadable(thing: Any) -> str | None:
+def why_unreadable(thing: object) -> str | None:
     buffer = buffer_of(thing, create=False)
     return buffer.content.reason if buffer and isinstance(buffer.content, Unusable) else None
 
 
-def is_followed(thing: Any) -> bool:
+def is_followed(thing: object) -> bool:
     """Whether a write to this real array has to be traced, even if what is written is known."""
     buffer = buffer_of(thing, create=False) if isinstance(thing, np.ndarray) else None
     return buffer is not None and bool(buffer.watchers or buffer.partners)
@@ -217,14 +217,14 @@ def mutable(thing: Any) -> Array:
     return Array(buffer, thing.shape, thing.flags.c_contiguous, (lens,))
 
 
-def current(thing: Any) -> Any:
+def current(thing: object) -> Any:
     """A real array that has been written at run time is known only through its stand-in."""
     if isinstance(thing, np.ndarray) and (buffer := buffer_of(thing, create=False)):
         return thing if isinstance(buffer.content, Original) else mutable(thing)
     return thing
 
 
-def parts(thing: Any) -> Iterator[Any]:
+def parts(thing: object) -> Iterator[Any]:
     """What lists, tuples, dicts and slices hold."""
     if isinstance(thing, list | tuple | deque | dict):
         for item in thing.values() if isinstance(thing, dict) else thing:
@@ -235,25 +235,26 @@ def parts(thing: Any) -> Iterator[Any]:
         yield current(thing)
 
 
-def is_run_time(thing: Any) -> bool:
+def is_run_time(thing: object) -> bool:
     """Whether this is, or holds, something that is known only at run time."""
     return any(isinstance(part, StandIn | jax.core.Tracer) for part in parts(thing))
 
 
-def is_numeric(thing: Any) -> bool:
+def is_numeric(thing: object) -> bool:
     if isinstance(thing, np.ndarray | np.generic):
         return thing.dtype.kind in "biufc" or jnp.issubdtype(thing.dtype, jnp.floating)
-    return isinstance(thing, StandIn | jax.Array | int | float | complex) or export.is_symbolic_dim(thing)
+    return isinstance(thing, StandIn | jax.Array | int | float | complex | DimensionExpression)
 
 
-def read(thing: Any) -> Value:
+def read(thing: object) -> Value:
     """The value that a number or an array of any sort has now."""
     thing = current(thing)
     if isinstance(thing, StandIn):
         return thing.read()
     if isinstance(thing, jax.core.Tracer):
-        return values.make(thing, Kind(np.dtype(thing.dtype)), key=_key_of_tracer(thing)).read()
-    if export.is_symbolic_dim(thing):
+        key = _key_of_tracer(thing)
+        return values.make(thing, Kind(np.dtype(thing.dtype)), key=key, facts=session.current().tests.get(key)).read()
+    if isinstance(thing, DimensionExpression):
         size = dimension_as_value(thing)
         return values.make(size, INT, Span(_least(thing), 2**24), key=values.key_for(str(thing))).read()
     return values.constant(np.asarray(thing) if isinstance(thing, jax.Array) else thing)
@@ -264,14 +265,14 @@ def _key_of_tracer(tracer: jax.Array) -> int:
     return values.key_for("tracer", id(tracer))
 
 
-def _least(size: Any) -> int:
+def _least(size: DimensionExpression) -> int:
     try:
         return 0 if size >= 0 else -(2**24)
     except InconclusiveDimensionOperation:
         return -(2**24)
 
 
-def copied(thing: Any) -> Array | Value:
+def copied(thing: object) -> Array | Value:
     """As `np.array` does, this gives a Python number NumPy's type."""
     value = read(thing)
     if value.tag is None:
@@ -283,7 +284,10 @@ def for_jax(thing: Any) -> Any:
     """A pytree with JAX's arrays in place of stand-ins: the same object if it has none."""
     thing = current(thing)
     if isinstance(thing, StandIn):
-        return thing.__jax_array__()
+        array = thing.__jax_array__()
+        if isinstance(thing, Value) and thing.facts and isinstance(array, jax.core.Tracer):
+            session.current().tests[_key_of_tracer(array)] = thing.facts
+        return array
     if isinstance(thing, slice):
         return slice(*for_jax((thing.start, thing.stop, thing.step)))
     if type(thing) in (list, tuple, dict):

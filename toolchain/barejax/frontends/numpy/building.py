@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -14,16 +14,22 @@ import numpy as np
 from barejax.frontends.numpy import arrays, spans, values, wide
 from barejax.frontends.numpy.arrays import Array
 from barejax.frontends.numpy.selections import Selection
-from barejax.frontends.numpy.values import Kind, StandIn, Value
+from barejax.frontends.numpy.values import Kind, NdArray, StandIn, Value
+from barejax.support.jax_internals import DimensionExpression
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike, DTypeLike
 
 SEQUENCES = (list, tuple, deque, range)
 SAMPLE_SIZE = 7  # of a symbolic dimension
+_Thing = TypeVar("_Thing")
+_Nest = Value | list["_Nest"]
 
 
-def sample(thing: Any, filler: int = 1) -> Any:
+def sample(thing: object, filler: int = 1) -> Any:
     """A real object of the same type and shape. A square matrix is positive definite."""
     thing = arrays.current(thing)
-    if not isinstance(thing, StandIn | jax.core.Tracer) and not jax.export.is_symbolic_dim(thing):
+    if not isinstance(thing, StandIn | jax.core.Tracer | DimensionExpression):
         return thing
     value = thing.content() if isinstance(thing, Array) else arrays.read(thing)
     shape = tuple(size if isinstance(size, int) else SAMPLE_SIZE for size in getattr(thing, "shape", ()))
@@ -33,7 +39,7 @@ def sample(thing: Any, filler: int = 1) -> Any:
     return array + np.eye(*shape[-2:], dtype=array.dtype) if len(shape) > 1 and filler else array
 
 
-def for_each_kind(function: Callable[[Sequence[Value]], Any], operands: Sequence[Value]) -> Any:
+def for_each_kind(function: Callable[[Sequence[Value]], _Thing], operands: Sequence[Value]) -> _Thing:
     """Call a function on values of one kind each, as often as it takes, and choose among the results at run time."""
     at = next((at for at, operand in enumerate(operands) if operand.tag is not None), None)
     if at is None:
@@ -48,14 +54,16 @@ def for_each_kind(function: Callable[[Sequence[Value]], Any], operands: Sequence
     return jax.tree.map(lambda a, b: values.select(operand.has(kind), a, b) if isinstance(a, Value) else a, *results)
 
 
-def _stacked(nest: Any, leaves: Any) -> Any:
+def _stacked(nest: _Nest, leaves: Iterator[wide.Raw]) -> wide.Raw:
     if not isinstance(nest, list):
         return next(leaves)
     items = [_stacked(item, leaves) for item in nest]
     return wide.moved(lambda *rows: jnp.stack(rows), *items)
 
 
-def array(thing: Any, dtype: Any = None, *, copy: bool | None = True, ndmin: int = 0, order: str = "K") -> Any:
+def array(
+    thing: object, dtype: DTypeLike | None = None, *, copy: bool | None = True, ndmin: int = 0, order: str = "K"
+) -> NdArray:
     """As `np.array`."""
     thing = arrays.current(thing)
     if not arrays.is_run_time(thing):
@@ -65,7 +73,7 @@ def array(thing: Any, dtype: Any = None, *, copy: bool | None = True, ndmin: int
     elif isinstance(thing, Array) and not copy and (dtype is None or np.dtype(dtype) == thing.dtype):
         result = thing
     elif isinstance(thing, Selection):
-        result = replace(thing, items=array(thing.items, dtype, copy=copy))
+        result = replace(thing, items=array(thing.items, dtype, copy=copy))  # type: ignore[arg-type]
     else:
         value = arrays.read(thing)
         result = arrays.copied(value if dtype is None else values.converted(value, Kind(np.dtype(dtype))))
@@ -75,8 +83,8 @@ def array(thing: Any, dtype: Any = None, *, copy: bool | None = True, ndmin: int
     return np.reshape(result, (1,) * missing + result.shape) if missing > 0 else result
 
 
-def _from_nest(thing: Any, dtype: Any) -> Value:
-    def nested(item: Any) -> Any:
+def _from_nest(thing: object, dtype: DTypeLike | None) -> Value:
+    def nested(item: object) -> _Nest:
         if not isinstance(item, SEQUENCES):
             return arrays.read(item)
         return list(map(nested, item)) if arrays.is_run_time(item) else arrays.read(np.array(item))
@@ -96,6 +104,11 @@ def _from_nest(thing: Any, dtype: Any) -> Value:
     return build(leaves) if is_settled or sum(x.tag is not None for x in leaves) > 6 else for_each_kind(build, leaves)
 
 
-def operand(thing: Any) -> Any:
+def moveaxis(a: ArrayLike, source: int, destination: int) -> NdArray:
+    """`np.moveaxis`, whose stub takes only real arrays."""
+    return np.moveaxis(a, source, destination)  # type: ignore[type-var, return-value]
+
+
+def operand(thing: _Thing) -> _Thing | NdArray:
     """NumPy takes a list wherever it takes an array."""
     return array(thing) if isinstance(thing, SEQUENCES) else arrays.current(thing)

@@ -4,17 +4,22 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from barejax.frontends.numpy import building, values
 from barejax.frontends.numpy.indexing import get
+from barejax.frontends.numpy.values import Numeric
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+    from scipy.interpolate import PPoly, interp1d
 
 _SERIES = {"polyval", "chebval", "legval", "lagval", "hermval", "hermeval"}
 
 
-def _piecewise(curve: Any, x: Any, nu: int = 0) -> Any:
+def _piecewise(curve: PPoly, x: ArrayLike, nu: int = 0) -> Numeric:
     curve, x = curve.derivative(nu) if nu else curve, building.array(x, float)
     if curve.extrapolate == "periodic":
         x = curve.x[0] + (x - curve.x[0]) % (curve.x[-1] - curve.x[0])
@@ -25,7 +30,7 @@ def _piecewise(curve: Any, x: Any, nu: int = 0) -> Any:
     return y if curve.extrapolate else np.where(((x < curve.x[0]) | (x > curve.x[-1]))[trailing], np.nan, y)
 
 
-def _linear(curve: Any, x: Any) -> Any:
+def _linear(curve: interp1d, x: ArrayLike) -> Numeric:
     x = building.array(x, float)
     piece = np.clip(np.searchsorted(curve.x, x) - 1, 0, len(curve.x) - 2)
     y = get(np.diff(curve.y) / np.diff(curve.x), piece) * (x - get(curve.x, piece)) + get(curve.y, piece)
@@ -39,7 +44,7 @@ def _linear(curve: Any, x: Any) -> Any:
     return np.where(is_below, below, np.where(is_above, above, y))
 
 
-def in_place_of(function: Any) -> Callable[..., Any] | None:
+def in_place_of(function: Any) -> Callable[..., Numeric] | None:
     kinds = {kind.__name__ for kind in type(function).__mro__}
     if isinstance(function, np.poly1d):
         return functools.partial(np.polyval, function.coeffs)

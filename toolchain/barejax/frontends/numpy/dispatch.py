@@ -12,7 +12,7 @@ import math
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -24,7 +24,11 @@ from barejax.frontends.numpy.arrays import Array
 from barejax.frontends.numpy.spans import Span
 from barejax.frontends.numpy.values import I32, Kind, Value
 
-Function = Callable[..., Any]
+if TYPE_CHECKING:
+    from jax.tree_util import PyTreeDef
+
+Function = Callable[..., object]
+_Whole = TypeVar("_Whole", jax.Array, np.ndarray)
 Bound = Callable[[Sequence[Value]], Span | None]
 
 # JAX's names for parameters that are settings, that list arrays, and that are not computed with.
@@ -54,21 +58,24 @@ class _Hole:
     is_data: bool
 
 
+_Call = tuple[list[object], dict[str, object]]  # arguments and options
+
+
 def _parameter_names(function: Function, count: int) -> list[str]:
     parameters = inspect.signature(function).parameters.values()
     names = [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
     return (names + [""] * count)[:count]
 
 
-def _fill(template: Any, filler: Callable[[_Hole], Any]) -> Any:
+def _fill(template: _Call, filler: Callable[[_Hole], object]) -> _Call:
     return jax.tree.map(lambda leaf: filler(leaf) if isinstance(leaf, _Hole) else leaf, template)
 
 
-def through_jax(real: Function, function: Function, bound: Bound | None, /, *arguments: Any, **options: Any) -> Any:
+def through_jax(real: Function, function: Function, bound: Bound | None, /, *arguments: object, **options: Any) -> Any:
     """`bound` gives the bounds of integer results, which otherwise get all of their type's bits."""
     operands: list[Value] = []
 
-    def holed(name: str, thing: Any, depth: int = 0) -> Any:
+    def holed(name: str, thing: object, depth: int = 0) -> object:
         if name in _LISTS and isinstance(thing, building.SEQUENCES) and (not depth or real is np.block):
             return [holed(name, item, depth + 1) for item in thing]
         is_setting = name in _SETTINGS or isinstance(thing, bool) or (name == "range" and not arrays.is_run_time(thing))
@@ -85,9 +92,9 @@ def through_jax(real: Function, function: Function, bound: Bound | None, /, *arg
     return results if out is None else operators.store(out, results)
 
 
-def _expected(real: Function, template: Any, operands: Sequence[Value]) -> Any:
-    def attempt(filler: int) -> Any:
-        def sample(hole: _Hole) -> Any:
+def _expected(real: Function, template: _Call, operands: Sequence[Value]) -> object:
+    def attempt(filler: int) -> object:
+        def sample(hole: _Hole) -> object:
             operand = operands[hole.number]
             if not operand.is_known:
                 return building.sample(operand, filler if hole.is_data or operand.kind.dtype == bool else 0)
@@ -102,12 +109,14 @@ def _expected(real: Function, template: Any, operands: Sequence[Value]) -> Any:
     return attempt(0)
 
 
-def _kind_of(result: Any) -> Kind:
+def _kind_of(result: object) -> Kind:
     return Kind(np.asarray(result).dtype, not isinstance(result, np.ndarray | np.generic))
 
 
-def _call(real: Function, function: Function, bound: Bound | None, template: Any, operands: Sequence[Value]) -> Any:
-    structure: Any
+def _call(
+    real: Function, function: Function, bound: Bound | None, template: _Call, operands: Sequence[Value]
+) -> object:
+    structure: PyTreeDef
     wanted, structure = jax.tree.flatten(_expected(real, template, operands))
     holes = [leaf for leaf in jax.tree.leaves(template) if isinstance(leaf, _Hole)]
     data = [operands[hole.number] for hole in holes if hole.is_data]
@@ -117,7 +126,7 @@ def _call(real: Function, function: Function, bound: Bound | None, template: Any
     given = {hole.number: _prepared(operands[hole.number], common if hole.is_data else None) for hole in holes}
     arrays_given = {number: raw for number, raw in given.items() if hasattr(raw, "dtype")}
 
-    def run(*raws: Any) -> Any:
+    def run(*raws: wide.Plain) -> list[jax.Array]:
         known = given | dict(zip(arrays_given, raws))
         arguments, options = _fill(template, lambda hole: known[hole.number])
         if options.get("dtype") is not None:
@@ -164,7 +173,9 @@ def _result(raw: Any, kind: Kind, span: Span | None, is_alone: bool) -> Value:
     return replace(value, raw=values.held(value))
 
 
-def viewing(real: Function, function: Function, /, thing: Any, *arguments: Any, **options: Any) -> Any:
+def viewing(
+    real: Callable[..., Any], function: Callable[..., Any], /, thing: object, *arguments: object, **options: object
+) -> object:
     """A function whose result shares the memory of its first argument."""
     if arrays.is_run_time((arguments, options)):
         raise session.refusal(f"{real.__name__}() needs its settings when compiling")
@@ -172,8 +183,8 @@ def viewing(real: Function, function: Function, /, thing: Any, *arguments: Any, 
     array = thing if isinstance(thing, Array) else Array(arrays.Buffer(value := arrays.read(thing)), value.shape)
     array = array if array.shape else replace(array, buffer=arrays.Buffer(arrays.read(arrays.copied(thing))))
 
-    def view(is_packed: bool, at: int | None = None) -> Any:
-        def take(taking: Function, whole: Any) -> Any:
+    def view(is_packed: bool, at: int | None = None) -> Array | Value:
+        def take(taking: Callable[..., _Whole], whole: _Whole) -> _Whole:
             result = taking(whole, *arguments, **options)
             return result if at is None else result[at]
 
@@ -200,7 +211,7 @@ def _is_static(array: Array) -> bool:
     return all(isinstance(size, int) for size in array.shape)
 
 
-def as_floats(function: Function, *things: Any) -> Any:
+def as_floats(function: Function, *things: object) -> Any:
     """Apply a JAX function to arrays in their common floating type, which its results then have."""
     operands = [arrays.read(building.operand(thing)) for thing in things]
     dtype = np.result_type(*(operand.kind.one for operand in operands), 1.0)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Literal, TypeAlias, TypedDict, Unpack
 
 import jax
 import jax.numpy as jnp
@@ -12,8 +12,14 @@ import numpy as np
 from jax import lax
 
 from barejax.frontends.numpy import building, dispatch
+from barejax.frontends.numpy.values import NdArray
 
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
+_Taps = jax.Array | np.ndarray
 Filter = Callable[[jax.Array, jax.Array], tuple[jax.Array, jax.Array]]  # of one line and its state
+Filtered: TypeAlias = "NdArray | tuple[NdArray, ArrayLike]"  # with the final state, if an initial one was given
 _UNROLLED_ORDER = 16  # up to this, each delay is a register
 _SPLIT_ORDER = 31
 _sums = functools.partial(jnp.convolve, mode="valid")
@@ -27,11 +33,11 @@ def _along(line_filter: Filter, x: jax.Array, state: jax.Array, axis: int, leadi
     return jnp.moveaxis(y, -1, axis), jnp.moveaxis(state, -1, axis + leading)
 
 
-def _state_shape(x: Any, axis: int, order: int) -> tuple[int, ...]:
+def _state_shape(x: NdArray, axis: int, order: int) -> tuple[int, ...]:
     return tuple(order if at == axis % x.ndim else size for at, size in enumerate(x.shape))
 
 
-def _step(b: Sequence[Any], a: Sequence[Any], delays: Any, sample: jax.Array) -> tuple[jax.Array, jax.Array]:
+def _step(b: _Taps, a: _Taps, delays: jax.Array, sample: jax.Array) -> tuple[jax.Array, jax.Array]:
     """Transposed direct form II, as in SciPy, so the state is SciPy's."""
     out = b[0] * sample + delays[0]
     if len(delays) > _UNROLLED_ORDER:
@@ -40,7 +46,7 @@ def _step(b: Sequence[Any], a: Sequence[Any], delays: Any, sample: jax.Array) ->
     return jnp.stack([term + later for term, later in zip(terms, delays[1:])] + terms[-1:]), out
 
 
-def _sections(sos: Any, line: jax.Array, state: jax.Array) -> tuple[jax.Array, jax.Array]:
+def _sections(sos: _Taps, line: jax.Array, state: jax.Array) -> tuple[jax.Array, jax.Array]:
     def filter_sample(delays: jax.Array, sample: jax.Array) -> tuple[jax.Array, jax.Array]:
         updated = []
         for section, own in zip(sos, delays):
@@ -51,11 +57,11 @@ def _sections(sos: Any, line: jax.Array, state: jax.Array) -> tuple[jax.Array, j
     return lax.scan(filter_sample, state, line)[::-1]
 
 
-def _recursive(b: Any, a: Any, line: jax.Array, state: jax.Array) -> tuple[jax.Array, jax.Array]:
+def _recursive(b: _Taps, a: _Taps, line: jax.Array, state: jax.Array) -> tuple[jax.Array, jax.Array]:
     return lax.scan(functools.partial(_step, b, a), state, line)[::-1]
 
 
-def _finite(b: Any, line: jax.Array, state: jax.Array) -> tuple[jax.Array, jax.Array]:
+def _finite(b: _Taps, line: jax.Array, state: jax.Array) -> tuple[jax.Array, jax.Array]:
     order = len(b) - 1
     if not isinstance(line.shape[0], int):
         return _recursive(b, np.eye(1, order + 1, dtype=b.dtype)[0], line, state)
@@ -68,15 +74,22 @@ def _finite(b: Any, line: jax.Array, state: jax.Array) -> tuple[jax.Array, jax.A
     return whole[: len(line)], whole[len(line) :]
 
 
-def _from_rest(b: Any, line: jax.Array, state: jax.Array) -> tuple[jax.Array, jax.Array]:
+def _from_rest(b: _Taps, line: jax.Array, state: jax.Array) -> tuple[jax.Array, jax.Array]:
     return _sums(jnp.pad(line, (len(b) - 1, 0)), b), state
 
 
-def _filtered(line_filter: Callable[..., Any], coefficients: Any, x: Any, zi: Any, shape: Any, axis: int) -> Any:
+def _filtered(
+    line_filter: Callable[..., tuple[jax.Array, jax.Array]],
+    coefficients: Sequence[NdArray],
+    x: NdArray,
+    zi: ArrayLike | None,
+    shape: tuple[int, ...],
+    axis: int,
+) -> Filtered:
     if zi is not None and np.shape(zi) != shape:
         raise ValueError(f"zi has the shape {np.shape(zi)}, and this filter needs {shape}")
 
-    def run(x: jax.Array, state: jax.Array, *given: Any) -> Any:
+    def run(x: jax.Array | np.ndarray, state: jax.Array | np.ndarray, *given: _Taps) -> tuple[jax.Array, jax.Array]:
         one = functools.partial(line_filter, *given)
         return _along(one, jnp.asarray(x), jnp.asarray(state), axis, len(shape) - x.ndim)
 
@@ -84,12 +97,12 @@ def _filtered(line_filter: Callable[..., Any], coefficients: Any, x: Any, zi: An
     return y if zi is None else (y, state)
 
 
-def sosfilt(sos: Any, x: Any, axis: int = -1, zi: Any = None) -> Any:
+def sosfilt(sos: ArrayLike, x: ArrayLike, axis: int = -1, zi: ArrayLike | None = None) -> Filtered:
     sos, x = building.array(sos, ndmin=2), building.array(x)
     return _filtered(_sections, [sos], x, building.operand(zi), (len(sos), *_state_shape(x, axis, 2)), axis)
 
 
-def lfilter(b: Any, a: Any, x: Any, axis: int = -1, zi: Any = None) -> Any:
+def lfilter(b: ArrayLike, a: ArrayLike, x: ArrayLike, axis: int = -1, zi: ArrayLike | None = None) -> Filtered:
     b, a, x = building.array(b, ndmin=1), building.array(a, ndmin=1), building.array(x)
     size = max(len(a), len(b))
     if size == 1:
@@ -100,9 +113,11 @@ def lfilter(b: Any, a: Any, x: Any, axis: int = -1, zi: Any = None) -> Any:
     return _filtered(line_filter, coefficients, x, building.operand(zi), _state_shape(x, axis, size - 1), axis)
 
 
-def _both_ways(run: Callable[[Any, Any], Any], x: Any, axis: int, padtype: str | None, edge: int) -> Any:
+def _both_ways(
+    run: Callable[[NdArray, NdArray], Filtered], x: ArrayLike, axis: int, padtype: str | None, edge: int
+) -> NdArray:
     """`run(x, first)` filters along the last axis, from the state that a constant `first` would leave."""
-    x, edge = np.moveaxis(building.array(x), axis, -1), edge * (padtype is not None)
+    x, edge = building.moveaxis(building.array(x), axis, -1), edge * (padtype is not None)
     if x.shape[-1] <= edge:
         raise ValueError(f"the input must be longer than padlen, which is {edge}")
     if edge:
@@ -116,14 +131,18 @@ def _both_ways(run: Callable[[Any, Any], Any], x: Any, axis: int, padtype: str |
     return np.moveaxis(x[..., edge : x.shape[-1] - edge], -1, axis)
 
 
-def filtfilt(b: Any, a: Any, x: Any, axis: int = -1, padtype: str | None = "odd", padlen: int | None = None) -> Any:
+def filtfilt(
+    b: ArrayLike, a: ArrayLike, x: ArrayLike, axis: int = -1, padtype: str | None = "odd", padlen: int | None = None
+) -> NdArray:
     from scipy.signal import lfilter_zi
 
     state, edge = lfilter_zi(b, a), 3 * max(np.size(a), np.size(b)) if padlen is None else padlen
     return _both_ways(lambda x, first: lfilter(b, a, x, zi=state * first), x, axis, padtype, edge)
 
 
-def sosfiltfilt(sos: Any, x: Any, axis: int = -1, padtype: str | None = "odd", padlen: int | None = None) -> Any:
+def sosfiltfilt(
+    sos: ArrayLike, x: ArrayLike, axis: int = -1, padtype: str | None = "odd", padlen: int | None = None
+) -> NdArray:
     from scipy.signal import sosfilt_zi
 
     sos = np.asarray(sos)
@@ -132,10 +151,12 @@ def sosfiltfilt(sos: Any, x: Any, axis: int = -1, padtype: str | None = "odd", p
     return _both_ways(lambda x, first: sosfilt(sos, x, zi=state * first), x, axis, padtype, int(edge))
 
 
-def sliding(is_correlation: bool) -> Callable[..., Any]:
+def sliding(is_correlation: bool) -> Callable[..., NdArray]:
     """Unlike NumPy's, "same" has the length of the first input."""
 
-    def slide(in1: Any, in2: Any, mode: Literal["full", "same", "valid"] = "full", method: str = "auto") -> Any:
+    def slide(
+        in1: ArrayLike, in2: ArrayLike, mode: Literal["full", "same", "valid"] = "full", method: str = "auto"
+    ) -> NdArray:
         in1, in2 = building.array(in1), building.array(in2)
         in2 = np.flip(in2).conj() if is_correlation else in2
         if in1.ndim > 1:
@@ -147,52 +168,60 @@ def sliding(is_correlation: bool) -> Callable[..., Any]:
     return slide
 
 
-def _median(windows: Sequence[Any]) -> Any:
+def _median(windows: Sequence[NdArray]) -> NdArray:
     """The upper one of an even number. Few are sorted by exchanges, of which those that it does not need fall away."""
     if len(windows) > 9:
         return np.sort(np.stack(windows, -1))[..., len(windows) // 2]
     ranked = list(windows)
     for turn in range(len(ranked)):
         for at in range(turn % 2, len(ranked) - 1, 2):
-            ranked[at : at + 2] = np.minimum(*ranked[at : at + 2]), np.maximum(*ranked[at : at + 2])
+            one, other = ranked[at : at + 2]
+            ranked[at : at + 2] = np.minimum(one, other), np.maximum(one, other)
     return ranked[len(ranked) // 2]
 
 
 _PADDINGS = {"reflect": "symmetric", "mirror": "reflect", "nearest": "edge", "wrap": "wrap", "constant": "constant"}
 
 
-def _padded(x: Any, sizes: Sequence[int], mode: str, cval: float) -> Any:
+class _Boundary(TypedDict, total=False):
+    mode: str
+    cval: float
+
+
+def _padded(x: NdArray, sizes: Sequence[int], mode: str, cval: float) -> NdArray:
     widths = [(size // 2, (size - 1) // 2) for size in sizes]
     return np.pad(x, widths, constant_values=cval) if mode == "constant" else np.pad(x, widths, _PADDINGS[mode])  # type: ignore[call-overload]
 
 
-def _shifted(x: Any, size: Any, mode: str, cval: float) -> list[Any]:
+def _shifted(x: ArrayLike, size: ArrayLike, mode: str, cval: float) -> list[NdArray]:
     x = building.array(x)
     sizes = [int(one) for one in np.broadcast_to(size, x.ndim)]
     padded = _padded(x, sizes, mode, cval)
     return [padded[tuple(slice(at, at + n) for at, n in zip(start, x.shape))] for start in np.ndindex(*sizes)]
 
 
-def medfilt(volume: Any, kernel_size: Any = 3) -> Any:
+def medfilt(volume: ArrayLike, kernel_size: ArrayLike = 3) -> NdArray:
     if np.any(np.asarray(kernel_size) % 2 == 0):
         raise ValueError("each element of kernel_size should be odd")
     return _median(_shifted(volume, kernel_size, "constant", 0))
 
 
-def median_filter(input: Any, size: Any, *, mode: str = "reflect", cval: float = 0) -> Any:
+def median_filter(input: ArrayLike, size: ArrayLike, *, mode: str = "reflect", cval: float = 0) -> NdArray:
     return _median(_shifted(input, size, mode, cval))
 
 
-def extreme_filter(ufunc: np.ufunc) -> Callable[..., Any]:
-    def run(input: Any, size: int, axis: int = -1, *, mode: str = "reflect", cval: float = 0) -> Any:
+def extreme_filter(ufunc: np.ufunc) -> Callable[..., NdArray]:
+    def run(input: ArrayLike, size: int, axis: int = -1, *, mode: str = "reflect", cval: float = 0) -> NdArray:
         sizes = [size if at == axis % np.ndim(input) else 1 for at in range(np.ndim(input))]
         return functools.reduce(ufunc, _shifted(input, sizes, mode, cval))
 
     return run
 
 
-def correlate1d(input: Any, weights: Any, axis: int = -1, *, mode: str = "reflect", cval: float = 0) -> Any:
-    x, weights = np.moveaxis(building.array(input), axis, -1), building.array(weights)
+def correlate1d(
+    input: ArrayLike, weights: ArrayLike, axis: int = -1, *, mode: str = "reflect", cval: float = 0
+) -> NdArray:
+    x, weights = building.moveaxis(building.array(input), axis, -1), building.array(weights)
     if x.dtype.kind != "f":
         raise TypeError("the input must be of a floating type")
     padded = _padded(x, [1] * (x.ndim - 1) + [len(weights)], mode, cval)
@@ -200,14 +229,14 @@ def correlate1d(input: Any, weights: Any, axis: int = -1, *, mode: str = "reflec
     return np.moveaxis(dispatch.as_floats(lines, padded, weights).astype(x.dtype), -1, axis)
 
 
-def convolve1d(input: Any, weights: Any, axis: int = -1, **options: Any) -> Any:
+def convolve1d(input: ArrayLike, weights: ArrayLike, axis: int = -1, **options: Unpack[_Boundary]) -> NdArray:
     flipped = building.array(weights)[::-1]
     return correlate1d(input, flipped if len(flipped) % 2 else np.pad(flipped, (1, 0)), axis, **options)
 
 
 def gaussian_filter1d(
-    input: Any, sigma: float, axis: int = -1, order: int = 0, *, truncate: float = 4, **options: Any
-) -> Any:
+    input: ArrayLike, sigma: float, axis: int = -1, order: int = 0, *, truncate: float = 4, **options: Unpack[_Boundary]
+) -> NdArray:
     from scipy import ndimage
 
     radius = int(truncate * sigma + 0.5)
@@ -218,7 +247,7 @@ def gaussian_filter1d(
 
 
 def savgol_filter(
-    x: Any,
+    x: ArrayLike,
     window_length: int,
     polyorder: int,
     deriv: int = 0,
@@ -226,10 +255,10 @@ def savgol_filter(
     axis: int = -1,
     mode: str = "interp",
     cval: float = 0,
-) -> Any:
+) -> NdArray:
     from scipy import signal
 
-    x = np.moveaxis(building.array(x), axis, -1)
+    x = building.moveaxis(building.array(x), axis, -1)
     x = x if x.dtype.kind == "f" else x.astype(float)
     taps, half = signal.savgol_coeffs(window_length, polyorder, deriv, delta), window_length // 2
     y = convolve1d(x, taps, mode="constant" if mode == "interp" else mode, cval=cval)
@@ -239,18 +268,18 @@ def savgol_filter(
             x[..., :window_length] @ fits[:, :half],
             x[..., -window_length:] @ fits[:, -half:],
         )
-    return np.moveaxis(y, -1, axis)
+    return building.moveaxis(y, -1, axis)
 
 
-def hilbert(x: Any, N: int | None = None, axis: int = -1) -> Any:
+def hilbert(x: ArrayLike, N: int | None = None, axis: int = -1) -> NdArray:
     spectrum = np.moveaxis(np.fft.fft(x, N, axis), axis, -1)
     places = 2 * np.arange(size := spectrum.shape[-1])
     gains = np.where((places == 0) | (places == size), 1, 2 * (places < size)).astype(np.float32)
     return np.moveaxis(np.fft.ifft(spectrum * gains), -1, axis)
 
 
-def detrend(data: Any, axis: int = -1, type: str = "linear") -> Any:
-    x = np.moveaxis(building.array(data), axis, -1)
+def detrend(data: ArrayLike, axis: int = -1, type: str = "linear") -> NdArray:
+    x = building.moveaxis(building.array(data), axis, -1)
     x = x - x.mean(-1, keepdims=True)
     if type in ("linear", "l"):
         ramp = np.linspace(-1, 1, x.shape[-1]).astype(x.dtype)

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
@@ -15,15 +16,21 @@ from barejax.frontends import session
 from barejax.frontends.numpy import arrays, building, dispatch, indexing, operators, selections, values, wide
 from barejax.frontends.numpy.arrays import Array, Lens
 from barejax.frontends.numpy.building import array, operand
+from barejax.frontends.numpy.dispatch import Function
 from barejax.frontends.numpy.selections import Selection
-from barejax.frontends.numpy.values import Kind
+from barejax.frontends.numpy.values import Kind, NdArray, Numeric
 
-Function = Callable[..., Any]
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike, DTypeLike
+
+_Function = TypeVar("_Function", bound=Function)
+_Copy = TypeVar("_Copy")
+Shape = int | Sequence[int]
 OWN: dict[str, Function] = {"array": array}
 
 
-def _named(*names: str) -> Callable[[Function], Function]:
-    def register(function: Function) -> Function:
+def _named(*names: str) -> Callable[[_Function], _Function]:
+    def register(function: _Function) -> _Function:
         OWN.update(dict.fromkeys(names, function))
         return function
 
@@ -31,33 +38,39 @@ def _named(*names: str) -> Callable[[Function], Function]:
 
 
 @_named("asarray", "asanyarray")
-def _asarray(a: Any, dtype: Any = None, *, copy: bool | None = None) -> Any:
+def _asarray(a: ArrayLike, dtype: DTypeLike | None = None, *, copy: bool | None = None) -> NdArray:
     return array(a, dtype, copy=copy)
 
 
 @_named("ascontiguousarray")
-def _packed(a: Any, dtype: Any = None) -> Any:
+def _packed(a: ArrayLike, dtype: DTypeLike | None = None) -> NdArray:
     result = array(a, dtype, copy=None, ndmin=1)
     return result if arrays.is_packed(result) else np.ravel(result).reshape(result.shape)
+
+
+@_named("shape")
+def _shape(a: object) -> tuple[int | values.Value, ...]:
+    return getattr(operand(a), "shape", ())
 
 
 OWN["copy"] = lambda a, order="K": array(a, order=order)
 OWN["astype"] = lambda x, dtype, *, copy=True: array(x, dtype, copy=copy)
 OWN["fromiter"] = lambda items, dtype, count=-1: array(list(items)[: None if count < 0 else count], dtype)
-OWN["shape"] = lambda a: operand(a).shape if hasattr(operand(a), "shape") else ()
-OWN["ndim"] = lambda a: a.items.ndim if isinstance(a, Selection) else len(OWN["shape"](a))
+OWN["ndim"] = lambda a: a.items.ndim if isinstance(a, Selection) else len(_shape(a))
 OWN["size"] = lambda a, axis=None: operand(a).size if axis is None else operand(a).shape[axis]
 for _name in ("isscalar", "iscomplexobj", "isrealobj", "result_type", "iterable"):
     OWN[_name] = lambda *things, _name=_name: getattr(np, _name)(*(building.sample(operand(x)) for x in things))
 
 
 @_named("full")
-def _full(shape: Any, fill_value: Any, dtype: Any = None) -> Any:
+def _full(shape: Shape, fill_value: ArrayLike, dtype: DTypeLike | None = None) -> NdArray:
     return np.broadcast_to(array(fill_value, dtype), shape).copy()
 
 
 @_named("full_like")
-def _full_like(a: Any, fill_value: Any, dtype: Any = None, *, shape: Any = None) -> Any:
+def _full_like(
+    a: ArrayLike, fill_value: ArrayLike, dtype: DTypeLike | None = None, *, shape: Shape | None = None
+) -> NdArray:
     a = array(a, copy=None)
     shape, dtype = a.shape if shape is None else shape, a.dtype if dtype is None else dtype
     if arrays.is_run_time(fill_value) or all(isinstance(size, int) for size in np.ravel(np.array(shape, object))):
@@ -70,8 +83,16 @@ for _name, _filler in (("zeros_like", 0), ("empty_like", 0), ("ones_like", 1)):
 
 
 @_named("clip")
-def _clip(a: Any, a_min: Any = None, a_max: Any = None, out: Any = None, *, min: Any = None, max: Any = None) -> Any:
-    result = array(a, copy=None)
+def _clip(
+    a: ArrayLike,
+    a_min: ArrayLike | None = None,
+    a_max: ArrayLike | None = None,
+    out: NdArray | None = None,
+    *,
+    min: ArrayLike | None = None,
+    max: ArrayLike | None = None,
+) -> Numeric:
+    result: NdArray | np.generic = array(a, copy=None)
     for limit, ufunc in ((min if a_min is None else a_min, np.maximum), (max if a_max is None else a_max, np.minimum)):
         if isinstance(limit, int) and result.dtype.kind in "iu":  # a limit beyond the type is none
             limit = int(np.clip(limit, np.iinfo(result.dtype).min, np.iinfo(result.dtype).max, dtype=object))
@@ -79,12 +100,12 @@ def _clip(a: Any, a_min: Any = None, a_max: Any = None, out: Any = None, *, min:
     return result.copy() if out is None else operators.store(out, result)
 
 
-def _ufunc(ufunc: np.ufunc, *things: Any) -> Any:
+def _ufunc(ufunc: np.ufunc, *things: ArrayLike) -> NdArray | np.generic:
     return operators.elementwise(ufunc, *things) if arrays.is_run_time(things) else ufunc(*things)
 
 
 @_named("round", "around")
-def _round(a: Any, decimals: int = 0, out: Any = None) -> Any:
+def _round(a: ArrayLike, decimals: int = 0, out: NdArray | None = None) -> Numeric:
     a, scale = array(a), 10 ** abs(decimals)
     if a.dtype.kind in "fc":
         a = np.rint(a) if not decimals else np.rint(a * scale) / scale if decimals > 0 else np.rint(a / scale) * scale
@@ -98,28 +119,30 @@ OWN["divmod"] = lambda a, b: (_ufunc(np.floor_divide, a, b), _ufunc(np.remainder
 
 
 @_named("diff")
-def _diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = None) -> Any:
+def _diff(
+    a: ArrayLike, n: int = 1, axis: int = -1, prepend: ArrayLike | None = None, append: ArrayLike | None = None
+) -> NdArray:
     a = array(a, copy=None)
     edge = tuple(1 if at == axis % a.ndim else size for at, size in enumerate(a.shape))
     pieces = [np.broadcast_to(x, edge) if np.ndim(x) == 0 else x for x in (prepend, a, append) if x is not None]
-    a = np.moveaxis(np.concatenate(pieces, axis) if len(pieces) > 1 else a, axis, 0)
+    a = building.moveaxis(np.concatenate(pieces, axis) if len(pieces) > 1 else a, axis, 0)
     for _ in range(n):
         a = a[1:] != a[:-1] if a.dtype == bool else a[1:] - a[:-1]
-    return np.moveaxis(a, 0, axis)
+    return building.moveaxis(a, 0, axis)
 
 
 @_named("polyval")
-def _polyval(p: Any, x: Any) -> Any:
+def _polyval(p: ArrayLike, x: ArrayLike) -> Numeric:
     p, x = array(p.coeffs if isinstance(p, np.poly1d) else p, copy=None), array(x, copy=None)
     if x.dtype.kind in "fc" or p.dtype.kind in "fc":
         return dispatch.through_jax(np.polyval, jnp.polyval, None, p, x)
     return functools.reduce(lambda total, term: total * x + term, p, np.zeros_like(x))
 
 
-def sliding(function: Function) -> Function:
+def sliding(function: Callable[..., jax.Array]) -> Function:
     """JAX convolves integers as floats."""
 
-    def slide(a: Any, v: Any, mode: str | None = None) -> Any:
+    def slide(a: Any, v: Any, mode: str | None = None) -> jax.Array:
         mode = mode or ("full" if function is jnp.convolve else "valid")
         if jnp.issubdtype(a.dtype, jnp.inexact):
             return function(a, v, mode)
@@ -134,7 +157,7 @@ def sliding(function: Function) -> Function:
 
 
 @_named("nonzero")
-def _nonzero(a: Any) -> tuple[Selection, ...]:
+def _nonzero(a: ArrayLike) -> tuple[Selection, ...]:
     mask = arrays.read(array(a, bool, ndmin=1))
     return tuple(selections.under(mask, arrays.copied(places)) for places in np.indices(mask.shape))
 
@@ -144,13 +167,13 @@ OWN["extract"] = lambda condition, arr: np.ravel(arr)[np.ravel(condition).astype
 
 
 @_named("argwhere")
-def _argwhere(a: Any) -> Selection:
+def _argwhere(a: ArrayLike) -> Selection:
     places = _nonzero(a)
-    return replace(places[0], items=np.stack([chosen.items for chosen in places], 1))
+    return replace(places[0], items=np.stack([chosen.items for chosen in places], 1))  # type: ignore[arg-type]
 
 
 @_named("where")
-def _where(condition: Any, *choices: Any) -> Any:
+def _where(condition: ArrayLike, *choices: ArrayLike) -> NdArray | tuple[Selection, ...]:
     if not choices:
         return _nonzero(condition)
     return dispatch.through_jax(
@@ -163,7 +186,7 @@ def _where(condition: Any, *choices: Any) -> Any:
 
 
 @_named("bincount")
-def _bincount(x: Any, weights: Any = None, minlength: int = 0) -> Any:
+def _bincount(x: ArrayLike, weights: ArrayLike | None = None, minlength: int = 0) -> NdArray:
     if not minlength:
         raise session.refusal("the length of bincount() is known only at run time\n  try: minlength=")
     x = values.checked(
@@ -177,15 +200,15 @@ def _bincount(x: Any, weights: Any = None, minlength: int = 0) -> Any:
 
 
 @_named("apply_along_axis")
-def _along_axis(func1d: Function, axis: int, arr: Any, *arguments: Any, **options: Any) -> Any:
-    rows = np.moveaxis(arr, axis, -1)
+def _along_axis(func1d: Function, axis: int, arr: ArrayLike, *arguments: object, **options: object) -> NdArray:
+    rows = building.moveaxis(arr, axis, -1)
     results = array([func1d(row, *arguments, **options) for row in rows.reshape(-1, rows.shape[-1])])
     results, first = results.reshape(rows.shape[:-1] + results.shape[1:]), axis % rows.ndim
     added = results.ndim - rows.ndim + 1
     return np.moveaxis(results, tuple(range(rows.ndim - 1, results.ndim)), tuple(range(first, first + added)))
 
 
-def _complex_part(name: str, val: Any) -> Any:
+def _complex_part(name: str, val: Any) -> Numeric:
     val = operand(val)
     value = arrays.read(val)
     if value.kind.dtype.kind != "c":
@@ -194,7 +217,7 @@ def _complex_part(name: str, val: Any) -> Any:
     return sharing(arrays.fresh(values.make(getattr(jnp, name)(values.held(value)), kind)), val)
 
 
-def sharing(copy: Any, original: Any) -> Any:
+def sharing(copy: _Copy, original: object) -> _Copy:
     """A copy where NumPy has a view. After a write to either, reading the other is refused."""
     if isinstance(copy, Array) and (buffer := arrays.buffer_of(original)):
         for partner in (buffer, *buffer.partners):
@@ -205,7 +228,7 @@ def sharing(copy: Any, original: Any) -> Any:
 OWN["real"], OWN["imag"] = (functools.partial(_complex_part, name) for name in ("real", "imag"))
 
 
-def reinterpreted(a: Any, dtype: Any = None) -> Any:
+def reinterpreted(a: values.StandIn, dtype: DTypeLike | None = None) -> NdArray:
     """`a.view(dtype)`."""
     if dtype is None or np.dtype(dtype) == a.dtype:
         return a[...]
@@ -217,14 +240,14 @@ def reinterpreted(a: Any, dtype: Any = None) -> Any:
     return sharing(arrays.fresh(values.make(raw, Kind(dtype))), a)
 
 
-def _diag(v: Any, k: int = 0) -> Any:
+def _diag(v: ArrayLike, k: int = 0) -> NdArray:
     return np.diagonal(v, k) if np.ndim(v) == 2 else dispatch.through_jax(np.diag, jnp.diag, dispatch.moves, v, k)
 
 
 OWN["diag"] = _diag
 
 
-def windows(x: Any, window_shape: Any, axis: Any = None) -> Any:
+def windows(x: jax.Array, window_shape: Shape, axis: int | tuple[int, ...] | None = None) -> jax.Array:
     places = np.arange(x.size, dtype=np.int32).reshape(x.shape)
     return x.ravel()[np.lib.stride_tricks.sliding_window_view(places, window_shape, axis)]
 
@@ -232,22 +255,22 @@ def windows(x: Any, window_shape: Any, axis: Any = None) -> Any:
 # These change their first argument.
 
 
-def _flat_assign(a: Any, positions: Any, v: Any) -> None:
+def _flat_assign(a: Array | np.ndarray, positions: ArrayLike, v: ArrayLike) -> None:
     target = arrays.mutable(a)
     lens = Lens(jnp.ravel, lambda whole, part: part.reshape(whole.shape), "flat")
     indexing.assign(target.through(lens, True), positions, v)
 
 
-def _copyto(dst: Any, src: Any, *, where: Any = True) -> None:
+def _copyto(dst: NdArray, src: ArrayLike, *, where: ArrayLike = True) -> None:
     operators.store(dst, array(src, dst.dtype if operators.is_python(src) else None), where)
 
 
-def _fill_diagonal(a: Any, val: Any) -> None:
+def _fill_diagonal(a: Array | np.ndarray, val: ArrayLike) -> None:
     count = min(a.shape)
     indexing.assign(a, (np.arange(count),) * a.ndim, np.resize(val, count) if np.ndim(val) else val)
 
 
-def _putmask(a: Any, mask: Any, values: Any) -> None:
+def _putmask(a: Array | np.ndarray, mask: ArrayLike, values: ArrayLike) -> None:
     indexing.assign(a, ..., np.where(mask, np.resize(array(values, a.dtype), a.shape), arrays.mutable(a)))
 
 
@@ -260,7 +283,7 @@ IN_PLACE: dict[str, Function] = {
 OWN.update(IN_PLACE)
 
 
-def ufunc_method(ufunc: np.ufunc, method: str, *things: Any, **options: Any) -> Any:
+def ufunc_method(ufunc: np.ufunc, method: str, *things: Any, **options: object) -> Numeric | None:
     """`np.add.reduce` and the like."""
     name = ufunc.__name__
     if method == "outer":
@@ -271,7 +294,8 @@ def ufunc_method(ufunc: np.ufunc, method: str, *things: Any, **options: Any) -> 
         raws = (values.cast(arrays.read(x), target.dtype) for x in (target, array(change, target.dtype)))
         update = {"minimum": "min", "maximum": "max"}.get(name, name)
         raw = wide.compute(lambda whole, part: getattr(jnp.asarray(whole).at[index], update)(part), *raws)
-        return target.write(values.make(raw, Kind(target.dtype)))
+        target.write(values.make(raw, Kind(target.dtype)))
+        return None
     if method in ("reduce", "accumulate") and isinstance(function := getattr(jnp, name, None), jnp.ufunc):
         bound = {"add": dispatch.sums, "minimum": dispatch.moves, "maximum": dispatch.moves}.get(name)
         return dispatch.through_jax(getattr(ufunc, method), getattr(function, method), bound, *things, **options)

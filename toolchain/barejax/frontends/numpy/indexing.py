@@ -2,26 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeGuard
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import export, lax
+from jax import lax
 
 from barejax.frontends import session
 from barejax.frontends.numpy import arrays, building, selections, spans, values
 from barejax.frontends.numpy.arrays import Array, Lens
 from barejax.frontends.numpy.selections import Selection
-from barejax.frontends.numpy.values import I32, NUMPY_BOOL, Value
+from barejax.frontends.numpy.values import I32, NUMPY_BOOL, StandIn, Value
+from barejax.support.jax_internals import DimensionExpression
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
 
 WHOLE = slice(None)
-Parts = tuple[Any, ...]
+Parts = tuple[object, ...]
 
 
-def _normal(index: Any, rank: int) -> Parts:
+def _normal(index: object, rank: int) -> Parts:
     """The parts of an index: `Value` for what is known at run time, and no ellipsis."""
     parts = tuple(map(_part, index if isinstance(index, tuple) else (index,)))
     spare = rank - sum(map(_axes_taken, parts))
@@ -31,7 +35,7 @@ def _normal(index: Any, rank: int) -> Parts:
     return (*parts[:at], *[WHOLE] * spare, *parts[at + 1 :])
 
 
-def _part(part: Any) -> Any:
+def _part(part: object) -> object:
     if isinstance(part, slice):
         return slice(*map(_part, (part.start, part.stop, part.step)))
     if isinstance(part, list | tuple | range):
@@ -44,21 +48,21 @@ def _part(part: Any) -> Any:
     return value
 
 
-def _is_mask(part: Any) -> bool:
+def _is_mask(part: object) -> TypeGuard[Value]:
     return isinstance(part, Value) and any(kind.dtype == bool for kind in part.spans)
 
 
-def _axes_taken(part: Any) -> int:
+def _axes_taken(part: object) -> int:
     if _is_mask(part) or (isinstance(part, np.ndarray) and part.dtype == bool):
         return len(part.shape)
     return part is not None and part is not Ellipsis
 
 
-def _is_fancy(part: Any) -> bool:
+def _is_fancy(part: object) -> bool:
     return isinstance(part, Selection) or bool(getattr(part, "shape", ()))
 
 
-def _moves(part: Any) -> bool:
+def _moves(part: object) -> TypeGuard[slice]:
     return isinstance(part, slice) and any(isinstance(end, Value) for end in (part.start, part.stop, part.step))
 
 
@@ -66,7 +70,7 @@ def _axis(parts: Parts, at: int) -> int:
     return sum(map(_axes_taken, parts[:at]))
 
 
-def _position(value: Value) -> Any:
+def _position(value: Value) -> jax.Array | np.ndarray:
     return values.cast(value, I32) if value.clipped is None else value.clipped
 
 
@@ -78,26 +82,27 @@ def _fixed_length(part: slice) -> int | None:
     return length if length and length > 0 and (part.step is None or part.step > 0) else None
 
 
-def _is_inside(part: slice, size: Any) -> bool:
+def _is_inside(part: slice, size: int) -> bool:
     length = _fixed_length(part)
     if length is None or not isinstance(size, int) or spans.subtract(part.stop.span, part.start.span).constant is None:
         return False
     return part.start.span.low >= 0 and part.stop.span.high <= size
 
 
-def _check_inside(part: slice, size: Any) -> None:
+def _check_inside(part: slice, size: int) -> None:
     start, stop = (_position(values.checked(end, spans.of_dtype(I32), "a slice")) for end in (part.start, part.stop))
     is_outside = (start < 0) | (stop > size) | (stop - start != _fixed_length(part))
     values.fails(is_outside, IndexError, "a slice runs off the end of its array")
 
 
-def _is_outside(index: np.ndarray, size: Any) -> bool:
+def _is_outside(index: np.ndarray, size: int) -> bool:
     return index.dtype != bool and isinstance(size, int) and bool(np.any((index >= size) | (index < -size)))
 
 
 def _lens(parts: Parts, shape: tuple[int, ...]) -> Lens:
     """Slices that move have a fixed length here."""
-    starts, sizes, index = [np.int32(0)] * len(shape), list(shape), list(parts)
+    starts: list[jax.Array | np.ndarray | np.int32] = [np.int32(0)] * len(shape)
+    sizes, index = list(shape), list(parts)
     for at, part in enumerate(parts):
         axis = _axis(parts, at)
         if _moves(part):
@@ -121,12 +126,12 @@ def _lens(parts: Parts, shape: tuple[int, ...]) -> Lens:
     )
 
 
-def _key(part: Any) -> Any:
+def _key(part: object) -> Hashable:
     if isinstance(part, slice):
         return tuple(map(_key, (part.start, part.stop, part.step)))
     if isinstance(part, Value | np.ndarray):
         return "key", arrays.read(part).key
-    return str(part) if export.is_symbolic_dim(part) else part
+    return str(part) if isinstance(part, DimensionExpression) else part
 
 
 def _keeps_packing(parts: Parts) -> bool:
@@ -148,7 +153,7 @@ def _uncertain(parts: Parts, shape: tuple[int, ...]) -> int | None:
 
 
 def _slice_mask(part: slice, size: int) -> Value:
-    def end(value: Any, default: int) -> Any:
+    def end(value: object, default: int) -> int | jax.Array:
         if value is None:
             return default
         raw = _position(arrays.read(np.clip(values.converted(arrays.read(value), values.INT), -size, size)))
@@ -167,7 +172,7 @@ def _slice_mask(part: slice, size: int) -> Value:
 def _opened(array: Array, parts: Parts, at: int) -> tuple[Array, Value, int]:
     """The view in which the uncertain part takes everything, its mask, and the axis of the view where that starts."""
     part, others = parts[at], parts[:at] + parts[at + 1 :]
-    if isinstance(part, Selection) or any(_is_fancy(x) or _is_mask(x) for x in others) or part is None:
+    if not isinstance(part, slice | Value) or any(_is_fancy(x) or _is_mask(x) for x in others):
         raise session.refusal("this index takes a number of items that is known only at run time\n  try: np.where")
     mask = _slice_mask(part, array.shape[_axis(parts, at)]) if isinstance(part, slice) else part
     view = get(array, (*parts[:at], *[WHOLE] * len(mask.shape), *parts[at + 1 :]))
@@ -176,15 +181,15 @@ def _opened(array: Array, parts: Parts, at: int) -> tuple[Array, Value, int]:
     return view, mask, sum(isinstance(x, slice | None) for x in parts[:at])
 
 
-def _window(part: slice) -> Callable[[Any], Any] | None:
-    def take(items: Array) -> Any:
+def _window(part: slice) -> Callable[[StandIn], StandIn] | None:
+    def take(items: StandIn) -> StandIn:
         _check_inside(part, items.shape[0])
         return items.through(_lens((part,), items.shape), False)
 
     return take if _fixed_length(part) else None
 
 
-def _as_array(thing: Any) -> Array:
+def _as_array(thing: object) -> Array:
     thing = arrays.current(thing)
     if isinstance(thing, np.ndarray):
         try:
@@ -194,7 +199,7 @@ def _as_array(thing: Any) -> Array:
     return thing if isinstance(thing, Array) else Array(arrays.Buffer(value := arrays.read(thing)), value.shape)
 
 
-def get(container: Any, index: Any) -> Any:
+def get(container: object, index: object) -> Any:
     if isinstance(container, Selection):
         return _from_selection(container, index)
     array = _as_array(container)
@@ -207,18 +212,18 @@ def get(container: Any, index: Any) -> Any:
     if at == 0 and isinstance(chosen := parts[0], Selection) and chosen.items.dtype != bool:
         return replace(chosen, items=get(array, (chosen.filled(0), *parts[1:])))
     view, mask, axis = _opened(array, parts, at)
-    is_slice = isinstance(parts[at], slice)
-    if axis and is_slice and _fixed_length(parts[at]) and not session.current().trials:
-        _check_inside(parts[at], view.shape[axis])
-        return view.through(_lens((*[WHOLE] * axis, parts[at]), view.shape), False)
+    part = parts[at]
+    if axis and isinstance(part, slice) and _fixed_length(part) and not session.current().trials:
+        _check_inside(part, view.shape[axis])
+        return view.through(_lens((*[WHOLE] * axis, part), view.shape), False)
     if axis:
         raise session.refusal("only the first axis can have a length that is known at run time\n  try: transpose first")
-    if is_slice:
-        return replace(selections.under(mask, view), window=_window(parts[at]))
+    if isinstance(part, slice):
+        return replace(selections.under(mask, view), window=_window(part))
     return selections.under(mask, arrays.copied(view))
 
 
-def _from_selection(chosen: Selection, index: Any) -> Any:
+def _from_selection(chosen: Selection, index: object) -> StandIn:
     first, *rest = index if isinstance(index, tuple) else (index,)
     if isinstance(first, Selection) and first.key == chosen.key and first.items.dtype == bool and not rest:
         mask = arrays.read(first.items & chosen.mask)
@@ -232,7 +237,7 @@ def _from_selection(chosen: Selection, index: Any) -> Any:
     return get(chosen.items, (chosen.position(first), *rest))
 
 
-def _for_storing(thing: Any, array: Array) -> Value:
+def _for_storing(thing: object, array: StandIn) -> Value:
     value, kind = arrays.read(thing), array.content().kind
     if values.INT in value.spans and kind.dtype.kind in "iu" and not value.span.fits(kind.dtype):
         if value.is_known:
@@ -241,7 +246,7 @@ def _for_storing(thing: Any, array: Array) -> Value:
     return values.converted(value, kind)
 
 
-def assign(container: Any, index: Any, thing: Any) -> None:
+def assign(container: Any, index: object, thing: Any) -> None:
     thing = building.operand(thing)
     if isinstance(container, Selection):
         if index is not Ellipsis and _key(index) != (None,) * 3:
@@ -267,12 +272,12 @@ def assign(container: Any, index: Any, thing: Any) -> None:
     value, lens = _for_storing(thing, array), _lens(parts, array.shape)
     rank = len(jax.eval_shape(lens.get, jax.ShapeDtypeStruct(array.shape, bool)).shape) if value.shape else 0
     if len(value.shape) > rank:
-        value = arrays.read(np.reshape(value, value.shape[len(value.shape) - rank :]))  # type: ignore[call-overload]
+        value = arrays.read(np.reshape(value, value.shape[len(value.shape) - rank :]))
     is_whole = all(isinstance(part, slice) and _key(part) == (None,) * 3 for part in parts)
     return array.write(value, None if is_whole else lens)
 
 
-def _assign_under(view: Array, mask: Value, key: Any, axis: int, thing: Any) -> None:
+def _assign_under(view: StandIn, mask: Value, key: Hashable, axis: int, thing: ArrayLike) -> None:
     trailing = len(view.shape) - axis - len(mask.shape)
     if mask.shape != view.shape[axis : axis + len(mask.shape)]:
         raise IndexError(f"a mask of shape {mask.shape} does not match an array of shape {view.shape}")

@@ -6,19 +6,19 @@ import functools
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import Any
+from typing import Any, NoReturn
 
+import jax
 import numpy as np
 from jax import lax
 
 from barejax.frontends import session
 from barejax.frontends.numpy import arrays, building, functions, indexing, operators, table, values, wide
 from barejax.frontends.numpy.arrays import Array
+from barejax.frontends.numpy.dispatch import Function
 from barejax.frontends.numpy.selections import Selection
 from barejax.frontends.numpy.spans import Span
-from barejax.frontends.numpy.values import StandIn, Value
-
-Function = Callable[..., Any]
+from barejax.frontends.numpy.values import Numeric, StandIn, Value
 
 PLACEHOLDER = "<a run-time value>"
 _LIKE_FUNCTIONS = """
@@ -26,7 +26,7 @@ all any argmax argmin argpartition argsort choose clip conjugate cumprod cumsum 
 min nonzero prod put ravel repeat round searchsorted squeeze std sum swapaxes take trace var"""
 
 
-def _as_python(thing: Any, *index: Any) -> Any:
+def _as_python(thing: StandIn, *index: object) -> Numeric:
     value = arrays.read(thing.ravel()[index[0]] if len(index) == 1 else thing[index] if index else thing.reshape(()))
     kind = values.constant(value.kind.dtype.type(1).item()).kind
     return operators.presented(values.converted(value, kind))
@@ -60,7 +60,7 @@ METHODS: dict[str, Function] = {
 CHANGING = {"fill", "sort", "partition", "put"}
 
 
-def _counting_bits(count: Function) -> Function:
+def _counting_bits(count: Callable[[jax.Array], jax.Array]) -> Function:
     def method(number: Value) -> Value:
         size = abs(values.converted(number.read(), values.INT))
         values.check_exact(size.span)
@@ -75,7 +75,7 @@ METHODS["bit_count"] = _counting_bits(lax.population_count)
 METHODS["bit_length"] = _counting_bits(lambda bits: 8 * bits.dtype.itemsize - lax.clz(bits))
 
 
-def _dtype(thing: Any) -> np.dtype:
+def _dtype(thing: StandIn) -> np.dtype:
     thing = thing.items if isinstance(thing, Selection) else thing
     return (thing.content() if isinstance(thing, Array) else thing.read()).kind.dtype
 
@@ -101,21 +101,21 @@ class _At:
     def __init__(self, helper: Any) -> None:
         self._helper = helper
 
-    def __getitem__(self, index: Any) -> Any:
+    def __getitem__(self, index: object) -> object:
         return self._helper[arrays.for_jax(index)]
 
 
-def _rows(thing: Any) -> Iterator[Any]:
+def _rows(thing: StandIn) -> Iterator[StandIn]:
     return (thing[at] for at in range(len(thing)))
 
 
-def _length(thing: Any) -> int:
+def _length(thing: StandIn) -> int:
     if not thing.shape:
         raise TypeError("a number has no len()")
     return thing.read().shape[0] if isinstance(thing, Selection) else thing.shape[0]
 
 
-def _array_ufunc(_: Any, ufunc: np.ufunc, method: str, *things: Any, **options: Any) -> Any:
+def _array_ufunc(_: object, ufunc: np.ufunc, method: str, *things: object, **options: Any) -> object:
     if any(isinstance(out, np.ndarray) for out in options.get("out", ())):
         raise NotKnown("a NumPy array is changed in place by a run-time value, in code that was not converted")
     return table.call(ufunc if method == "__call__" else getattr(ufunc, method), *things, **options)
@@ -126,13 +126,13 @@ class NotKnown(TypeError):
 
 
 def _not_known(use: str) -> Function:
-    def refuse(*_: Any, **__: Any) -> Any:
+    def refuse(*_: object, **__: object) -> NoReturn:
         raise NotKnown(f"a value that is known only at run time is used as {use}")
 
     return refuse
 
 
-def _missing(thing: Any, name: str) -> Any:
+def _missing(thing: StandIn, name: str) -> NoReturn:
     if not name.startswith("_") and any(hasattr(kind, name) for kind in (np.ndarray, int, float)):
         raise session.refusal(f".{name} cannot be compiled for a run-time value\n  try: the methods in docs/numpy.md")
     raise AttributeError(f"an array or number has no attribute {name!r}")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from typing import Any
+from typing import TYPE_CHECKING, Any, overload
 
 import jax
 import numpy as np
@@ -12,7 +12,12 @@ from barejax.frontends import session
 from barejax.frontends.numpy import arrays, building, indexing, selections, ufuncs, values
 from barejax.frontends.numpy.arrays import Array
 from barejax.frontends.numpy.selections import Selection
-from barejax.frontends.numpy.values import BOOL, FLOAT, INT, StandIn, Value
+from barejax.frontends.numpy.ufuncs import InJax
+from barejax.frontends.numpy.values import BOOL, FLOAT, INT, NdArray, Numeric, StandIn, Value
+from barejax.support.jax_internals import DimensionExpression
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
 
 # By the name of the special method.
 ARITHMETIC = {
@@ -41,15 +46,19 @@ COMPARISONS = {
 UNARY = {"neg": np.negative, "pos": np.positive, "invert": np.invert, "abs": np.absolute}
 
 
-def presented(value: Value, is_packed: bool = True) -> Any:
+def presented(value: Value, is_packed: bool = True) -> Numeric:
     """As converted code gets it: a real number if it is known, and otherwise a stand-in."""
     if value.is_known and not value.shape:
         return type(value.kind.one)(value.raw)
     return arrays.fresh(value, is_packed)
 
 
-def elementwise(ufunc: Any, *things: Any, is_operator: bool = False, function: Any = None) -> Any:
-    def apply(*operands: Any) -> Any:
+@overload
+def elementwise(ufunc: np.ufunc, *things: object, function: InJax | None = ...) -> NdArray | np.generic: ...
+@overload
+def elementwise(ufunc: np.ufunc, *things: object, is_operator: bool) -> Numeric: ...
+def elementwise(ufunc: np.ufunc, *things: object, is_operator: bool = False, function: InJax | None = None) -> Numeric:
+    def apply(*operands: object) -> Numeric:
         result = ufuncs.apply(ufunc, list(map(arrays.read, operands)), is_operator, function)
         return presented(result, all(map(arrays.is_packed, operands)))
 
@@ -58,7 +67,7 @@ def elementwise(ufunc: Any, *things: Any, is_operator: bool = False, function: A
     return apply(*things) if chosen is None else chosen
 
 
-def store(out: Any, result: Any, where: Any = True) -> Any:
+def store(out: NdArray, result: Any, where: ArrayLike = True) -> NdArray:
     """What `out=` does."""
     target = out if isinstance(out, Selection) else arrays.mutable(out)
     if not np.can_cast(result.dtype, target.dtype, "same_kind"):
@@ -69,11 +78,11 @@ def store(out: Any, result: Any, where: Any = True) -> Any:
     return out
 
 
-def is_python(thing: Any) -> bool:
+def is_python(thing: object) -> bool:
     return isinstance(thing, int | float | complex) or (isinstance(thing, Value) and thing.kind.is_python)
 
 
-def _by_jax(name: str, left: Any, right: Any) -> Any:
+def _by_jax(name: str, left: object, right: object) -> object:
     """JAX's arrays keep JAX's meaning, and objects of other libraries get JAX's arrays."""
     things = (left, right)
     if name in COMPARISONS and any(isinstance(x, Value) for x in things) and all(map(_is_whole, things)):
@@ -85,17 +94,17 @@ def _by_jax(name: str, left: Any, right: Any) -> Any:
     return getattr(operator, f"__{name}__")(*(_fitting(x) for x in (left, right)))
 
 
-def _fitting(thing: Any) -> Any:
+def _fitting(thing: object) -> object:
     if isinstance(thing, Value) and thing.kind == INT and not thing.read().span.fits(values.I32):
         session.give_up_trial("an integer may not fit in 32 bits")
     return arrays.for_jax(thing)
 
 
-def _is_whole(thing: Any) -> bool:
+def _is_whole(thing: object) -> bool:
     return isinstance(thing, Value | jax.Array) and arrays.read(thing).kind.is_whole
 
 
-def binary(name: str, left: Any, right: Any) -> Any:
+def binary(name: str, left: Any, right: Any) -> object:
     """At least one operand is a stand-in."""
     things = (left, right)
     if any(isinstance(x, building.SEQUENCES) for x in things) and any(map(is_python, things)) and name == "mul":
@@ -113,7 +122,7 @@ def binary(name: str, left: Any, right: Any) -> Any:
     return elementwise((ARITHMETIC | COMPARISONS)[name], left, right, is_operator=True)
 
 
-def in_place(name: str, left: Any, right: Any) -> Any:
+def in_place(name: str, left: object, right: object) -> object:
     """As in NumPy, an array changes, unless the other operand is JAX's and makes a new one."""
     if not isinstance(left, Array | Selection | np.ndarray) or isinstance(right, jax.Array):
         return binary(name, left, right)
@@ -124,12 +133,12 @@ def in_place(name: str, left: Any, right: Any) -> Any:
     return result
 
 
-def truth(thing: Any) -> bool | Value:
+def truth(thing: object) -> bool | Value:
     """`bool(thing)`, with what follows from either answer where that is known only at run time."""
     thing = arrays.current(thing)
     if isinstance(thing, jax.core.Tracer) and thing.size == 1 and (known := thing.to_concrete_value()) is not None:
         return bool(known)
-    if not isinstance(thing, StandIn | jax.core.Tracer) and not jax.export.is_symbolic_dim(thing):
+    if not isinstance(thing, StandIn | jax.core.Tracer | DimensionExpression):
         return bool(thing)
     if isinstance(thing, StandIn) and hasattr(type(thing), "truth"):
         return thing.truth()
@@ -138,7 +147,7 @@ def truth(thing: Any) -> bool | Value:
         raise session.refusal(
             f"the truth of an array of shape {value.shape} is ambiguous\n  try: .any(), .all() or where"
         )
-    value = arrays.read(np.reshape(value, ())) if value.shape else value  # type: ignore[call-overload]
+    value = arrays.read(np.reshape(value, ())) if value.shape else value
     known = value.facts or ({}, {})
     value = ufuncs.apply(np.not_equal, [value, values.constant(0)]) if value.kind.dtype != bool else value
     if value.span.constant is not None:

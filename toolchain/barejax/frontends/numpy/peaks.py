@@ -1,8 +1,11 @@
 """`scipy.signal.find_peaks`. The peaks are a selection of the samples' positions."""
 
+from __future__ import annotations
+
 import functools
 import operator
-from typing import Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
 import jax
 import jax.numpy as jnp
@@ -10,7 +13,15 @@ import numpy as np
 from jax import lax
 
 from barejax.frontends.numpy import arrays, building, selections, values
-from barejax.frontends.numpy.values import NUMPY_BOOL, Kind
+from barejax.frontends.numpy.selections import Selection
+from barejax.frontends.numpy.values import NUMPY_BOOL, Kind, NdArray
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
+    _Limits = ArrayLike | Sequence[ArrayLike | None]  # the least, or that and the greatest
+
+_Round = tuple[int | jax.Array, jax.Array, jax.Array]
 
 
 def _local_maxima(x: jax.Array) -> jax.Array:
@@ -21,16 +32,16 @@ def _local_maxima(x: jax.Array) -> jax.Array:
     return (at == (start + end) // 2) & (x[jnp.maximum(start - 1, 0)] < x) & (x[jnp.minimum(end + 1, last)] < x)
 
 
-def _apart(x: jax.Array, is_peak: jax.Array, distance: Any) -> jax.Array:
+def _apart(x: jax.Array, is_peak: jax.Array, distance: jax.Array) -> jax.Array:
     """The highest peak removes its neighbours first. Of equal ones that is the last."""
     at = jnp.arange(len(x))
 
-    def keep_highest(state: tuple[Any, Any, Any]) -> tuple[Any, Any, Any]:
+    def keep_highest(state: _Round) -> _Round:
         rounds, waiting, kept = state
         highest = len(x) - 1 - jnp.argmax(jnp.where(waiting, x, -jnp.inf)[::-1])
         return rounds + 1, waiting & (abs(at - highest) >= distance), kept | (at == highest)
 
-    start = 0, is_peak, jnp.zeros_like(is_peak)
+    start: _Round = 0, is_peak, jnp.zeros_like(is_peak)
     return lax.while_loop(lambda state: (state[0] < len(x) // 2) & state[1].any(), keep_highest, start)[2]
 
 
@@ -46,17 +57,20 @@ def _prominences(x: jax.Array, is_peak: jax.Array) -> jax.Array:
     return lax.map(lambda i: lax.cond(is_peak[i], of_peak, lambda _: x.dtype.type(0), i), at)
 
 
-def _within(numbers: Any, limits: Any) -> Any:
+def _within(numbers: NdArray, limits: _Limits) -> jax.Array | np.ndarray | bool:
     low, high = limits if isinstance(limits, tuple | list) else (limits, None)
     tests = [test(numbers, end) for test, end in ((np.greater_equal, low), (np.less_equal, high)) if end is not None]
     return functools.reduce(operator.and_, (arrays.read(test).raw for test in tests), True)
 
 
-def find_peaks(x: Any, height: Any = None, *, distance: Any = None, prominence: Any = None) -> tuple[Any, Any]:
+def find_peaks(
+    x: ArrayLike, height: _Limits | None = None, *, distance: ArrayLike | None = None, prominence: _Limits | None = None
+) -> tuple[Selection, dict[str, Selection]]:
     x = building.array(x, float)
     if x.ndim != 1:
         raise ValueError("x must be a 1-D array")
-    raw, properties = values.held(arrays.read(x)), {}
+    raw = jnp.asarray(values.held(arrays.read(x)))
+    properties: dict[str, Any] = {}
     is_peak = _local_maxima(raw)
     if height is not None:
         is_peak, properties["peak_heights"] = is_peak & _within(x, height), x

@@ -3,33 +3,39 @@
 from __future__ import annotations
 
 import functools
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import jax
 import numpy as np
 
 from barejax.frontends import session
 from barejax.frontends.numpy import arrays, building
+from barejax.frontends.numpy.values import NdArray
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+    from scipy.spatial import transform
 
 
-def _floats(thing: Any) -> Any:
+def _floats(thing: object) -> NdArray:
     return building.array(thing, float)
 
 
-def _parts(array: Any) -> list[Any]:
+def _parts(array: NdArray) -> list[NdArray]:
     return [array[..., at] for at in range(array.shape[-1])]
 
 
-def _joined(parts: list[Any]) -> Any:
+def _joined(parts: Sequence[ArrayLike]) -> NdArray:
     shape = np.broadcast_shapes(*map(np.shape, parts))
     return np.stack([np.broadcast_to(part, shape) for part in parts], -1)
 
 
-def _unit(quaternion: Any) -> Any:
+def _unit(quaternion: NdArray) -> NdArray:
     return quaternion / np.linalg.norm(quaternion, axis=-1, keepdims=True)
 
 
-def _product(p: Any, q: Any) -> Any:
+def _product(p: NdArray, q: NdArray) -> NdArray:
     (a, b, c, d), (x, y, z, w) = _parts(p), _parts(q)
     return _joined(
         [
@@ -41,7 +47,7 @@ def _product(p: Any, q: Any) -> Any:
     )
 
 
-def _canonical(quaternion: Any) -> Any:
+def _canonical(quaternion: NdArray) -> NdArray:
     """The first of w, x, y and z that is not zero is positive."""
     x, y, z, w = _parts(quaternion)
     first = functools.reduce(lambda later, part: np.where(part != 0, part, later), (y, x, w), z)
@@ -56,33 +62,33 @@ def _axes(seq: str) -> list[int]:
 
 @jax.tree_util.register_pytree_node_class
 class Rotation:
-    def __init__(self, quaternion: Any) -> None:
+    def __init__(self, quaternion: NdArray) -> None:
         self._quaternion = quaternion
 
-    def tree_flatten(self) -> tuple[tuple[Any], None]:
+    def tree_flatten(self) -> tuple[tuple[NdArray], None]:
         return (self._quaternion,), None
 
     @classmethod
-    def tree_unflatten(cls, _: None, children: Any) -> Rotation:
+    def tree_unflatten(cls, _: None, children: Sequence[NdArray]) -> Rotation:
         return cls(*children)
 
     @classmethod
-    def of(cls, rotation: Any) -> Rotation:
+    def of(cls, rotation: Rotation | transform.Rotation) -> Rotation:
         return rotation if isinstance(rotation, cls) else cls(rotation.as_quat())
 
     @classmethod
-    def from_quat(cls, quat: Any, *, scalar_first: bool = False) -> Rotation:
+    def from_quat(cls, quat: ArrayLike, *, scalar_first: bool = False) -> Rotation:
         return cls(_unit(np.roll(_floats(quat), -1, -1) if scalar_first else _floats(quat)))
 
     @classmethod
-    def from_rotvec(cls, rotvec: Any, degrees: bool = False) -> Rotation:
+    def from_rotvec(cls, rotvec: ArrayLike, degrees: bool = False) -> Rotation:
         vector = np.deg2rad(_floats(rotvec)) if degrees else _floats(rotvec)
         angle = np.linalg.norm(vector, axis=-1, keepdims=True)
         scale = np.where(angle < 1e-3, 0.5 - angle**2 / 48, np.sin(angle / 2) / np.maximum(angle, 1e-3))
         return cls(np.concatenate([vector * scale, np.cos(angle / 2)], -1))
 
     @classmethod
-    def from_euler(cls, seq: str, angles: Any, degrees: bool = False) -> Rotation:
+    def from_euler(cls, seq: str, angles: ArrayLike, degrees: bool = False) -> Rotation:
         halves = building.array(angles, float, ndmin=1) * (np.pi / 360 if degrees else 0.5)
         turns = [
             _joined([np.sin(half) if at == axis else 0.0 for at in range(3)] + [np.cos(half)])
@@ -91,7 +97,7 @@ class Rotation:
         return cls(functools.reduce(_product, turns if seq.isupper() else turns[::-1]))
 
     @classmethod
-    def from_matrix(cls, matrix: Any) -> Rotation:
+    def from_matrix(cls, matrix: ArrayLike) -> Rotation:
         m = _floats(matrix)
         for _ in range(6):  # Newton's steps to the nearest orthogonal matrix, as SciPy also takes that
             rows = [m[..., at, :] for at in range(3)]
@@ -108,11 +114,11 @@ class Rotation:
         best = np.argmax(_joined([a, e, i, a + e + i]), -1)[..., None]
         return cls(_unit(np.select([best == at for at in range(4)], list(map(_joined, candidates)))))
 
-    def as_quat(self, canonical: bool = False, *, scalar_first: bool = False) -> Any:
+    def as_quat(self, canonical: bool = False, *, scalar_first: bool = False) -> NdArray:
         quaternion = _canonical(self._quaternion) if canonical else self._quaternion.copy()
         return np.roll(quaternion, 1, -1) if scalar_first else quaternion
 
-    def as_matrix(self) -> Any:
+    def as_matrix(self) -> NdArray:
         x, y, z, w = _parts(self._quaternion)
         rows = [
             [x * x - y * y - z * z + w * w, 2 * (x * y - z * w), 2 * (x * z + y * w)],
@@ -124,12 +130,12 @@ class Rotation:
     def magnitude(self) -> Any:
         return 2 * np.arctan2(np.linalg.norm(self._quaternion[..., :3], axis=-1), abs(self._quaternion[..., 3]))
 
-    def as_rotvec(self, degrees: bool = False) -> Any:
+    def as_rotvec(self, degrees: bool = False) -> NdArray:
         angle = self.magnitude()[..., None]
         scale = np.where(angle < 1e-3, 2 + angle**2 / 12, angle / np.sin(np.maximum(angle, 1e-3) / 2))
         return _canonical(self._quaternion)[..., :3] * scale * (180 / np.pi if degrees else 1)
 
-    def as_euler(self, seq: str, degrees: bool = False, *, suppress_warnings: bool = False) -> Any:
+    def as_euler(self, seq: str, degrees: bool = False, *, suppress_warnings: bool = False) -> NdArray:
         """By the method of Bernardes and Viollet. In gimbal lock the third angle is 0."""
         i, j, k = _axes(seq) if seq.islower() else _axes(seq)[::-1]
         is_proper, q = i == k, _parts(self._quaternion)
@@ -146,23 +152,23 @@ class Rotation:
         angles = angles - np.where(abs(angles) > np.pi, np.copysign(2 * np.pi, angles), 0)
         return np.rad2deg(angles) if degrees else angles
 
-    def apply(self, vectors: Any, inverse: bool = False) -> Any:
+    def apply(self, vectors: ArrayLike, inverse: bool = False) -> NdArray:
         matrix = (self.inv() if inverse else self).as_matrix()
         return (matrix @ _floats(vectors)[..., None])[..., 0]
 
     def inv(self) -> Rotation:
         return Rotation(self._quaternion * np.array([-1.0, -1, -1, 1]))
 
-    def __mul__(self, other: Any) -> Rotation:
+    def __mul__(self, other: Rotation | transform.Rotation) -> Rotation:
         return Rotation(_unit(_product(self._quaternion, Rotation.of(other)._quaternion)))
 
-    def __rmul__(self, other: Any) -> Rotation:
+    def __rmul__(self, other: Rotation | transform.Rotation) -> Rotation:
         return Rotation.of(other) * self
 
-    def __pow__(self, exponent: Any) -> Rotation:
+    def __pow__(self, exponent: ArrayLike) -> Rotation:
         return Rotation.from_rotvec(self.as_rotvec() * exponent)
 
-    def __getitem__(self, index: Any) -> Rotation:
+    def __getitem__(self, index: object) -> Rotation:
         return Rotation(arrays.copied(self._quaternion)[index].copy())
 
     def __len__(self) -> int:
@@ -174,7 +180,7 @@ class Rotation:
     def single(self) -> bool:
         return self._quaternion.ndim == 1
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> NoReturn:
         if name.startswith("_") or name in ("shape", "dtype"):
             raise AttributeError(name)
         raise session.refusal(
@@ -182,11 +188,11 @@ class Rotation:
         )
 
 
-def is_scipys(thing: Any) -> bool:
+def is_scipys(thing: object) -> bool:
     return type(thing).__name__ == "Rotation" and type(thing).__module__.startswith("scipy.")
 
 
-def in_place_of(function: Any) -> Any:
+def in_place_of(function: Any) -> Callable[..., object] | None:
     """What stands for a method or constructor of SciPy's class, or None."""
     if is_scipys(owner := getattr(function, "__self__", None)):
         return getattr(Rotation.of(owner), function.__name__)

@@ -5,7 +5,8 @@ from __future__ import annotations
 import functools
 import importlib
 from collections.abc import Callable
-from typing import Any
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
 
 import jax.numpy as jnp
 import jax.scipy
@@ -16,8 +17,13 @@ import numpy as np
 
 from barejax.frontends.numpy import arrays, building, dispatch, filters, peaks, table
 from barejax.frontends.numpy.table import Function, Table
+from barejax.frontends.numpy.values import NdArray, Numeric
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
 
 _BOUNDARIES = {"symm": "symmetric", "wrap": "wrap"}
+_Matrices = tuple[jax.Array, jax.Array, jax.Array]
 _HINTS = ("check_finite", "overwrite_a", "overwrite_b", "overwrite_x", "workers", "lapack_driver")
 
 
@@ -25,7 +31,7 @@ def _without_hints(function: Function) -> Function:
     return lambda *arguments, **options: function(*arguments, **{k: v for k, v in options.items() if k not in _HINTS})
 
 
-def _by_jax(module: str, home: Any, names: str, **adapted: Function) -> Table:
+def _by_jax(module: str, home: ModuleType, names: str, **adapted: Function) -> Table:
     real = importlib.import_module(module)
     functions = {name: getattr(home, name) for name in names.split()} | adapted
     return {
@@ -39,31 +45,33 @@ def _fft() -> Table:
     return _by_jax("scipy.fft", jnp.fft, names) | _by_jax("scipy.fft", jax.scipy.fft, "dct dctn idct idctn")
 
 
-def _eigh(a: Any, *, lower: bool = True, eigvals_only: bool = False) -> Any:
+def _eigh(a: jax.Array, *, lower: bool = True, eigvals_only: bool = False) -> jax.Array | tuple[jax.Array, jax.Array]:
     result = jnp.linalg.eigh(a, "L" if lower else "U", symmetrize_input=False)
     return result[0] if eigvals_only else result
 
 
-def _cholesky(a: Any, lower: bool = False) -> Any:
+def _cholesky(a: jax.Array, lower: bool = False) -> jax.Array:
     factor = jnp.linalg.cholesky(a if lower else a.conj().mT, symmetrize_input=False)
     return factor if lower else factor.conj().mT
 
 
-def _lstsq(a: Any, b: Any, cond: Any = None) -> Any:
+def _lstsq(a: Any, b: Any, cond: float | None = None) -> tuple[Numeric, ...]:
     solution, residuals, rank, singular = np.linalg.lstsq(a, b, cond)
     return solution, residuals[0] if np.ndim(b) == 1 and residuals.size else residuals, rank, singular
 
 
-def _discrete_lyapunov(a: Any, q: Any) -> Any:
+def _discrete_lyapunov(a: ArrayLike, q: ArrayLike) -> NdArray:
     a, q = building.array(a), building.array(q)
     return np.linalg.solve(np.eye(a.size) - np.kron(a, a.conj()), q.ravel()).reshape(q.shape)
 
 
-def _discrete_riccati(a: Any, b: Any, q: Any, r: Any) -> Any:
+def _discrete_riccati(a: ArrayLike, b: ArrayLike, q: ArrayLike, r: ArrayLike) -> NdArray:
     """By doubling: each step takes in twice as many steps of the Riccati recursion."""
 
-    def solve(a: Any, b: Any, q: Any, r: Any) -> Any:
-        def double(_: Any, state: Any) -> Any:
+    def solve(
+        a: jax.Array | np.ndarray, b: jax.Array | np.ndarray, q: jax.Array | np.ndarray, r: jax.Array | np.ndarray
+    ) -> jax.Array:
+        def double(_: jax.Array, state: _Matrices) -> _Matrices:
             a, g, h = state
             solved_a, solved_g = jnp.split(
                 jnp.linalg.solve(jnp.eye(len(a), dtype=a.dtype) + g @ h, jnp.hstack([a, g])), 2, 1
@@ -95,7 +103,7 @@ def _linalg() -> Table:
 def _spectral(name: str) -> Function:
     """The frequencies are constants."""
 
-    def estimate(x: Any, *arguments: Any, **options: Any) -> Any:
+    def estimate(x: ArrayLike, *arguments: Any, **options: Any) -> tuple[np.ndarray, NdArray]:
         real = getattr(importlib.import_module("scipy.signal"), name)
         frequencies = real(building.sample(building.operand(x)), *arguments, **options)[0]
         settings = dict(zip(("fs", "window", "nperseg", "noverlap", "nfft"), arguments)) | options
@@ -112,7 +120,9 @@ def _spectral(name: str) -> Function:
 def _with_boundary(name: str) -> Function:
     filled = _by_jax("scipy.signal", jax.scipy.signal, name)[name]
 
-    def slide(in1: Any, in2: Any, mode: str = "full", boundary: str = "fill", fillvalue: Any = 0) -> Any:
+    def slide(
+        in1: ArrayLike, in2: ArrayLike, mode: str = "full", boundary: str = "fill", fillvalue: ArrayLike = 0
+    ) -> object:
         if mode == "valid" or (boundary == "fill" and not arrays.is_run_time(fillvalue) and not fillvalue):
             return filled(in1, in2, mode)
         halves = [(size // 2, (size - 1) // 2)[:: 1 if name == "convolve2d" else -1] for size in np.shape(in2)]
@@ -158,9 +168,11 @@ def _special() -> Table:
     return ufuncs | _by_jax("scipy.special", home, "log_softmax logsumexp softmax")
 
 
-def _running_trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1, initial: int | None = None) -> Any:
-    y = np.moveaxis(building.array(y), axis, -1)
-    steps = dx if x is None else np.diff(x) if np.ndim(x) == 1 else np.diff(np.moveaxis(x, axis, -1))
+def _running_trapezoid(
+    y: ArrayLike, x: ArrayLike | None = None, dx: Numeric = 1.0, axis: int = -1, initial: int | None = None
+) -> NdArray:
+    y = building.moveaxis(building.array(y), axis, -1)
+    steps = dx if x is None else np.diff(x) if np.ndim(x) == 1 else np.diff(building.moveaxis(x, axis, -1))
     totals = np.cumsum(steps * (y[..., 1:] + y[..., :-1]) / 2, -1)
     return np.moveaxis(totals if initial is None else np.pad(totals, [(0, 0)] * (y.ndim - 1) + [(1, 0)]), -1, axis)
 

@@ -15,15 +15,16 @@ from jax import lax
 from barejax.frontends import session
 from barejax.frontends.numpy import arrays, spans, values
 from barejax.frontends.numpy.spans import Span
-from barejax.frontends.numpy.values import INT, NUMPY_BOOL, StandIn, Value
+from barejax.frontends.numpy.values import INT, NUMPY_BOOL, NdArray, StandIn, Value
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Selection(StandIn):
-    items: Any  # an array; for a slice, the very one that it is a view of
+    items: StandIn  # an array; for a slice, the very one that it is a view of
     mask: Value  # along the first axis
     key: Hashable  # selections with one key have one mask
-    window: Callable[[Any], Any] | None = None  # for a slice that has a fixed length unless it runs off the end
+    # For a slice that has a fixed length unless it runs off the end:
+    window: Callable[[StandIn], StandIn] | None = None
 
     def read(self) -> Value:
         if self.window is None or session.current().trials:
@@ -38,15 +39,15 @@ class Selection(StandIn):
         return values.make(jnp.sum(self.mask.raw, dtype=np.int32), INT, Span(0, values.count(self.mask.shape)))
 
     @property
-    def shape(self) -> tuple[Any, ...]:
+    def shape(self) -> tuple[Value | int, ...]:
         return (self.length, *self.items.shape[1:])
 
-    def filled(self, filler: Any) -> Any:
+    def filled(self, filler: values.Number) -> NdArray:
         """All the items, with this in place of those that are not selected."""
         mask = values.make(self.mask.raw.reshape(-1, *[1] * (self.items.ndim - 1)), NUMPY_BOOL)
-        return np.where(mask, self.items, filler)  # type: ignore[call-overload]
+        return np.where(mask, self.items, filler)
 
-    def position(self, index: Any) -> Value:
+    def position(self, index: object) -> Value:
         """Where the item with this index lies among all the items."""
         index, mask = arrays.read(index), self.mask.raw
         if index.shape:
@@ -60,7 +61,7 @@ class Selection(StandIn):
         return values.make(found, INT, Span(0, values.count(mask.shape) - 1))
 
 
-def under(mask: Value, items: Any) -> Selection:
+def under(mask: Value, items: StandIn) -> Selection:
     if mask.shape != items.shape[: len(mask.shape)]:
         raise IndexError(f"a mask of shape {mask.shape} does not match an array of shape {items.shape}")
     flat = items if len(mask.shape) == 1 else items.reshape(-1, *items.shape[len(mask.shape) :])
@@ -80,43 +81,45 @@ def item_by_item(function: Callable[..., Any], operands: Sequence[Any]) -> Selec
     return replace(first, items=function(*(x.items if isinstance(x, Selection) else x for x in operands)))
 
 
-def _count(chosen: Selection, axis: int | None) -> Any:
+def _count(chosen: Selection, axis: int | None) -> Value | int:
     return chosen.length if axis == 0 else chosen.length * math.prod(chosen.items.shape[1:])
 
 
-def _plain(function: Callable[..., Any], filler: int) -> Callable[..., Any]:
+def _plain(function: Callable[..., NdArray], filler: int) -> Callable[..., NdArray]:
     return lambda chosen, axis, **more: function(chosen.filled(chosen.items.dtype.type(filler)), axis=axis, **more)
 
 
-def _limit(dtype: np.dtype, is_high: bool, span: Span) -> Any:
+def _limit(dtype: np.dtype, is_high: bool, span: Span) -> np.generic:
     span = span if dtype.kind in "biu" else spans.of_dtype(dtype)
     return dtype.type(span.high if is_high else span.low)
 
 
-def _extreme(function: Callable[..., Any], is_high: bool, chosen: Selection, axis: int | None, **more: Any) -> Any:
+def _extreme(
+    function: Callable[..., NdArray], is_high: bool, chosen: Selection, axis: int | None, **more: object
+) -> NdArray:
     if "initial" not in more:
         values.fails(~jnp.any(chosen.mask.raw), ValueError, f"{function.__name__} of an empty selection")
     return function(chosen.filled(_limit(chosen.items.dtype, is_high, chosen.items.read().span)), axis=axis, **more)
 
 
-def _place_of(extreme: Callable[..., Any], chosen: Selection, axis: int | None) -> Any:
+def _place_of(extreme: Callable[..., NdArray], chosen: Selection, axis: int | None) -> NdArray:
     if chosen.items.ndim > 1:
         chosen.read()
     hits = (chosen.items == extreme(chosen, None)) | (chosen.items != chosen.items)
-    return (np.cumsum(arrays.fresh(chosen.mask)) - 1)[np.argmax(hits & chosen.mask)]  # type: ignore[call-overload]
+    return (np.cumsum(arrays.fresh(chosen.mask)) - 1)[np.argmax(hits & chosen.mask)]
 
 
-def _mean(chosen: Selection, axis: int | None) -> Any:
+def _mean(chosen: Selection, axis: int | None) -> NdArray:
     items = chosen.items if chosen.items.dtype.kind in "fc" else chosen.items.astype(float)
     return np.sum(replace(chosen, items=items).filled(0), axis=axis) / _count(chosen, axis)
 
 
-def _var(chosen: Selection, axis: int | None, ddof: int = 0) -> Any:
+def _var(chosen: Selection, axis: int | None, ddof: int = 0) -> NdArray:
     squares = replace(chosen, items=abs(chosen.items - _mean(chosen, axis)) ** 2)
     return np.sum(squares.filled(0), axis=axis) / values.converted(np.maximum(_count(chosen, axis) - ddof, 0), INT)
 
 
-def _ignoring_nan(function: Callable[..., Any], chosen: Selection, *arguments: Any, **options: Any) -> Any:
+def _ignoring_nan(function: Callable[..., NdArray], chosen: Selection, *arguments: object, **options: Any) -> NdArray:
     items = chosen.items if chosen.items.dtype.kind == "f" else chosen.items.astype(float)
     floats = replace(chosen, items=items)
     has_nan = np.isnan(floats.filled(0)).any(axis=options["axis"])
@@ -135,7 +138,7 @@ def _steps(chosen: Selection) -> Selection:
 _min, _max = functools.partial(_extreme, np.min, True), functools.partial(_extreme, np.max, False)
 
 # By name. Each takes the selection, and an axis that is None or 0.
-REDUCTIONS: dict[str, Callable[..., Any]] = {
+REDUCTIONS: dict[str, Callable[..., NdArray]] = {
     **{name: _plain(getattr(np, name), 0) for name in ("sum", "nansum", "any", "count_nonzero")},
     **{name: _plain(getattr(np, name), 1) for name in ("prod", "nanprod", "all")},
     **dict.fromkeys(("min", "amin"), _min),
@@ -154,7 +157,9 @@ REDUCTIONS: dict[str, Callable[..., Any]] = {
 }
 
 
-def reduced(function: Callable[..., Any], chosen: Selection, *arguments: Any, **options: Any) -> Any:
+def reduced(
+    function: Callable[..., StandIn], chosen: Selection, *arguments: object, **options: object
+) -> NdArray | None:
     """Call a NumPy function whose first argument is a selection. The result is None if it cannot take one."""
     name, rest = function.__name__, list(arguments)
     if name in ("dot", "matmul", "inner") and isinstance(other := rest[0], Selection) and other.key == chosen.key:

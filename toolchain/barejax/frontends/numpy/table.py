@@ -7,7 +7,7 @@ import importlib
 import operator
 import sys
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import jax
 import jax.numpy as jnp
@@ -16,9 +16,13 @@ import numpy as np
 from barejax.errors import summary
 from barejax.frontends import session
 from barejax.frontends.numpy import arrays, building, curves, dispatch, functions, operators, rotation, selections
+from barejax.frontends.numpy.dispatch import Function
 from barejax.frontends.numpy.selections import Selection
+from barejax.frontends.numpy.values import Numeric
 
-Function = Callable[..., Any]
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike, DTypeLike
+
 Table = dict[str, Function]
 
 _UFUNCS = """
@@ -30,7 +34,7 @@ multiply negative nextafter not_equal positive power rad2deg radians reciprocal 
 sin sinh sqrt square subtract tan tanh trunc"""
 _VIEWS = """array_split atleast_1d atleast_2d atleast_3d broadcast_to diagonal dsplit expand_dims flip fliplr flipud
 hsplit matrix_transpose moveaxis ravel reshape rollaxis rot90 split squeeze swapaxes transpose unstack vsplit"""
-_BY_BOUND = {
+_BY_BOUND: dict[dispatch.Bound | None, str] = {
     dispatch.moves: """
         amax amin append block column_stack concatenate delete diagflat dstack hstack insert max
         min nanmax nanmin repeat resize roll select stack take take_along_axis tile tril triu vstack fft.fftshift
@@ -63,12 +67,12 @@ def _lower_triangle(function: Function) -> Function:
     return lambda a, *more, **options: function(a, *more, **options, symmetrize_input=False)
 
 
-def _lstsq(a: Any, b: Any, rcond: Any = None) -> Any:
+def _lstsq(a: jax.Array | np.ndarray, b: jax.Array | np.ndarray, rcond: float | None = None) -> tuple[jax.Array, ...]:
     solution, residuals, rank, singular = jnp.linalg.lstsq(a, b, rcond)
     return solution, residuals.ravel() if a.shape[0] > a.shape[1] else residuals.ravel()[:0], rank, singular
 
 
-_ADAPTED: dict[str, tuple[Function, Any]] = {
+_ADAPTED: dict[str, tuple[Function, dispatch.Bound | None]] = {
     "sort": (_sorting(jnp.sort), dispatch.moves),
     "argsort": (_sorting(jnp.argsort), dispatch.counts),
     # Sorted is one of the orders that these may give.
@@ -85,8 +89,14 @@ _ADAPTED: dict[str, tuple[Function, Any]] = {
 }
 
 
-def ufunc_call(ufunc: np.ufunc, function: Function | None = None) -> Function:
-    def call(*things: Any, out: Any = None, where: Any = True, dtype: Any = None, casting: str = "same_kind") -> Any:
+def ufunc_call(ufunc: np.ufunc, function: Callable[..., jax.Array] | None = None) -> Function:
+    def call(
+        *things: object,
+        out: Any = None,
+        where: ArrayLike = True,
+        dtype: DTypeLike | None = None,
+        casting: str = "same_kind",
+    ) -> Numeric:
         (out,) = things[ufunc.nin :] or (out if isinstance(out, tuple) else (out,))
         things = things[: ufunc.nin] if dtype is None else tuple(building.array(x, dtype) for x in things[: ufunc.nin])
         result = operators.elementwise(ufunc, *things, function=function)
@@ -117,7 +127,7 @@ MODULES = ("numpy", "scipy.fft", "scipy.linalg", "scipy.signal", "scipy.special"
 
 
 @functools.cache
-def entries(module: str) -> dict[Any, tuple[str, Function]]:
+def entries(module: str) -> dict[object, tuple[str, Function]]:
     """By the real function: its full name, and what takes its place."""
     if module == "numpy":
         table = _numpy_table()
@@ -127,19 +137,21 @@ def entries(module: str) -> dict[Any, tuple[str, Function]]:
     return {operator.attrgetter(name)(real): (f"{module}.{name}", function) for name, function in table.items()}
 
 
-def _entry(function: Any) -> tuple[str, Function] | None:
-    tables: Iterator[dict[Any, Any]] = (entries(module) for module in MODULES if module in sys.modules)
+def _entry(function: object) -> tuple[str, Function] | None:
+    tables: Iterator[dict[object, tuple[str, Function]]] = (
+        entries(module) for module in MODULES if module in sys.modules
+    )
     is_hashable = type(function).__hash__ is not None
     return next((table[function] for table in tables if function in table), None) if is_hashable else None
 
 
-def _full_name(function: Any) -> str:
+def _full_name(function: object) -> str:
     module = getattr(function, "__module__", None) or "numpy"
     public = [part for part in module.split(".") if not part.startswith("_")]
     return ".".join([*public[:2], getattr(function, "__name__", type(function).__name__)])
 
 
-def unsupported(function: Any) -> session.Refusal:
+def unsupported(function: object) -> session.Refusal:
     name = _full_name(function)
     way = _WAYS_FORWARD.get(
         name.rpartition(".")[2], "call it on constants only, or write it with the functions in docs/numpy.md"
@@ -147,7 +159,7 @@ def unsupported(function: Any) -> session.Refusal:
     return session.refusal(f"{name}() cannot be compiled for run-time values\n  try: {way}")
 
 
-def _writes_followed(function: Any, arguments: tuple[Any, ...], options: dict[str, Any]) -> bool:
+def _writes_followed(function: object, arguments: tuple[object, ...], options: dict[str, object]) -> bool:
     if isinstance(function, np.ufunc):
         arguments = arguments[function.nin :]
     elif getattr(function, "__name__", "") not in (*functions.IN_PLACE, "at"):
@@ -186,5 +198,5 @@ def call(function: Any, /, *arguments: Any, **options: Any) -> Any:
         ) from None
 
 
-def _stand_in(thing: Any) -> Any:
+def _stand_in(thing: object) -> object:
     return arrays.fresh(arrays.read(thing)) if isinstance(thing, jax.core.Tracer) else arrays.current(thing)

@@ -6,8 +6,8 @@ import itertools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
@@ -31,6 +31,7 @@ from barejax.frontends.numpy.values import (
 )
 from barejax.frontends.session import Facts
 
+InJax = Callable[..., jax.Array]  # what does the work of a ufunc
 Signature = tuple[tuple[np.dtype, ...], Kind]
 
 # For `a NAME b`: the least and the greatest that a - b may be. `not_equal` is the opposite of `equal`.
@@ -48,7 +49,7 @@ _BITWISE = {"bitwise_and", "bitwise_or", "bitwise_xor"}
 _MODULAR = {"add", "subtract", "multiply", "negative", "positive", "square", "invert", "left_shift", "power", *_BITWISE}
 _COUNTED = {"left_shift", "power"}  # these need their second operand whole
 _DIVISIONS = {"divide", "floor_divide", "remainder"}
-_ESTIMATES: dict[str, Callable[..., Any]] = {
+_ESTIMATES: dict[str, InJax] = {
     **{name: getattr(jnp, name) for name in ("add", "subtract", "multiply", "negative", "absolute")},
     "floor_divide": jnp.divide,
     "left_shift": lambda a, b: a * 2**b,
@@ -56,7 +57,12 @@ _ESTIMATES: dict[str, Callable[..., Any]] = {
 _SYNONYMS = {"fmax": "maximum", "fmin": "minimum"}
 
 
-def apply(ufunc: Any, operands: Sequence[Value], is_operator: bool = False, function: Any = None) -> Value:
+def apply(
+    ufunc: np.ufunc,
+    operands: Sequence[Value],
+    is_operator: bool = False,
+    function: InJax | None = None,
+) -> Value:
     """`is_operator` gives Python's numbers Python's rules. `function` is the ufunc in JAX, if its name is not."""
     name = ufunc.__name__
     if name == "power" and is_operator and operands[1].span.low < 0 and _may_be_python_ints(operands):
@@ -82,14 +88,14 @@ def _may_be_python_ints(operands: Sequence[Value]) -> bool:
     return all(INT in operand.spans or BOOL in operand.spans for operand in operands)
 
 
-def _is_any(operands: Sequence[Value], cases: list[tuple[Kind, ...]]) -> Any:
-    found: Any = False
+def _is_any(operands: Sequence[Value], cases: list[tuple[Kind, ...]]) -> bool | np.bool | jax.Array:
+    found: bool | np.bool | jax.Array = False
     for kinds in cases:
         found = found | math.prod((operand.has(kind) for operand, kind in zip(operands, kinds)), start=np.True_)
     return found
 
 
-def _signature(ufunc: Any, kinds: tuple[Kind, ...], is_operator: bool) -> Signature:
+def _signature(ufunc: np.ufunc, kinds: tuple[Kind, ...], is_operator: bool) -> Signature:
     name, is_python = ufunc.__name__, is_operator and all(kind.is_python for kind in kinds)
     if name in _GAPS and all(kind.is_whole for kind in kinds):
         return (), BOOL if is_python else NUMPY_BOOL
@@ -104,7 +110,7 @@ def _signature(ufunc: Any, kinds: tuple[Kind, ...], is_operator: bool) -> Signat
     return tuple(dtypes), Kind(result, is_python)
 
 
-def _in_types(name: str, function: Any, operands: list[Value], dtypes: tuple[np.dtype, ...], kind: Kind) -> Value:
+def _in_types(name: str, function: InJax, operands: list[Value], dtypes: tuple[np.dtype, ...], kind: Kind) -> Value:
     if not dtypes:
         return _compare(name, operands[0], operands[1], kind)
     if kind.is_python and name in _DIVISIONS and operands[1].span.has(0):
@@ -187,7 +193,7 @@ def _with_shortcuts(name: str, result: Value, first: Value, last: Value) -> Valu
     return replace(result, offset=(key, offset + step), clipped=None if first.clipped is None else first.clipped + step)
 
 
-def _integer_function(name: str, first: Span, last: Span) -> Callable[..., Any]:
+def _integer_function(name: str, first: Span, last: Span) -> InJax:
     if name == "power":
         return lambda a, b: _power(a, b, last)
     if name not in _DIVISIONS:
@@ -197,7 +203,7 @@ def _integer_function(name: str, first: Span, last: Span) -> Callable[..., Any]:
     return (lambda a, b: jnp.where(b == 0, 0, divide(a, b))) if last.has(0) else divide
 
 
-def _power(base: Any, exponent: Any, span: Span) -> Any:
+def _power(base: jax.Array | np.ndarray, exponent: jax.Array | np.ndarray, span: Span) -> jax.Array:
     """JAX's own looks at only six bits of the exponent."""
     if span.constant is not None and not exponent.shape:
         return lax.integer_pow(base, span.constant)

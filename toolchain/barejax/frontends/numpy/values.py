@@ -5,9 +5,9 @@ from __future__ import annotations
 import functools
 import itertools
 import math
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
 import jax
 import jax.numpy as jnp
@@ -21,6 +21,9 @@ from barejax.frontends.numpy.wide import Raw
 from barejax.frontends.session import Facts
 from barejax.support.jax_internals import convert_element_type
 from barejax.transforms.failures import fail_if
+
+if TYPE_CHECKING:
+    from jax.typing import ArrayLike
 
 I32, U32, I64, U64 = WIDTHS = tuple(map(np.dtype, ("int32", "uint32", "int64", "uint64")))
 NEAR = Span(-(2**29), 2**29)
@@ -48,7 +51,7 @@ class Kind:
         return 2 * self.dtype.num + self.is_python
 
     @property
-    def one(self) -> Any:
+    def one(self) -> Number:
         return self.dtype.type(1).item() if self.is_python else self.dtype.type(1)
 
 
@@ -68,24 +71,40 @@ class StandIn:
 
         def __getattr__(self, name: str) -> Any: ...
 
-        def __getitem__(self, index: Any) -> Any: ...
+        def __array__(self) -> np.ndarray: ...
 
-        def __mul__(self, other: Any) -> Any: ...
+        def __len__(self) -> int: ...
+
+        def __iter__(self) -> Iterator[StandIn]: ...
+
+        def __setitem__(self, index: object, value: object) -> None: ...
+
+        # The result may be a stand-in, a real number, or what the other operand's library makes.
+        def _operator(self, other: object = ..., /) -> Any: ...
+
+        __getitem__ = __neg__ = __abs__ = __lt__ = __le__ = __gt__ = __ge__ = _operator
+        __add__ = __sub__ = __mul__ = __truediv__ = __pow__ = __matmul__ = __and__ = _operator
+        __radd__ = __rsub__ = __rmul__ = __rtruediv__ = __rmatmul__ = __rand__ = _operator
+
+
+Number = complex | np.generic
+NdArray = StandIn | np.ndarray  # what converted code has where CPython has an array
+Numeric = NdArray | Number
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Value(StandIn):
     """After a branch it can have one of several integer kinds. `tag` then has the code of the one that it has."""
 
-    raw: Raw
+    raw: Any  # a `Raw` or a Python int. Its readers know which from the kind and the span.
     spans: Mapping[Kind, Span]
-    tag: Raw = None
+    tag: jax.Array | np.ndarray | np.int8 | None = None
     key: int = field(default_factory=lambda: next(_keys))  # values with one key are equal
     facts: tuple[Facts, Facts] | None = None  # what follows if it is false, and if it is true
     offset: tuple[int, int] | None = None  # unless it wrapped, it is the value of this key plus this constant
     # Cheaper forms of a 64-bit integer that was made from a float:
-    clipped: Raw = None  # an int32 that equals it within NEAR, and is beyond that where it is
-    rounded: Raw = None  # the same number as a float
+    clipped: jax.Array | None = None  # an int32 that equals it within NEAR, and is beyond that where it is
+    rounded: jax.Array | None = None  # the same number as a float
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -112,7 +131,7 @@ class Value(StandIn):
             return self
         return replace(self, spans={kind: span.within(*bounds) for kind, span in self.spans.items()})
 
-    def mapped(self, function: Callable[[Any], Any]) -> Value:
+    def mapped(self, function: Callable[[jax.Array], jax.Array]) -> Value:
         raw, tag = jax.tree.map(function, (self.raw, self.tag))
         return replace(self, raw=raw, tag=tag, clipped=None, rounded=None)
 
@@ -120,15 +139,20 @@ class Value(StandIn):
         """For code whose result matters only where the value has one of these kinds."""
         return replace(self, spans={kind: self.spans[kind] for kind in kinds}, tag=self.tag if len(kinds) > 1 else None)
 
-    def has(self, kind: Kind) -> Raw:
+    def has(self, kind: Kind) -> Any:
         return True if self.tag is None else self.tag == kind.code
+
+
+class _Identity(TypedDict, total=False):
+    key: int
+    facts: tuple[Facts, Facts] | None
 
 
 def key_for(*parts: Hashable) -> int:
     return session.current().keys.setdefault(parts, next(_keys))
 
 
-def make(raw: Raw, kind: Kind, span: Span | None = None, **more: Any) -> Value:
+def make(raw: Raw, kind: Kind, span: Span | None = None, **more: Unpack[_Identity]) -> Value:
     if span is None or (kind.is_whole and kind != INT and not span.fits(kind.dtype)):
         span = spans.of_dtype(np.dtype(raw.dtype) if kind.is_whole else kind.dtype)
         span = span if kind == INT else spans.of_dtype(kind.dtype).within(span.low, span.high)
@@ -136,7 +160,7 @@ def make(raw: Raw, kind: Kind, span: Span | None = None, **more: Any) -> Value:
     return Value(raw, {kind: span.named() if is_one_integer else span.unnamed()}, **more)
 
 
-def constant(number: Any) -> Value:
+def constant(number: object) -> Value:
     if isinstance(number, int) and not isinstance(number, bool):
         return Value(int(number), {INT: spans.point(int(number))}, key=key_for(int(number)))
     array = np.array(number)
@@ -172,7 +196,7 @@ def check_exact(span: Span) -> None:
         )
 
 
-def cast(value: Value, dtype: np.dtype) -> Raw:
+def cast(value: Value, dtype: np.dtype) -> Any:
     """The raw array in another type. Integers wrap."""
     raw = value.raw
     if dtype.kind not in "iu":
@@ -196,11 +220,11 @@ def cast(value: Value, dtype: np.dtype) -> Raw:
     return wide.compute(lambda array: lax.convert_element_type(array, dtype), raw, widens=wide.is_split(dtype))
 
 
-def held(value: Value) -> Raw:
+def held(value: Value) -> Any:
     return cast(value, storage(value.spans))
 
 
-def fails(condition: Raw, kind: type[Exception], message: str) -> None:
+def fails(condition: ArrayLike, kind: type[Exception], message: str) -> None:
     """Where Python would raise, the call ends with a status code."""
     session.may_raise(kind)
     fail_if(condition, f"{kind.__name__}: {message}")
@@ -235,11 +259,11 @@ def _promoted(first: Kind, second: Kind) -> Kind:
     return Kind(np.result_type(first.one, second.one), first.is_python and second.is_python)
 
 
-def tag_of(value: Value) -> Raw:
+def tag_of(value: Value) -> jax.Array | np.ndarray | np.int8:
     return np.int8(value.kind.code) if value.tag is None else value.tag
 
 
-def select(condition: Raw, if_true: Value, if_false: Value) -> Value:
+def select(condition: ArrayLike, if_true: Value, if_false: Value) -> Value:
     kinds = merged_spans(if_true.spans, if_false.spans)
     dtype = storage(kinds)
     raw = wide.moved(functools.partial(jnp.where, condition), cast(if_true, dtype), cast(if_false, dtype))
@@ -248,7 +272,7 @@ def select(condition: Raw, if_true: Value, if_false: Value) -> Value:
     return Value(raw, kinds, jnp.where(condition, tag_of(if_true), tag_of(if_false)))
 
 
-def for_jax(value: Value) -> Any:
+def for_jax(value: Value) -> jax.Array | np.ndarray:
     """As JAX takes the value that this stands for: it narrows 64-bit types, and a Python number is weakly typed."""
     kind = value.kind
     dtype = np.dtype(jax.dtypes.canonicalize_dtype(kind.dtype))
@@ -261,7 +285,7 @@ def for_jax(value: Value) -> Any:
     return raw if getattr(raw, "weak_type", False) == is_weak else convert_element_type(raw, dtype, weak_type=is_weak)
 
 
-def count(shape: tuple[Any, ...]) -> int:
+def count(shape: tuple[int, ...]) -> int:
     """A bound on the number of elements, also where a size is symbolic."""
     return math.prod(shape) if all(isinstance(size, int) for size in shape) else 2**24
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import jax
 import jax.numpy as jnp
@@ -19,19 +19,26 @@ from jax.interpreters import ad, batching, mlir
 
 from barejax.support.jax_internals import core, enable_x64
 
-Raw = Any  # a JAX array, a NumPy one, a Python int, or `Wide`
+if TYPE_CHECKING:
+    from jax.tree_util import PyTreeDef
+    from jaxlib.mlir import ir
+
+Plain = jax.Array | np.ndarray | np.generic
 
 
 @functools.partial(jax.tree_util.register_dataclass, data_fields=["low", "high"], meta_fields=["dtype"])
 @dataclass(frozen=True, eq=False)
 class Wide:
-    low: jax.Array
-    high: jax.Array
+    low: Plain
+    high: Plain
     dtype: np.dtype
 
     @property
     def shape(self) -> tuple[int, ...]:
         return self.low.shape
+
+
+Raw = Plain | Wide
 
 
 def is_split(dtype: np.dtype) -> bool:
@@ -44,7 +51,7 @@ def _split(array: Any) -> Raw:
     return array.astype({"float64": np.float32, "complex128": np.complex64}.get(array.dtype.name, array.dtype))
 
 
-def _join(raw: Raw) -> jax.Array:
+def _join(raw: Raw) -> Plain:
     if not isinstance(raw, Wide):
         return raw
     return raw.high.astype(raw.dtype) << 32 | raw.low.astype(raw.dtype)
@@ -55,19 +62,19 @@ def halves(raw: Raw) -> Raw:
     return _split(raw) if isinstance(raw, np.ndarray | np.generic) and is_split(raw.dtype) else raw
 
 
-def moved(function: Callable[..., Any], *operands: Raw) -> Raw:
+def moved(function: Callable[..., object], *operands: Raw) -> jax.Array | Wide:
     """Apply a function that only moves the elements of arrays of one type."""
     return jax.tree.map(function, *map(halves, operands))
 
 
-def compute(function: Callable[..., Any], *operands: Raw, widens: bool = False) -> Any:
+def compute(function: Callable[..., object], *operands: Raw, widens: bool = False) -> Any:
     """Apply a JAX function. `widens` says that it makes a 64-bit integer from narrower operands."""
     if not widens and not any(is_split(operand.dtype) for operand in operands):
         return function(*operands)
     is_known = [isinstance(operand, np.ndarray | np.generic) for operand in operands]
-    tree: Any
+    tree: PyTreeDef
     leaves, tree = jax.tree.flatten([None if known else operand for operand, known in zip(operands, is_known)])
-    layouts: list[Any] = []
+    layouts: list[PyTreeDef] = []
 
     def on_halves(*arrays: jax.Array) -> list[jax.Array]:
         given = zip(tree.unflatten(arrays), operands)
@@ -82,7 +89,7 @@ def compute(function: Callable[..., Any], *operands: Raw, widens: bool = False) 
     return layouts[0].unflatten(_wide_p.bind(*leaves, function=on_halves, types=types))
 
 
-def whole(raw: Raw) -> jax.Array:
+def whole(raw: Raw) -> Plain:
     """One 64-bit array. It can be a program's result, and JAX can do nothing else with it."""
     raw = halves(raw)
     if not isinstance(raw, Wide):
@@ -96,23 +103,29 @@ _wide_p.multiple_results = True
 Flat = Callable[..., Sequence[jax.Array]]
 
 
-def _run(*operands: jax.Array, function: Flat, types: Sequence[Any]) -> Sequence[jax.Array]:
+def _run(*operands: jax.Array, function: Flat, types: Sequence[core.ShapedArray]) -> Sequence[jax.Array]:
     with enable_x64():
         return function(*map(jnp.asarray, operands))
 
 
-def _lower(context: Any, *operands: Any, function: Flat, types: Sequence[Any]) -> Any:
+def _lower(
+    context: mlir.LoweringRuleContext, *operands: ir.Value, function: Flat, types: Sequence[core.ShapedArray]
+) -> Sequence[ir.Value]:
     with enable_x64():
         return mlir.lower_fun(function, multiple_results=True)(context, *operands)
 
 
-def _batch(operands: Sequence[Any], axes: Sequence[int | None], *, function: Flat, types: Sequence[Any]) -> Any:
+def _batch(
+    operands: Sequence[jax.Array], axes: Sequence[int | None], *, function: Flat, types: Sequence[core.ShapedArray]
+) -> tuple[Sequence[jax.Array], Any]:
     size = next(operand.shape[axis] for operand, axis in zip(operands, axes) if axis is not None)
     types = tuple(core.ShapedArray((size, *kind.shape), kind.dtype) for kind in types)
     return _wide_p.bind(*operands, function=jax.vmap(function, tuple(axes)), types=types), [0] * len(types)
 
 
-def _differentiate(primals: Sequence[Any], _: Any, *, function: Flat, types: Sequence[Any]) -> Any:
+def _differentiate(
+    primals: Sequence[jax.Array], _: object, *, function: Flat, types: Sequence[core.ShapedArray]
+) -> tuple[Sequence[jax.Array], list[ad.Zero]]:
     return _wide_p.bind(*primals, function=function, types=types), [ad.Zero(t.to_tangent_aval()) for t in types]
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Collection, Iterator, Sequence
-from typing import Any
 
 from barejax.errors import CompileError
 from barejax.frontends.numpy.arrays import buffer_of
@@ -47,7 +46,7 @@ def refuse_shared_arrays(shared: Collection[tuple[Path, Path]], in_place: Collec
             )
 
 
-def refuse_shared_with_globals(subject: Any, fields: Sequence[Path], in_place: Collection[Path]) -> None:
+def refuse_shared_with_globals(subject: object, fields: Sequence[Path], in_place: Collection[Path]) -> None:
     """A method that reaches the state by another name than `self` would read what it was when it was compiled."""
     paths = {path[:end] for path in fields for end in range(len(path))} | set(fields)
     held = {path: attributes.at(subject, path) for path in paths}

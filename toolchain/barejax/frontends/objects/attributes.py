@@ -13,7 +13,7 @@ import types
 from collections import deque
 from collections.abc import Collection, Hashable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeGuard, TypeVar
 
 import jax
 import numpy as np
@@ -24,7 +24,9 @@ from barejax.frontends.objects.variables import assign, is_variable, unlock, unw
 from barejax.frontends.python.choices import Maybe, settled
 
 Path = tuple[Hashable, ...]
-Contents = dict[Path, Any]
+Contents = dict[Path, object]
+Items = list[object] | tuple[object, ...] | deque[object]
+_T = TypeVar("_T")
 
 _OPAQUE_PACKAGES = frozenset({*sys.stdlib_module_names, "numpy", "scipy", "jax", "jaxlib", "barejax"}) - {"__main__"}
 _BOOKKEEPING = ("_pytree__", "_object__", "_abc_", "__")  # Flax's and Python's own
@@ -43,11 +45,11 @@ ABSENT = Absent.ABSENT
 class Row:
     """A list, tuple or deque of numbers, or of arrays of one shape. It is stored as one array."""
 
-    items: tuple[Any, ...]
-    kind: Any = list
+    items: tuple[object, ...]
+    kind: type[Items] = list
     maxlen: int | None = None
 
-    def holding(self, items: list[Any]) -> Any:
+    def holding(self, items: list[object]) -> Items:
         return deque(items, self.maxlen) if issubclass(self.kind, deque) else self.kind(items)
 
 
@@ -63,9 +65,9 @@ def text(path: Path) -> str:
     return "self" + "".join(f".{key}" if isinstance(key, str) and key.isidentifier() else f"[{key!r}]" for key in path)
 
 
-def _attributes(value: Any) -> dict[Hashable, Any]:
+def _attributes(value: object) -> dict[Hashable, object]:
     """With the numbers that its class has as defaults, since `self.count += 1` may start from one."""
-    found: dict[Hashable, Any] = dict(getattr(value, "__dict__", {}))
+    found: dict[Hashable, object] = dict(getattr(value, "__dict__", {}))
     for kind in type(value).__mro__:
         for name, member in vars(kind).items():
             is_slot = isinstance(member, types.MemberDescriptorType) and hasattr(value, name)
@@ -74,7 +76,7 @@ def _attributes(value: Any) -> dict[Hashable, Any]:
     return {name: member for name, member in found.items() if not str(name).startswith(_BOOKKEEPING)}
 
 
-def _children(value: Any) -> dict[Hashable, Any] | None:
+def _children(value: object) -> dict[Hashable, object] | None:
     if isinstance(value, dict):
         return dict(value)
     if isinstance(value, list | tuple | deque):
@@ -85,17 +87,21 @@ def _children(value: Any) -> dict[Hashable, Any] | None:
     return _attributes(value) if is_plain or isinstance(value, types.SimpleNamespace) else None
 
 
-def _is_row(value: Any) -> bool:
-    if type(value) not in (list, tuple, deque) or any(is_variable(x) or not is_number(x) for x in value):
+def _is_items(value: object) -> TypeGuard[Items]:
+    return type(value) in (list, tuple, deque)
+
+
+def _is_row(value: object) -> TypeGuard[Items]:
+    if not _is_items(value) or any(is_variable(x) or not is_number(x) for x in value):
         return False
     return len(set(map(shape_of, value))) <= 1
 
 
-def _row(items: Any) -> Row:
+def _row(items: Items) -> Row:
     return Row(tuple(items), type(items), getattr(items, "maxlen", None))
 
 
-def _walk(value: Any, path: Path, split: Collection[Path], seen: dict[int, Path]) -> Iterator[tuple[Path, Any]]:
+def _walk(value: object, path: Path, split: Collection[Path], seen: dict[int, Path]) -> Iterator[tuple[Path, object]]:
     inner = settled(unwrapped(value))
     children = _children(inner)
     is_shareable = is_variable(value) or children is not None and not isinstance(value, tuple)
@@ -112,24 +118,24 @@ def _walk(value: Any, path: Path, split: Collection[Path], seen: dict[int, Path]
             yield from _walk(child, (*path, key), split, seen)
 
 
-def contents(root: Any, split: Collection[Path] = ()) -> Contents:
+def contents(root: object, split: Collection[Path] = ()) -> Contents:
     """Numbers, rows, links, and whatever cannot be looked into. The rows at `split` are taken item by item."""
     return dict(_walk(root, (), split, {}))
 
 
-def mixed_rows(root: Any) -> frozenset[Path]:
+def mixed_rows(root: object) -> frozenset[Path]:
     """The tuples, and the lists that mix kinds of number. They are records more than arrays."""
     rows = {path: row for path, row in contents(root).items() if isinstance(row, Row) and row.items}
     return frozenset(path for path, row in rows.items() if row.kind is tuple or len(set(map(kind_of, row.items))) > 1)
 
 
-def at(root: Any, path: Path) -> Any:
+def at(root: object, path: Path) -> object:
     for key in path:
         root = (_children(unwrapped(root)) or {}).get(key, ABSENT)
     return root
 
 
-def put(root: Any, path: Path, value: Any) -> Any:
+def put(root: Any, path: Path, value: Any) -> object:
     """Returns the root, which is a new one if it is a tuple. A list is refilled, as others may refer to it."""
     if is_variable(root):
         assign(root, put(unwrapped(root), path, value))
@@ -158,7 +164,7 @@ def put(root: Any, path: Path, value: Any) -> Any:
     return root
 
 
-def _objects(value: Any, found: dict[int, Any]) -> dict[int, Any]:
+def _objects(value: object, found: dict[int, object]) -> dict[int, object]:
     if id(value) not in found:
         found[id(value)] = value
         for child in (_children(value) or {}).values() if not is_variable(value) else ():
@@ -166,7 +172,7 @@ def _objects(value: Any, found: dict[int, Any]) -> dict[int, Any]:
     return found
 
 
-def duplicate(root: Any) -> Any:
+def duplicate(root: _T) -> _T:
     """A deep copy. A closure over the object follows the copy; what cannot be copied, such as a port, is shared."""
     objects = _objects(root, {})
     memo: dict[int, Any] = {}
@@ -187,14 +193,14 @@ def duplicate(root: Any) -> Any:
     return result
 
 
-def _followed(cell: types.CellType, objects: dict[int, Any]) -> types.CellType:
+def _followed(cell: types.CellType, objects: dict[int, object]) -> types.CellType:
     with contextlib.suppress(ValueError):  # an empty cell
         if id(cell.cell_contents) in objects:
             return types.CellType(cell.cell_contents)
     return cell
 
 
-def _can_be_copied(value: Any) -> bool:
+def _can_be_copied(value: object) -> bool:
     if isinstance(value, np.ndarray) or callable(value) or is_variable(value) or _children(value) is not None:
         return True
     try:

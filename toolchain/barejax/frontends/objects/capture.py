@@ -53,14 +53,14 @@ class CapturedObject(Captured):
         return {f"self.{place.member}": number for number, (leaf, place) in places if not leaf.is_parameter}
 
 
-def public_methods(subject: Any) -> list[str]:
+def public_methods(subject: object) -> list[str]:
     names = (
         name for kind in type(subject).__mro__ for name, member in vars(kind).items() if inspect.isfunction(member)
     )
     return [name for name in dict.fromkeys(names) if not name.startswith("_") or name == "__call__"]
 
 
-def bound_method(subject: Any, name: Any) -> Callable[..., Any]:
+def bound_method(subject: object, name: object) -> Callable[..., object]:
     is_property = isinstance(inspect.getattr_static(subject, str(name), None), property)
     method = None if is_property else getattr(subject, str(name), None)
     if not callable(method):
@@ -69,7 +69,7 @@ def bound_method(subject: Any, name: Any) -> Callable[..., Any]:
     return method
 
 
-def _checked_methods(subject: Any, name: str, options: Options) -> dict[str, tuple[Any, ...]]:
+def _checked_methods(subject: object, name: str, options: Options) -> dict[str, tuple[object, ...]]:
     if not isinstance(options.methods, Mapping) or not options.methods:
         raise CompileError('an object needs methods, which maps names to examples, as in methods={"update": (0.0,)}')
     if isinstance(subject, type):
@@ -91,7 +91,7 @@ def _checked_methods(subject: Any, name: str, options: Options) -> dict[str, tup
     return methods
 
 
-def _own_options(options: Options, examples: Sequence[Any]) -> Options:
+def _own_options(options: Options, examples: Sequence[object]) -> Options:
     """A method has only the dimensions that its arguments use."""
     sizes = [
         size for x in jax.tree.leaves(examples) for size in getattr(x, "shape", ()) if export.is_symbolic_dim(size)
@@ -102,18 +102,18 @@ def _own_options(options: Options, examples: Sequence[Any]) -> Options:
     return replace(options, state=(0,), methods=None, parameters=(), variants=variants, bounds=bounds)
 
 
-def _converted(function: Callable[..., Any], template: Any) -> Callable[..., Any]:
+def _converted(function: Callable[..., object], template: object) -> Callable[..., object]:
     """The closure holds the object, so that tracing guards all that its methods can reach, such as globals."""
 
     @functools.wraps(function, updated=())
-    def guarded(state: Sequence[Any], *arguments: Any) -> Any:
+    def guarded(state: Sequence[object], *arguments: object) -> object:
         assert template is not None
         return function(list(map(as_jax, state)) if is_converting() else state, *arguments)
 
     return convert(guarded)
 
 
-def _trace(function: Callable[..., Any], examples: Sequence[Any], options: Options) -> Callable[[], str]:
+def _trace(function: Callable[..., object], examples: Sequence[object], options: Options) -> Callable[[], str]:
     tree, arrays = calling.Tree.split(tuple(examples))
     flat = FlatFunction(function, tree, arrays)
     types = [_type_of(example, "an example") for example in arrays]
@@ -125,23 +125,23 @@ def _trace(function: Callable[..., Any], examples: Sequence[Any], options: Optio
     return lambda: "".join(str(jax_internals.stablehlo_module(traced)) for traced in traces)
 
 
-def _pure(found: Discovery, method: str) -> Callable[..., Any]:
+def _pure(found: Discovery, method: str) -> Callable[..., object]:
     model = found.model
 
-    def pure(state: Sequence[Any], *arguments: Any) -> Any:
+    def pure(state: Sequence[Any], *arguments: object) -> object:
         if not is_converting():
             return model.run_in_python(method, state, arguments)
 
-        def run(phase: Phase) -> Any:
+        def run(phase: Phase) -> tuple[list[jax.Array], object]:
             done = model.trace(method, phase, state, arguments)
             model.check(done.after)
             return model.traced_arrays(done, state), done.result
 
-        def holds(phase: Phase) -> Any:
+        def holds(phase: Phase) -> jax.Array:
             flags = [x[1] == field.flag(form) for (field, x), form in zip(model.by_field(state), phase) if field.varies]
             return functools.reduce(operator.and_, flags)
 
-        def dispatch(groups: Sequence[Sequence[Phase]]) -> Any:
+        def dispatch(groups: Sequence[Sequence[Phase]]) -> object:
             """By halves, so that no case waits for all the others' tests to be nested around it."""
             if len(groups) == 1:
                 return run(groups[0][0])
@@ -167,7 +167,7 @@ def _named_fields(model: Model) -> tuple[Leaf, ...]:
     return tuple(replace(leaf, name=name) for leaf, name in zip(model.leaves, names))
 
 
-def _capture_method(found: Discovery, method: str, examples: Sequence[Any], name: str, options: Options) -> Captured:
+def _capture_method(found: Discovery, method: str, examples: Sequence[object], name: str, options: Options) -> Captured:
     model, own = found.model, _named_fields(found.model)
     pure = _converted(_pure(found, method), model.template)
     captured = capture_function(pure, (model.initial_arrays, *examples), name, _own_options(options, examples))
@@ -181,7 +181,7 @@ def _capture_method(found: Discovery, method: str, examples: Sequence[Any], name
     return replace(captured, signature=replace(signature, inputs=inputs, outputs=outputs, method=method))
 
 
-def capture_object(subject: Any, examples: Sequence[Any], options: Options) -> CapturedObject:
+def capture_object(subject: object, examples: Sequence[object], options: Options) -> CapturedObject:
     if examples or options.state_positions:
         raise CompileError("an object's examples go in methods, and its state is the attributes that those change")
     if options.fixed_point or options.quantize:
@@ -191,7 +191,7 @@ def capture_object(subject: Any, examples: Sequence[Any], options: Options) -> C
     methods = _checked_methods(subject, name, options)
     parameters = [options.parameters] if isinstance(options.parameters, str) else options.parameters or ()
 
-    def trace(method: str, model: Model, function: Callable[..., Any]) -> Callable[[], str]:
+    def trace(method: str, model: Model, function: Callable[..., object]) -> Callable[[], str]:
         return _trace(
             _converted(function, model.template),
             (model.initial_arrays, *methods[method]),

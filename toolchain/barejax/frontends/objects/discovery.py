@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING
 
 from barejax.errors import CompileError
 from barejax.frontends.objects import attributes
@@ -15,10 +15,13 @@ from barejax.frontends.objects.fields import Field, cases, describe
 from barejax.frontends.objects.model import Model, Phase, Run
 from barejax.frontends.python import converting, needs_conversion
 
+if TYPE_CHECKING:
+    import jax
+
 MOST_PHASES = 65
 
 # Traces a function of the state and a method's arguments, and gives a way to get its code, for comparing.
-Tracer = Callable[[str, Model, Callable[..., Any]], Callable[[], str]]
+Tracer = Callable[[str, Model, Callable[..., object]], Callable[[], str]]
 
 
 @dataclass(frozen=True)
@@ -42,7 +45,9 @@ class _Round:
     def is_outdated(self) -> bool:
         return self.fields != {field.path: field for field in self.model.fields}
 
-    def visit(self, method: str, phase: Phase, state: Sequence[Any], *arguments: Any) -> Any:
+    def visit(
+        self, method: str, phase: Phase, state: Sequence[jax.Array], *arguments: object
+    ) -> tuple[list[jax.Array], object] | None:
         run = self.model.trace(method, phase, state, arguments)
         self._note(self.model.changes(run.after), run)
         if self.is_outdated:
@@ -90,7 +95,7 @@ def _too_many_phases(model: Model, phases: Sequence[Phase]) -> CompileError:
     )
 
 
-def discover(model: Model, subject: Any, methods: Sequence[str], trace: Tracer) -> Discovery:
+def discover(model: Model, subject: object, methods: Sequence[str], trace: Tracer) -> Discovery:
     """A method that fails while other attributes are still taken for constants gets another try."""
     held = attributes.contents(subject, model.split)  # a copy has lost the views
     while True:

@@ -9,7 +9,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import jax.numpy as jnp
 import numpy as np
@@ -23,10 +23,13 @@ from barejax.frontends.python.choices import Maybe
 from barejax.support import dtypes
 from barejax.support.signature import Leaf
 
+if TYPE_CHECKING:
+    import jax
+
 UNSET, SET = -1, 0  # the form of a row is its length
 
 
-def is_same(old: Any, new: Any) -> bool:
+def is_same(old: object, new: object) -> bool:
     """Whether `new`, after a method, is surely still the constant `old`."""
     if isinstance(old, Row) and isinstance(new, Row):
         return old.kind is new.kind and len(old.items) == len(new.items) and all(map(is_same, old.items, new.items))
@@ -37,12 +40,12 @@ def is_same(old: Any, new: Any) -> bool:
     return is_equal(old, new)
 
 
-def cases(value: Any) -> tuple[Any, ...]:
+def cases(value: object) -> tuple[object, ...]:
     """What it may be at run time."""
     return (None, value.value) if isinstance(value, Maybe) else (value,)
 
 
-def describe(value: Any) -> str:
+def describe(value: object) -> str:
     if isinstance(value, Row):
         return f"a {value.kind.__name__} of {len(value.items)}"
     if isinstance(value, Link):
@@ -60,32 +63,32 @@ class Field:
     type: NumberType | None = None  # of the value, or of a row's items. None until there has been one
     row: Row | None = None  # an empty one of its kind
     capacity: int = 0
-    unset: Any = ()  # a tuple of the constant that it holds in the form UNSET, if it has that form
+    unset: tuple[object, ...] = ()  # a tuple of the constant that it holds in the form UNSET, if it has that form
     varies: bool = False
     is_parameter: bool = False
 
-    def form(self, value: Any) -> int | None:
+    def form(self, value: object) -> int | None:
         """None if the field cannot hold the value as it is."""
         if self.unset and is_same(self.unset[0], value):
             return UNSET
-        if isinstance(value, Row) != bool(self.row) or self.row and len(value.items) > self.capacity:
+        if isinstance(value, Row) != bool(self.row) or isinstance(value, Row) and len(value.items) > self.capacity:
             return None
-        items = value.items if self.row else [value]
+        items = value.items if isinstance(value, Row) else [value]
         fits = all(self.type and self.type.is_like(x) for x in items)
         return (len(items) if self.row else SET) if fits else None
 
-    def widened(self, value: Any, initial: Any) -> Field:
+    def widened(self, value: object, initial: object) -> Field:
         """The field that can also hold `value`. `initial` is the attribute when the object was compiled."""
         field = self
         if field.form(value) is None:
             field = field._reshaped(value, initial)
         if field.form(value) != UNSET:
-            for item in value.items if field.row else [value]:
+            for item in value.items if isinstance(value, Row) else [value]:
                 assert field.type
                 field = replace(field, type=field.type.widened(item))
         return replace(field, varies=field.varies or field.form(value) != field.form(initial))
 
-    def _reshaped(self, value: Any, initial: Any) -> Field:
+    def _reshaped(self, value: object, initial: object) -> Field:
         is_new = not self.type and not self.row
         if (value is None or value is ABSENT) and not self.unset:
             return replace(self, unset=(value,))
@@ -102,7 +105,7 @@ class Field:
             return Field(self.path, unset=(initial,))._reshaped(value, initial)  # as when 0.0 becomes a vector
         raise self.refusal(value, initial)
 
-    def refusal(self, value: Any, initial: Any) -> CompileError:
+    def refusal(self, value: object, initial: object) -> CompileError:
         if isinstance(value, Link):
             advice = "assign a copy"
         elif is_number(value) or isinstance(value, Row):
@@ -139,19 +142,19 @@ class Field:
             return self.capacity if self.row else SET
         return int(arrays[1]) if self.row else SET if arrays[1] else UNSET
 
-    def value(self, array: Any, form: int, make: Any) -> Any:
+    def value(self, array: jax.Array | np.ndarray, form: int, make: Any) -> object:
         """`make` turns an array into a number of this field's type."""
         if form == UNSET:
             return self.unset[0]
         return replace(self.row, items=tuple(make(array[i, ...]) for i in range(form))) if self.row else make(array)
 
-    def arrays(self, value: Any) -> list[np.ndarray]:
+    def arrays(self, value: object) -> list[np.ndarray]:
         """For a value of CPython's."""
         form, leaf = self.form(value), self.leaves[0]
         assert form is not None
         array = np.zeros(leaf.shape, leaf.dtype)
         if self.type and form != UNSET:
-            items = value.items if self.row else [value]
+            items = value.items if isinstance(value, Row) else [value]
             places = array if self.row else array[None]
             for index, item in enumerate(items):
                 if not self.type.can_hold(item):
@@ -159,7 +162,9 @@ class Field:
                 places[index] = self.type.from_python(item)
         return [array, *[self.flag(form)] * self.varies]
 
-    def traced_arrays(self, value: Any, before: Sequence[Any], entered: Any) -> list[Any]:
+    def traced_arrays(
+        self, value: object, before: Sequence[jax.Array], entered: Sequence[object] | None
+    ) -> list[jax.Array]:
         """For a value of converted code's. `before` are the arrays from which the values `entered` were made."""
         if isinstance(value, Maybe):
             array, flag = self.traced_arrays(value.value, before, None)
@@ -171,7 +176,7 @@ class Field:
             return (
                 list(before) if is_kept else [jnp.zeros_like(before[0]), *[jnp.asarray(self.flag(form))] * self.varies]
             )
-        items = list(value.items) if self.row else [value]
+        items = list(value.items) if isinstance(value, Row) else [value]
         places = {id(array): i for i, array in enumerate(entered or ())}
         sources = [places.get(id(identity(item))) for item in items]
         if entered is not None and sources == list(range(len(entered))):
@@ -179,7 +184,7 @@ class Field:
         array = self._joined(items, sources, before[0]) if self.row else self.type.stored(value)  # type: ignore[union-attr]
         return [array, *[jnp.asarray(self.flag(form))] * self.varies]
 
-    def _joined(self, items: list[Any], sources: list[int | None], old: Any) -> Any:
+    def _joined(self, items: list[object], sources: list[int | None], old: jax.Array) -> jax.Array:
         """Items that only moved stay slices, so a long delay line is a loop and not a statement for each item."""
         pieces = []
         numbered = list(enumerate(sources))

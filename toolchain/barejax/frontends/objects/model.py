@@ -7,8 +7,9 @@ import itertools
 import pickle
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeVar
 
+import jax
 import numpy as np
 
 from barejax.errors import CompileError, RunError
@@ -20,19 +21,20 @@ from barejax.frontends.python import call
 from barejax.support.signature import Leaf
 
 Phase = tuple[int, ...]  # the form of each field
+_Array = TypeVar("_Array", jax.Array, np.ndarray)
 
 
 @dataclass(frozen=True)
 class Run:
     """One call of a method on a copy."""
 
-    result: Any
+    result: object
     after: Contents
     given: Contents  # the fields' values before it
-    entered: dict[Path, list[Any] | None]  # the identities of those, or of their items, as they then were
+    entered: dict[Path, list[object] | None]  # the identities of those, or of their items, as they then were
 
 
-def _is_frozen(subject: Any) -> bool:
+def _is_frozen(subject: object) -> bool:
     is_equinox = any(kind.__module__.startswith("equinox") for kind in type(subject).__mro__)
     return (
         is_equinox
@@ -57,13 +59,13 @@ def _is_unchanged(old: Any, new: Any) -> bool:
 
 @dataclass(frozen=True)
 class Model:
-    template: Any  # a copy of the user's object, which nothing changes
+    template: object  # a copy of the user's object, which nothing changes
     split: frozenset[Path]
     initial: Contents
     fields: tuple[Field, ...] = ()
 
     @classmethod
-    def of(cls, subject: Any) -> Model:
+    def of(cls, subject: object) -> Model:
         template = attributes.duplicate(subject)
         split = attributes.mixed_rows(template)
         return cls(template, split, attributes.contents(template, split))
@@ -93,7 +95,7 @@ class Model:
         forms = ([field.form(x) or 0 for x in cases(contents.get(field.path, ABSENT))] for field in self.fields)
         return itertools.product(*forms)
 
-    def by_field(self, arrays: Sequence[Any]) -> Iterator[tuple[Field, list[Any]]]:
+    def by_field(self, arrays: Sequence[_Array]) -> Iterator[tuple[Field, list[_Array]]]:
         rest = iter(arrays)
         return ((field, list(itertools.islice(rest, 1 + field.varies))) for field in self.fields)
 
@@ -117,7 +119,7 @@ class Model:
             if path not in fields or None in map(fields[path].form, cases(value)):
                 raise CompileError(f"{attributes.text(path)} changed in a way that tracing did not show")
 
-    def holding(self, values: Contents) -> Any:
+    def holding(self, values: Contents) -> object:
         subject = attributes.duplicate(self.template)
         for path, value in values.items():
             is_constant = value is self.initial.get(path, ABSENT) and not isinstance(value, int | float)
@@ -127,14 +129,14 @@ class Model:
                 )
         return subject
 
-    def _finish(self, subject: Any, result: Any) -> tuple[Any, Contents]:
+    def _finish(self, subject: object, result: object) -> tuple[object, Contents]:
         """An object that cannot change returns its successor, alone or first, as Equinox's modules do."""
         parts = result if type(result) is tuple and result else (result,)
         if parts[0] is subject or type(parts[0]) is type(subject) and _is_frozen(subject):
             subject, result = parts[0], None if len(parts) == 1 else parts[1] if len(parts) == 2 else parts[1:]
         return result, attributes.contents(subject, self.split)
 
-    def trace(self, method: str, phase: Phase, state: Sequence[Any], arguments: Sequence[Any]) -> Run:
+    def trace(self, method: str, phase: Phase, state: Sequence[jax.Array], arguments: Sequence[object]) -> Run:
         given, entered = {}, {}
         for (field, arrays), form in zip(self.by_field(state), phase):
             given[field.path] = value = field.value(arrays[0], form, field.type and field.type.entered)
@@ -143,7 +145,7 @@ class Model:
         subject = self.holding(given)
         return Run(*self._finish(subject, call(getattr(subject, method), *arguments)), given, entered)
 
-    def traced_arrays(self, run: Run, state: Sequence[Any]) -> list[Any]:
+    def traced_arrays(self, run: Run, state: Sequence[jax.Array]) -> list[jax.Array]:
         return [
             array
             for field, before in self.by_field(state)
@@ -156,7 +158,9 @@ class Model:
             for field, arrays in self.by_field(state)
         }
 
-    def run_in_python(self, method: str, state: Sequence[np.ndarray], arguments: Sequence[Any]) -> tuple[Any, Any]:
+    def run_in_python(
+        self, method: str, state: Sequence[np.ndarray], arguments: Sequence[object]
+    ) -> tuple[list[np.ndarray], object]:
         subject = self.holding(self.values(state))
         result, after = self._finish(subject, getattr(subject, method)(*arguments))
         self.check(after)

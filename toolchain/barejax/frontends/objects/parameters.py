@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import inspect
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 from barejax.errors import CompileError
 from barejax.frontends.objects import attributes
@@ -15,7 +15,7 @@ from barejax.frontends.objects.model import Model
 from barejax.frontends.objects.numbers import is_number, is_plain
 
 
-def _is_annotated_float(owner: Any, name: Any) -> bool:
+def _is_annotated_float(owner: object, name: Any) -> bool:
     """`Pid(kp=2)` still means a gain, if the class says so."""
     hints = [vars(kind).get("__annotations__", {}).get(name) for kind in type(owner).__mro__]
     with contextlib.suppress(TypeError, ValueError, KeyError):
@@ -49,5 +49,5 @@ def with_parameters(model: Model, names: Sequence[str]) -> Model:
             ):
                 continue  # in a whole model, these are sizes and switches
             field = Field(path, is_parameter=True).widened(value, value)
-            fields[path] = field.widened(float(value), value) if is_gain else field
+            fields[path] = field.widened(float(cast(int, value)), value) if is_gain else field
     return model.with_fields(fields)

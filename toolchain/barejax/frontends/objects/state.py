@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections import deque
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,7 +20,7 @@ class AttributeProblem(RunError, AttributeError):
     """No such attribute, or one that cannot take the value."""
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: object) -> object:
     return value.items if isinstance(value, Row) else value
 
 
@@ -31,7 +31,7 @@ class ObjectState:
         self.arrays = [np.array(array) for array in captured.initial_state]
 
     def flatten(
-        self, method: str, arguments: Sequence[Any], keywords: Mapping[str, Any]
+        self, method: str, arguments: Sequence[object], keywords: Mapping[str, object]
     ) -> tuple[list[np.ndarray], dict[str, int], int]:
         """The inputs, the sizes and the entry of a call."""
         if method not in self.methods:
@@ -49,7 +49,9 @@ class ObjectState:
             raise RunError(f"{method} was compiled for {count} argument{'s' * (count != 1)}")
         return *captured.flatten((self.arrays, *bound.args[:count])), entry
 
-    def call(self, method: str, call: Callable[..., Any], arguments: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
+    def call(
+        self, method: str, call: Callable[..., Any], arguments: Sequence[object], keywords: Mapping[str, object]
+    ) -> object:
         inputs, sizes, entry = self.flatten(method, arguments, keywords)
         results = call(inputs, sizes, entry).results
         self.arrays = list(results[: len(self.arrays)])
@@ -61,11 +63,11 @@ class ObjectState:
                 return self._resolved(link.path + path[end:])
         return path
 
-    def names(self, path: Path) -> list[Any]:
+    def names(self, path: Path) -> list[Hashable]:
         path, known = self._resolved(path), (*self._model.initial, *(field.path for field in self._model.fields))
         return list(dict.fromkeys(x[len(path)] for x in known if len(x) > len(path) and x[: len(path)] == path))
 
-    def read(self, path: Path) -> Any:
+    def read(self, path: Path) -> object:
         """An array is the state itself until the next call, so assigning to its elements writes them."""
         path = self._resolved(path)
         for field, arrays in self._model.by_field(self.arrays):
@@ -78,7 +80,7 @@ class ObjectState:
                 return _plain(field.value(array, form, field.type and field.type.in_python))
         return self._constant(path)
 
-    def _constant(self, path: Path) -> Any:
+    def _constant(self, path: Path) -> object:
         fields = {field.path: field for field in self._model.fields}
         value = fields[path].unset[0] if path in fields else self._model.initial.get(path, ABSENT)
         if value is ABSENT:
@@ -88,7 +90,7 @@ class ObjectState:
             value.flags.writeable = False
         return _plain(value)
 
-    def write(self, path: Path, value: Any) -> None:
+    def write(self, path: Path, value: object) -> None:
         path, start = self._resolved(path), 0
         name = text(path).removeprefix("self.")
         for field, arrays in self._model.by_field(self.arrays):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import enum
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any, Protocol
+from typing import Any, Protocol, cast
 
 import jax
 import jax.numpy as jnp
@@ -32,21 +32,21 @@ class NumberType(Protocol):
     @property
     def meaning(self) -> str: ...
 
-    def is_like(self, value: Any) -> bool:
+    def is_like(self, value: object) -> bool:
         """Whether widening would be enough to hold it."""
 
-    def widened(self, value: Any) -> NumberType: ...
+    def widened(self, value: object) -> NumberType: ...
 
-    def can_hold(self, value: Any) -> bool:
+    def can_hold(self, value: object) -> bool:
         """A value of CPython's that is like this type."""
 
-    def entered(self, array: jax.Array) -> Any: ...
+    def entered(self, array: jax.Array) -> object: ...
 
-    def stored(self, value: Any) -> jax.Array: ...
+    def stored(self, value: object) -> jax.Array: ...
 
-    def in_python(self, array: np.ndarray) -> Any: ...
+    def in_python(self, array: np.ndarray) -> object: ...
 
-    def from_python(self, value: Any) -> np.ndarray: ...
+    def from_python(self, value: object) -> np.ndarray: ...
 
 
 @dataclass(frozen=True)
@@ -68,10 +68,10 @@ class Numbers:
         dtype = np.result_type(*(kind.one for kind in kinds))
         return Kind(dtype, all(kind.is_python for kind in kinds))
 
-    def is_like(self, value: Any) -> bool:
+    def is_like(self, value: object) -> bool:
         return is_plain(value) and shape_of(value) == self.shape
 
-    def widened(self, value: Any) -> Numbers:
+    def widened(self, value: object) -> Numbers:
         spans = arrays.read(value).spans
         wider = replace(self, kinds=self.kinds | frozenset(spans), is_jax=self.is_jax or isinstance(value, jax.Array))
         if INT in spans:
@@ -86,25 +86,25 @@ class Numbers:
             dtype = python.state_dtype(value, self.dtype if is_wide_enough else least)
         return replace(wider, dtype=dtype)
 
-    def can_hold(self, value: Any) -> bool:
+    def can_hold(self, value: object) -> bool:
         array = np.asarray(value)
         if self.dtype.kind not in "biu":
             return array.dtype.kind != "c" or self.dtype.kind == "c"
         low, high = (0, 1) if self.dtype == dtypes.BOOL else dtypes.limits(self.dtype)
         return array.dtype.kind != "c" and all(x % 1 == 0 and low <= x <= high for x in array.reshape(-1).tolist())
 
-    def entered(self, array: jax.Array) -> Any:
+    def entered(self, array: jax.Array) -> jax.Array | arrays.Array | values.Value:
         return array if self.is_jax else arrays.fresh(values.make(array, self._kind))
 
-    def stored(self, value: Any) -> jax.Array:
+    def stored(self, value: object) -> jax.Array:
         return jnp.asarray(python.stored(value, self.dtype)).astype(self.dtype)
 
-    def in_python(self, array: np.ndarray) -> Any:
+    def in_python(self, array: np.ndarray) -> object:
         if self.is_jax:
             return jnp.asarray(array)
         return array.item() if self._kind.is_python else array.astype(self._kind.dtype)[()]
 
-    def from_python(self, value: Any) -> np.ndarray:
+    def from_python(self, value: object) -> np.ndarray:
         return np.asarray(value).astype(self.dtype)
 
 
@@ -112,7 +112,7 @@ class Numbers:
 class Options:
     """The members of an enum, or some strings."""
 
-    options: Mapping[int, Any]
+    options: Mapping[int, object]
     shape = ()
     dtype = dtypes.I32
 
@@ -120,13 +120,14 @@ class Options:
     def meaning(self) -> str:
         return ", ".join(f"{code}: {getattr(option, 'name', option)}" for code, option in self.options.items())
 
-    def is_like(self, value: Any) -> bool:
+    def is_like(self, value: object) -> bool:
         return is_option(value) or Choice(None, self.options).is_integer and Numbers(()).is_like(value)
 
-    def widened(self, value: Any) -> NumberType:
+    def widened(self, value: object) -> NumberType:
         if not is_option(value):
             return Numbers(()).widened(max(self.options, key=abs)).widened(value)
         options = dict(self.options)
+        option: Any
         for option in value.options.values() if isinstance(value, Choice) else [value]:
             more = choices.members(type(option)) if isinstance(option, enum.Enum) else {}
             for code, new in (more | {choices.code_of(option): option}).items():
@@ -134,16 +135,16 @@ class Options:
                     raise CompileError(f"one attribute holds {old!r} and {new!r}, which a device cannot tell apart")
         return Options(options)
 
-    def can_hold(self, value: Any) -> bool:
+    def can_hold(self, value: object) -> bool:
         return value in self.options.values()
 
-    def entered(self, array: jax.Array) -> Any:
+    def entered(self, array: jax.Array) -> Choice:
         return Choice(array, self.options)
 
-    def stored(self, value: Any) -> jax.Array:
+    def stored(self, value: object) -> jax.Array:
         return jnp.asarray(python.stored(value, self.dtype), self.dtype)
 
-    def in_python(self, array: np.ndarray) -> Any:
+    def in_python(self, array: np.ndarray) -> object:
         return self.options.get(int(array), int(array))
 
     def from_python(self, value: Any) -> np.ndarray:
@@ -159,15 +160,15 @@ class Keys:
     dtype = dtypes.U32
     meaning = "a random key"
 
-    def is_like(self, value: Any) -> bool:
+    def is_like(self, value: object) -> bool:
         return is_key(value) and type_of(value) == self
 
-    def widened(self, value: Any) -> Keys:
+    def widened(self, value: object) -> Keys:
         return self
 
     can_hold = is_like
 
-    def entered(self, array: Any) -> Any:
+    def entered(self, array: Any) -> jax.Array:
         return jax.random.wrap_key_data(array, impl=self.implementation)
 
     def stored(self, value: Any) -> jax.Array:
@@ -175,7 +176,7 @@ class Keys:
 
     in_python = entered
 
-    def from_python(self, value: Any) -> np.ndarray:
+    def from_python(self, value: object) -> np.ndarray:
         return np.asarray(self.stored(value))
 
 
@@ -194,21 +195,21 @@ class Rotations:
     def dtype(self) -> np.dtype:
         return self.quaternions.dtype
 
-    def is_like(self, value: Any) -> bool:
+    def is_like(self, value: object) -> bool:
         return is_rotation(value) and self.quaternions.is_like(value.as_quat())
 
-    def widened(self, value: Any) -> Rotations:
+    def widened(self, value: object) -> Rotations:
         return self
 
     can_hold = is_like
 
-    def entered(self, array: jax.Array) -> Any:
-        return rotation.Rotation(self.quaternions.entered(array))
+    def entered(self, array: jax.Array) -> rotation.Rotation:
+        return rotation.Rotation(cast(arrays.Array, self.quaternions.entered(array)))
 
     def stored(self, value: Any) -> jax.Array:
         return self.quaternions.stored(value.as_quat())
 
-    def in_python(self, array: np.ndarray) -> Any:
+    def in_python(self, array: np.ndarray) -> object:
         from scipy.spatial.transform import Rotation
 
         return Rotation.from_quat(array)

@@ -2,10 +2,9 @@
 
 import sys
 from collections.abc import Iterable
-from typing import Any
 
 
-def is_variable(value: Any) -> bool:
+def is_variable(value: object) -> bool:
     nnx = sys.modules.get("flax.nnx")
     return nnx is not None and isinstance(value, nnx.Variable)
 
@@ -15,11 +14,11 @@ def _slot() -> str:
     return next(name for name in sys.modules["flax.nnx"].Variable.__slots__ if name.endswith("raw_value"))
 
 
-def unwrapped(value: Any) -> Any:
+def unwrapped(value: object) -> object:
     return getattr(value, _slot()) if is_variable(value) else value
 
 
-def assign(variable: Any, value: Any) -> None:
+def assign(variable: object, value: object) -> None:
     object.__setattr__(variable, _slot(), value)
 
 
@@ -30,7 +29,7 @@ class _AnyTrace:
         return True
 
 
-def unlock(objects: Iterable[Any]) -> None:
+def unlock(objects: Iterable[object]) -> None:
     for value in objects if "flax.nnx" in sys.modules else ():
         holder = value if is_variable(value) else getattr(value, "__dict__", {}).get("_pytree__state")
         if holder is not None:

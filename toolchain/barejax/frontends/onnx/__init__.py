@@ -2,14 +2,13 @@
 
 import os
 from pathlib import Path
-from typing import Any
 
 from barejax.frontends.models import Model, require_packages
 
 __all__ = ["load_onnx"]
 
 
-def load_onnx(path: str | os.PathLike[str], *examples: Any, optimize: str = "speed") -> Model:
+def load_onnx(path: str | os.PathLike[str], *examples: object, optimize: str = "speed") -> Model:
     """Reads a .onnx file. Whatever is damaged or unsupported in it is a CompileError, here and not later.
 
     `examples`, one for each input, settle the dimensions that the file leaves open. Without them a batch is 1.

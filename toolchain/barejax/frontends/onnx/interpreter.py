@@ -121,9 +121,14 @@ class Interpreter:
         scope.values.update(zip(node.output, results))
 
     def _apply(
-        self, name: str, values: Sequence[Value | None], attributes: Mapping[str, Any], version: int, wanted: list[bool]
+        self,
+        name: str,
+        values: Sequence[Value | None],
+        attributes: Mapping[str, object],
+        version: int,
+        wanted: list[bool],
     ) -> Sequence[Value | None]:
-        def apply(name: str, values: Sequence[Value | None], attributes: Mapping[str, Any]) -> Value:
+        def apply(name: str, values: Sequence[Value | None], attributes: Mapping[str, object]) -> Value:
             return self._apply(name, values, attributes, NEWEST_OPSETS[""], [True])[0] or _missing(name)
 
         rule = operators.RULES[name]
@@ -219,7 +224,10 @@ def _has_body(schema: Any) -> bool:
 
 
 def _body(
-    schema: Any, node: NodeProto, values: Sequence[Value | None], attributes: Mapping[str, AttributeProto]
+    schema: Any,
+    node: NodeProto,
+    values: Sequence[Value | None],
+    attributes: Mapping[str, AttributeProto],
 ) -> onnx.FunctionProto:
     if not schema.has_context_dependent_function:
         return onnx.FunctionProto.FromString(

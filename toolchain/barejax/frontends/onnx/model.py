@@ -5,12 +5,12 @@ import contextlib
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import onnx
+from numpy.typing import ArrayLike
 
 from barejax.errors import CompileError
 from barejax.frontends.models import Model, Unsupported, describe_types, name_layers, result_types
@@ -25,7 +25,7 @@ from barejax.support.signature import Leaf
 
 
 def import_model(
-    model: onnx.ModelProto, file: str, examples: Sequence[Any], compact: bool, is_file: bool = True
+    model: onnx.ModelProto, file: str, examples: Sequence[object], compact: bool, is_file: bool = True
 ) -> Model:
     """`file` is what errors and profiles call the model. `compact` trades speed for less code."""
     name, graph = Path(file).name, model.graph
@@ -38,7 +38,7 @@ def import_model(
     except Unsupported as error:
         raise CompileError(f"{name}: {error}") from None
 
-    def function(*arguments: Any) -> Any:
+    def function(*arguments: jax.Array | np.ndarray) -> jax.Array | tuple[jax.Array, ...]:
         types = [runtime_type(leaf.dtype) for leaf in inputs]
         if [x.dtype for x in arguments] != types or not all(map(_fits, ports, (x.shape for x in arguments))):
             wanted = ", ".join(f"{dtype}{_spell(port)}" for dtype, port in zip(types, ports))
@@ -83,7 +83,7 @@ def _fits(port: onnx.ValueInfoProto, shape: Sequence[int]) -> bool:
     )
 
 
-def _inputs(ports: Sequence[onnx.ValueInfoProto], names: Sequence[str], examples: Sequence[Any]) -> list[Leaf]:
+def _inputs(ports: Sequence[onnx.ValueInfoProto], names: Sequence[str], examples: Sequence[ArrayLike]) -> list[Leaf]:
     if examples and len(examples) != len(ports):
         wanted = ", ".join(f"{port.name}{_spell(port)}" for port in ports)
         raise Unsupported(f"it takes {len(ports)} inputs ({wanted}), and there are {len(examples)} examples")

@@ -6,7 +6,8 @@ import enum
 import functools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from types import ModuleType
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import jax
 import numpy as np
@@ -15,7 +16,11 @@ from barejax.frontends.models import Unsupported, require
 from barejax.frontends.onnx.values import Scaled, Tabulated, Value, module_for
 from barejax.transforms.int8.fixed_point import Array
 
-_REQUIRED: Any = object()
+if TYPE_CHECKING:
+    from numpy.typing import DTypeLike
+
+_REQUIRED = object()
+_Key = TypeVar("_Key")
 _Item = TypeVar("_Item")
 Function = Callable[["Op"], Any]  # returns an array or a Value, or a list of them
 
@@ -50,7 +55,7 @@ def rule(names: str, layout: Layout = Layout.FILE, **traits: bool) -> Callable[[
     return register
 
 
-def runtime_type(dtype: Any) -> np.dtype:
+def runtime_type(dtype: DTypeLike) -> np.dtype:
     """64 bits are 32 unless JAX has them on."""
     return np.dtype(jax.dtypes.canonicalize_dtype(dtype))
 
@@ -63,7 +68,7 @@ class Op:
     attributes: Mapping[str, Any]  # a subgraph is a function from Values to a list of Values
     wanted: Sequence[bool]  # which outputs the node names
     layout: Layout
-    apply: Callable[[str, Sequence[Value | None], Mapping[str, Any]], Value]  # another operator
+    apply: Callable[[str, Sequence[Value | None], Mapping[str, object]], Value]  # another operator
     compact: bool  # less code is worth more than speed
 
     @functools.cached_property
@@ -93,7 +98,7 @@ class Op:
         return all(value.is_constant for value in self.values if value)
 
     @property
-    def xp(self) -> Any:
+    def xp(self) -> ModuleType:
         return module_for(*(value.array for value in self.values if value))
 
     def has(self, index: int) -> bool:
@@ -128,16 +133,16 @@ class Op:
         require(self.value(index).is_constant, f"input {index} decides a shape, so it must be a constant")
         return self.value(index).array
 
-    def attribute(self, name: str, default: Any = _REQUIRED) -> Any:
+    def attribute(self, name: str, default: object = _REQUIRED) -> Any:
         require(name in self.attributes or default is not _REQUIRED, f"it has no attribute {name}")
         return self.attributes.get(name, default)
 
-    def choice(self, name: str, choices: Mapping[Any, _Item], default: Any = _REQUIRED) -> _Item:
+    def choice(self, name: str, choices: Mapping[_Key, _Item], default: object = _REQUIRED) -> _Item:
         chosen = self.attribute(name, default)
         require(chosen in choices, f"its {name} {chosen!r} is not supported")
         return choices[chosen]
 
-    def numbers(self, index: int, name: str = "", default: Any = _REQUIRED) -> Any:
+    def numbers(self, index: int, name: str = "", default: object = _REQUIRED) -> Any:
         """A list of constants, from an input or from the attribute that older opsets have in its place."""
         if self.has(index) or not name and default is _REQUIRED:
             return self.constant(index).ravel().tolist()

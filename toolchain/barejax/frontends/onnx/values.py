@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any
+from types import ModuleType
 
 import jax.numpy as jnp
 import numpy as np
@@ -14,7 +14,7 @@ from barejax.transforms.int8.fixed_point import Array, rescale
 from barejax.transforms.int8.layers import ALL_INT8, look_up
 
 
-def module_for(*arrays: Array) -> Any:
+def module_for(*arrays: Array) -> ModuleType:
     """NumPy if all are constants, so that what follows from constants is one too."""
     return np if all(isinstance(x, np.ndarray | np.generic) for x in arrays) else jnp
 

@@ -66,7 +66,7 @@ def needs_conversion(error: BaseException) -> bool:
     return error.__cause__ is not None and needs_conversion(error.__cause__)
 
 
-def convert(function: Callable[..., Any], *, arrays_are_values: bool = False) -> Callable[..., Any]:
+def convert(function: Callable[..., object], *, arrays_are_values: bool = False) -> Callable[..., Any]:
     """Return `function` with its control flow, and that of the functions that it calls, bound to `lax`.
 
     With `arrays_are_values`, assigning to an item never concerns another variable, as in Catalyst.
@@ -74,7 +74,7 @@ def convert(function: Callable[..., Any], *, arrays_are_values: bool = False) ->
     adopt(function)
 
     @functools.wraps(function, updated=())
-    def converted(*arguments: Any, **options: Any) -> Any:
+    def converted(*arguments: object, **options: object) -> object:
         caller = session.current()
         takes_stand_ins, are_values = caller.stands_in, caller.arrays_are_values or arrays_are_values
         with converting(arrays_are_values=are_values, facts=caller.facts):
@@ -97,7 +97,7 @@ def convert(function: Callable[..., Any], *, arrays_are_values: bool = False) ->
 _ORIGINAL = "_barejax_original"
 
 
-def original(function: Any) -> Any:
+def original(function: object) -> Callable[..., object] | None:
     """What `convert` made this function of, or None."""
     is_ours = isinstance(function, types.FunctionType) and function.__code__.co_filename == __file__
     return vars(function).get(_ORIGINAL) if is_ours else None
@@ -107,12 +107,12 @@ def _is_outer(buffer: arrays.Buffer) -> bool:
     return buffer.owner is not None and not isinstance(buffer.owner, jax.Array)
 
 
-def definition(function: Any) -> Location | None:
+def definition(function: Callable[..., object]) -> Location | None:
     code = getattr(inspect.unwrap(function), "__code__", None)
     return Location(code.co_filename, code.co_firstlineno) if code and locations.is_users(code.co_filename) else None
 
 
-def _explained(function: Any, arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
+def _explained(function: Callable[..., object], arguments: tuple[object, ...], options: dict[str, object]) -> object:
     try:
         return calls.call(function, *arguments, **options)
     except Exception as error:
@@ -120,7 +120,7 @@ def _explained(function: Any, arguments: tuple[Any, ...], options: dict[str, Any
         raise
 
 
-def call(method: Callable[..., Any], /, *arguments: Any, **options: Any) -> Any:
+def call(method: Callable[..., object], /, *arguments: object, **options: object) -> object:
     """Call a method as converted code would, and make sure that its object can be read afterwards."""
     result = _explained(method, arguments, options)
     for buffer, name in Snapshot(getattr(method, "__self__", None), name="self").buffers.items():
@@ -129,14 +129,14 @@ def call(method: Callable[..., Any], /, *arguments: Any, **options: Any) -> Any:
     return result
 
 
-def autograph(function: Callable[..., Any]) -> Callable[..., Any]:
+def autograph(function: Callable[..., object]) -> Callable[..., Any]:
     """Let `function` use `if`, `while`, `for` and `x[i] = v` on traced values, under any JAX transformation."""
     if not callable(function):
         raise TypeError(f"barejax.autograph takes a function, not {type(function).__name__}")
     return convert(function)
 
 
-def adopt(function: Any) -> None:
+def adopt(function: Callable[..., object]) -> None:
     """A function that is compiled or converted by name is the user's, even if its package is installed."""
     code = getattr(inspect.unwrap(function), "__code__", None)
     package = (getattr(function, "__module__", None) or "").partition(".")[0]

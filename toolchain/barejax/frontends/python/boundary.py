@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import enum
-from typing import Any
+from contextlib import AbstractContextManager
+from typing import TYPE_CHECKING, overload
 
 import jax
 import jax.numpy as jnp
@@ -15,8 +16,12 @@ from barejax.frontends.numpy.values import I32, U32, Kind, StandIn
 from barejax.frontends.python import choices, items
 from barejax.frontends.python.choices import Choice
 
+if TYPE_CHECKING:
+    from jax.typing import ArrayLike
+    from numpy.typing import DTypeLike
 
-def run_time(tracer: Any, like: Any) -> Any:
+
+def run_time(tracer: jax.Array, like: object) -> jax.Array | StandIn:
     """What stands for an argument that in CPython is of the type of `like`. A `Choice` gives its options."""
     if isinstance(like, Choice | enum.Enum) and not isinstance(like, enum.IntFlag):
         return Choice(tracer.astype(I32), like.options if isinstance(like, Choice) else choices.members(type(like)))
@@ -32,7 +37,11 @@ def run_time(tracer: Any, like: Any) -> Any:
     return arrays.fresh(values.make(tracer, kind))
 
 
-def as_jax(thing: Any, port: np.dtype | None = None) -> Any:
+@overload
+def as_jax(thing: values.Value | ArrayLike, port: np.dtype | None = None) -> ArrayLike: ...
+@overload
+def as_jax(thing: object, port: np.dtype | None = None) -> object: ...
+def as_jax(thing: object, port: np.dtype | None = None) -> object:
     """The array that a value is now, in the fewest bits that hold it. It can be a result, whatever its width.
 
     An integer that would take 64 bits keeps the 32 of `port`, and the call fails if it does not fit them.
@@ -58,7 +67,7 @@ def as_jax(thing: Any, port: np.dtype | None = None) -> Any:
     return wide.whole(values.cast(value, dtype))
 
 
-def stored(thing: Any, dtype: Any) -> Any:
+def stored(thing: object, dtype: DTypeLike) -> object:
     """As the new value of a state of this type. A Python int that does not fit ends the call with a status code."""
     thing, dtype = items.load(thing, "the state"), np.dtype(dtype)
     if isinstance(thing, str):
@@ -78,7 +87,7 @@ def stored(thing: Any, dtype: Any) -> Any:
     return wide.whole(values.cast(value, dtype))
 
 
-def state_dtype(thing: Any, dtype: Any) -> np.dtype:
+def state_dtype(thing: object, dtype: DTypeLike) -> np.dtype:
     """The type that a state of this type needs if it is to take this value too."""
     thing, dtype = items.load(thing, "the state"), np.dtype(dtype)
     if isinstance(thing, Choice | enum.Enum | str):
@@ -91,13 +100,13 @@ def state_dtype(thing: Any, dtype: Any) -> np.dtype:
     return U32 if value.span.fits(U32) and not value.span.fits(I32) else dtype if dtype.itemsize >= 4 else I32
 
 
-def may_share(first: Any, second: Any) -> bool:
+def may_share(first: object, second: object) -> bool:
     """Whether a write to one of two arrays may show in the other."""
     one, other = (arrays.buffer_of(x) if isinstance(x, StandIn | np.ndarray) else None for x in (first, second))
     return one is not None and other is not None and (one is other or other in one.partners)
 
 
-def converting(**settings: Any) -> Any:
+def converting(**settings: object) -> AbstractContextManager[session.Session]:
     """Stand-ins can be made and used within this."""
     return session.changed(
         stands_in=not (session.current().arrays_are_values or settings.get("arrays_are_values")), **settings

@@ -1,8 +1,10 @@
 """`if`, conditional expressions, `and`, `or` and `not`, as `lax.cond`."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import jax.numpy as jnp
 from jax import lax
@@ -19,10 +21,14 @@ from barejax.frontends.python.regions import RESULT, RETURN_FLAG, Path, Region, 
 from barejax.frontends.python.state import UNSET, Slot, Snapshot, is_users_object
 from barejax.frontends.session import Facts
 
-Thunk = Callable[[], Any]
+if TYPE_CHECKING:
+    import jax
+    from jax.typing import ArrayLike
+
+Thunk = Callable[[], object]
 
 
-def truth(thing: Any) -> bool | Value:
+def truth(thing: object) -> bool | Value:
     thing = choices.settled(thing)
     if isinstance(thing, Maybe):
         return truth(both(thing.is_set, lambda: truth(thing.value)))
@@ -31,11 +37,11 @@ def truth(thing: Any) -> bool | Value:
     return operators.truth(thing)
 
 
-def facts_of(condition: bool | Value, outcome: bool) -> Facts:
+def facts_of(condition: object, outcome: bool) -> Facts:
     return condition.facts[outcome] if isinstance(condition, Value) and condition.facts else {}
 
 
-def choose(condition: Any, if_true: Thunk, if_false: Thunk) -> Any:
+def choose(condition: object, if_true: Thunk, if_false: Thunk) -> object:
     """Run one of two functions, with its effects on variables, and return its result."""
     condition = truth(condition)
     if isinstance(condition, bool):
@@ -54,7 +60,7 @@ def choose(condition: Any, if_true: Thunk, if_false: Thunk) -> Any:
         return _merge(condition.raw, [_completed(snapshot, *pair, slots) for pair in zip(sides, traced)])
 
 
-def _fail(is_taken: Any, region: Region) -> None:
+def _fail(is_taken: ArrayLike, region: Region) -> None:
     assert region.error is not None
     if region.jaxpr.effects:  # it may fail earlier, for another reason
         lax.cond(is_taken, lambda: region.replay(region.jaxpr.consts, ()) and None, lambda: None)
@@ -74,13 +80,13 @@ def _completed(
     return region, unchanged
 
 
-def _merge(condition: Any, sides: list[tuple[Region, Path]]) -> Any:
+def _merge(condition: ArrayLike, sides: list[tuple[Region, Path]]) -> object:
     paths = [_ending(unchanged | region.changes) for region, unchanged in sides]
     joined = {slot: flats.join(paths[0][slot], paths[1][slot]) for slot in paths[0]}
     layout = {slot: flat for slot, flat in joined.items() if isinstance(flat, Flat)}
 
     def replaying(region: Region, unchanged: Path) -> Thunk:
-        def run() -> list[Any]:
+        def run() -> list[jax.Array]:
             path = _ending(unchanged | region.replay(region.jaxpr.consts, ()))
             return regions.typed(layout, regions.packed(layout, path))
 
@@ -111,15 +117,15 @@ class _Learnt:
         self.facts: Facts = {}
 
 
-def _short_circuit(first: Any, second: Thunk, goes_on_if: bool) -> Any:
+def _short_circuit(first: object, second: Thunk, goes_on_if: bool) -> object:
     condition, learnt = truth(first), _Learnt()
 
-    def later() -> Any:
+    def later() -> object:
         result = second()
         learnt.facts = facts_of(result, goes_on_if)
         return result
 
-    def stop() -> Any:
+    def stop() -> object:
         return choices.settled(first.value if isinstance(first, Maybe) and not goes_on_if else first)
 
     result = choose(condition, *((later, stop) if goes_on_if else (stop, later)))
@@ -129,15 +135,15 @@ def _short_circuit(first: Any, second: Thunk, goes_on_if: bool) -> Any:
     return replace(result, facts=({}, facts) if goes_on_if else (facts, {}))
 
 
-def both(value: Any, second: Thunk) -> Any:
+def both(value: object, second: Thunk) -> object:
     return _short_circuit(value, second, True)
 
 
-def either(value: Any, second: Thunk) -> Any:
+def either(value: object, second: Thunk) -> object:
     return _short_circuit(value, second, False)
 
 
-def negate(thing: Any) -> Any:
+def negate(thing: object) -> Any:
     value = truth(thing)
     if isinstance(value, bool):
         return not value
@@ -145,12 +151,12 @@ def negate(thing: Any) -> Any:
     return outcome(values.make(jnp.logical_not(value.raw), BOOL, facts=facts))
 
 
-def outcome(thing: Any) -> Any:
+def outcome(thing: object) -> object:
     """Under Catalyst's rules every run-time value is JAX's."""
     return thing if session.current().stands_in else arrays.for_jax(thing)
 
 
-def each(choice: Choice, function: Callable[[Any], Any]) -> Any:
+def each(choice: Choice, function: Callable[[object], object]) -> object:
     """Call a function on the option that is chosen at run time."""
     codes = list(options := choice.remaining())
     if len(codes) == 1:
@@ -160,7 +166,7 @@ def each(choice: Choice, function: Callable[[Any], Any]) -> Any:
     return choose(is_first, lambda: each(choice, function), lambda: each(choice, function))
 
 
-def pick(condition: Any, if_true: Any, if_false: Any) -> Any:
+def pick(condition: object, if_true: object, if_false: object) -> Any:
     """As `choose`, between two values that are already there. It needs no branch."""
     condition = truth(condition)
     if isinstance(condition, bool):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import struct
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -13,15 +13,21 @@ from barejax.frontends import session
 from barejax.frontends.numpy import arrays, building, operators, spans, values
 from barejax.frontends.numpy.values import FLOAT, INT, Kind
 
+if TYPE_CHECKING:
+    from numpy.typing import DTypeLike
 
-def _as_python(kind: Kind, thing: Any) -> Any:
+
+def _as_python(kind: Kind, thing: object) -> object:
     return operators.presented(values.converted(arrays.read(thing), kind))
+
+
+Data = np.ndarray | values.StandIn
 
 
 class Bytes:
     """Its items are Python's ints, where those of the array would wrap."""
 
-    def __init__(self, data: Any) -> None:
+    def __init__(self, data: Data) -> None:
         self.data = data
 
     def __len__(self) -> int:
@@ -37,7 +43,7 @@ class Bytes:
         raise session.refusal("run-time bytes cannot be compared as a whole\n  try: compare their items")
 
 
-def _data(thing: Any) -> Any:
+def _data(thing: Any) -> Data:
     """An array gives its memory, and a list a byte for each item."""
     if isinstance(thing, Bytes):
         return thing.data
@@ -49,11 +55,11 @@ def _data(thing: Any) -> Any:
     return np.ravel(thing).copy().view(np.uint8).copy()
 
 
-def to_bytes(thing: Any) -> Bytes:
+def to_bytes(thing: object) -> Bytes:
     return Bytes(_data(thing))
 
 
-def _from_bytes(thing: Any, byteorder: str = "big", *, signed: bool = False) -> Any:
+def _from_bytes(thing: object, byteorder: str = "big", *, signed: bool = False) -> object:
     digits = list(to_bytes(thing))[:: {"big": 1, "little": -1}[byteorder]]
     number = (digits[0] ^ 128) - 128 if signed else digits[0]
     for digit in digits[1:]:
@@ -61,7 +67,7 @@ def _from_bytes(thing: Any, byteorder: str = "big", *, signed: bool = False) -> 
     return number
 
 
-def _from_buffer(buffer: Any, dtype: Any = float, count: int = -1, offset: int = 0) -> Any:
+def _from_buffer(buffer: Any, dtype: DTypeLike = float, count: int = -1, offset: int = 0) -> Data:
     """Of an array, NumPy gives a view."""
     dtype, whole = np.dtype(dtype), buffer.data if isinstance(buffer, Bytes) else np.ravel(buffer).view(np.uint8)
     data = whole[offset : None if count < 0 else offset + count * dtype.itemsize]
@@ -72,8 +78,8 @@ def _from_buffer(buffer: Any, dtype: Any = float, count: int = -1, offset: int =
     return data.view(dtype.newbyteorder("="))
 
 
-def _unpack_from(format: str, buffer: Any, offset: int = 0) -> tuple[Any, ...]:
-    data, order, found = _data(buffer), format[:1], list[Any]()
+def _unpack_from(format: str, buffer: object, offset: int = 0) -> tuple[object, ...]:
+    data, order, found = _data(buffer), format[:1], list[object]()
     if order not in "<>!=":
         raise session.refusal("a format's sizes and alignment depend on the machine unless it starts with < or >")
     struct.unpack_from(format, bytes(len(data)), offset)  # for its errors
@@ -89,12 +95,12 @@ def _unpack_from(format: str, buffer: Any, offset: int = 0) -> tuple[Any, ...]:
     return tuple(found)
 
 
-def _unpack(format: str, buffer: Any) -> tuple[Any, ...]:
+def _unpack(format: str, buffer: object) -> tuple[object, ...]:
     struct.unpack(format, bytes(len(_data(buffer))))
     return _unpack_from(format, buffer)
 
 
-_FUNCTIONS: dict[Any, Callable[..., Any]] = {
+_FUNCTIONS: dict[object, Callable[..., object]] = {
     bytes: to_bytes,
     int.from_bytes: _from_bytes,
     np.frombuffer: _from_buffer,
@@ -103,7 +109,7 @@ _FUNCTIONS: dict[Any, Callable[..., Any]] = {
 }
 
 
-def overload(function: Any, arguments: tuple[Any, ...]) -> Callable[..., Any] | None:
+def overload(function: object, arguments: tuple[object, ...]) -> Callable[..., object] | None:
     varies = function in _FUNCTIONS and any(isinstance(x, Bytes) or arrays.is_run_time(x) for x in arguments)
     return _FUNCTIONS[function] if varies else None
 

@@ -4,7 +4,7 @@ import copy
 import functools
 import types
 from collections.abc import Callable
-from typing import Any
+from typing import Any, overload
 
 import jax
 
@@ -28,9 +28,9 @@ _WRAPPERS = {
 }
 
 
-def _for_library(function: types.FunctionType) -> Callable[..., Any]:
+def _for_library(function: types.FunctionType) -> Callable[..., object]:
     @functools.wraps(function)
-    def called_back(*arguments: Any, **options: Any) -> Any:
+    def called_back(*arguments: object, **options: object) -> object:
         state = session.current()
         with session.changed(stands_in=not state.arrays_are_values, facts=state.facts):
             return arrays.for_jax(function(*arguments, **options))
@@ -38,7 +38,11 @@ def _for_library(function: types.FunctionType) -> Callable[..., Any]:
     return called_back
 
 
-def converted(value: Any, _open: frozenset[int] = frozenset()) -> Any:
+@overload
+def converted(value: Callable[..., object], _open: frozenset[int] = ...) -> Callable[..., object]: ...
+@overload
+def converted(value: object, _open: frozenset[int] = ...) -> object: ...
+def converted(value: object, _open: frozenset[int] = frozenset()) -> object:
     """`value` with the user's functions in it converted: the same object if there are none."""
     if not callable(value) or isinstance(value, type) or id(value) in _open:
         return value
@@ -51,7 +55,7 @@ def converted(value: Any, _open: frozenset[int] = frozenset()) -> Any:
         function = inner(value.__func__)
         return value if function is value.__func__ else types.MethodType(function, value.__self__)
     if isinstance(value, functools.partial):
-        parts: list[Any] = [inner(part) for part in (value.func, *value.args)]
+        parts = [inner(part) for part in (value.func, *value.args)]
         same = all(new is old for new, old in zip(parts, (value.func, *value.args)))
         return value if same else type(value)(parts[0], *parts[1:], **value.keywords)
     if isinstance(value, _JITTED):
@@ -60,7 +64,7 @@ def converted(value: Any, _open: frozenset[int] = frozenset()) -> Any:
     return _convert_wrapper(value, inner)
 
 
-def _convert_closure(function: types.FunctionType, inner: Callable[[Any], Any]) -> types.FunctionType:
+def _convert_closure(function: types.FunctionType, inner: Callable[[object], object]) -> types.FunctionType:
     """A library's function that closes over the user's, as `jax.vmap(f)` does."""
     cells = function.__closure__ or ()
     old = [variable(cell, "").get() for cell in cells]
@@ -71,7 +75,7 @@ def _convert_closure(function: types.FunctionType, inner: Callable[[Any], Any]) 
     return source.rebuilt(function, function.__code__, closure)
 
 
-def _convert_wrapper(wrapper: Any, inner: Callable[[Any], Any]) -> Any:
+def _convert_wrapper(wrapper: object, inner: Callable[[object], object]) -> object:
     names = next((_WRAPPERS[kind.__name__] for kind in type(wrapper).__mro__ if kind.__name__ in _WRAPPERS), ())
     old = {name: getattr(wrapper, name) for name in names}
     new = {name: inner(function) for name, function in old.items()}
@@ -83,7 +87,7 @@ def _convert_wrapper(wrapper: Any, inner: Callable[[Any], Any]) -> Any:
     return duplicate
 
 
-def callable_converted(function: Any) -> Any:
+def callable_converted(function: Callable[..., object]) -> Callable[..., object]:
     """As `converted`, and an object with a `__call__` of the user's becomes that method."""
     method = getattr(type(function), "__call__", None)  # noqa: B004
     if isinstance(method, types.FunctionType) and (new := converted(method)) is not method:

@@ -7,6 +7,7 @@ import sys
 import time
 import types
 from collections import deque
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -33,7 +34,7 @@ _READING = {"copy", "count", "get", "index", "items", "keys", "values"}
 _TAKE_STAND_INS = tuple(str(Path(__file__).parents[1] / name) for name in ("numpy", "objects", "python"))
 
 
-def _module_of(function: Any) -> str:
+def _module_of(function: object) -> str:
     owner = getattr(function, "__self__", None)
     if owner is not None and not isinstance(owner, types.ModuleType):
         return (owner if isinstance(owner, type) else type(owner)).__module__
@@ -41,7 +42,7 @@ def _module_of(function: Any) -> str:
     return module if isinstance(module, str) else ""
 
 
-def _direct(function: Any) -> Any:
+def _direct(function: object) -> types.FunctionType | types.MethodType | None:
     """The callable that takes stand-ins, converted if it is the user's. None if it is a library's."""
     if isinstance(function, types.MethodType):
         inner = _direct(function.__func__)
@@ -57,11 +58,13 @@ def _direct(function: Any) -> Any:
     )
 
 
-def call(function: Any, /, *arguments: Any, **options: Any) -> Any:
+def call(function: Any, /, *arguments: object, **options: object) -> object:
     return raising.text(branches.outcome(arrays.current(_call(function, arguments, options))))
 
 
-def _call(function: Any, arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
+def _call(
+    function: Callable[..., object] | Choice, arguments: tuple[object, ...], options: dict[str, object]
+) -> object:
     if isinstance(function, Choice):
         return branches.each(function, lambda option: call(option, *arguments, **options))
     if type(function) is functools.partial:
@@ -105,12 +108,12 @@ def _call(function: Any, arguments: tuple[Any, ...], options: dict[str, Any]) ->
         ) from None
 
 
-def _written(*roots: Any) -> list[tuple[str, np.ndarray]]:
+def _written(*roots: object) -> list[tuple[str, np.ndarray]]:
     """The real arrays within reach whose content only converted code knows."""
     return [(name, array) for name, array in Snapshot(*roots).real_arrays if arrays.current(array) is not array]
 
 
-def _calling(thing: Any) -> Any:
+def _calling(thing: object) -> Any:
     """A function that is handed to one of Python's or NumPy's is called as converted code would call it."""
     if type(thing) is dict:
         return {**thing, "key": _calling(thing["key"])} if "key" in thing else thing
@@ -118,7 +121,9 @@ def _calling(thing: Any) -> Any:
     return functools.partial(call, thing) if is_function else thing
 
 
-def _from_outside(function: Any, module: str, arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
+def _from_outside(
+    function: Callable[..., object], module: str, arguments: tuple[object, ...], options: dict[str, object]
+) -> object:
     """Random numbers are constants if the function has seeded their generator itself."""
     state, name, owner = session.current(), function.__name__, getattr(function, "__self__", None)
     is_seeding = name in _SEEDING and any(x is not None for x in (*arguments, *options.values()))
@@ -138,7 +143,9 @@ def _from_outside(function: Any, module: str, arguments: tuple[Any, ...], option
     return result
 
 
-def _on_container(method: Any, owner: Any, arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
+def _on_container(
+    method: types.BuiltinMethodType, owner: Any, arguments: tuple[object, ...], options: dict[str, Any]
+) -> object:
     name = method.__name__
     if name not in _READING:
         special.note_write(owner)
@@ -152,14 +159,14 @@ def _on_container(method: Any, owner: Any, arguments: tuple[Any, ...], options: 
     return method(*arguments, **options)
 
 
-def _construct(kind: type, arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
+def _construct(kind: type, arguments: tuple[Any, ...], options: dict[str, Any]) -> object:
     if issubclass(kind, enum.Enum) and arrays.is_run_time(arguments):
         return _member(kind, *arguments)
     if issubclass(kind, (tuple, deque, enum.Enum, BaseException, *arrays.CONTAINERS)):
         return kind(*arguments, **options)
     if type(kind).__call__ is not type.__call__ or kind.__new__ is not object.__new__ or not items.is_plain_class(kind):
         return _in_library(kind, "", arguments, options)
-    made: Any = object.__new__(kind)
+    made: object = object.__new__(kind)
     later = special.users(getattr(kind, "__post_init__", None)) if hasattr(made, "__dict__") else None
     if later:  # a dataclass's `__init__` calls it
         vars(made)["__post_init__"] = types.MethodType(later, made)
@@ -169,7 +176,7 @@ def _construct(kind: type, arguments: tuple[Any, ...], options: dict[str, Any]) 
     return made
 
 
-def _member(kind: type[enum.Enum], thing: Any) -> Any:
+def _member(kind: type[enum.Enum], thing: object) -> object:
     if isinstance(thing, Choice):
         return branches.each(thing, kind)
     if issubclass(kind, enum.IntFlag):
@@ -183,7 +190,9 @@ def _member(kind: type[enum.Enum], thing: Any) -> Any:
     return tables.lookup({member.value: member for member in kind}, thing)
 
 
-def _in_numpy(function: Any, owner: Any, arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
+def _in_numpy(
+    function: Callable[..., object], owner: object, arguments: tuple[object, ...], options: dict[str, object]
+) -> object:
     if isinstance(owner, np.ndarray):
         is_written = function.__name__ in methods.CHANGING and arrays.is_followed(owner)
         if is_written or arrays.is_run_time((owner, arguments, options)) or arrays.is_followed(options.get("out")):
@@ -191,7 +200,9 @@ def _in_numpy(function: Any, owner: Any, arguments: tuple[Any, ...], options: di
     return table.call(function, *arguments, **options)
 
 
-def _in_library(function: Any, module: str, arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
+def _in_library(
+    function: Callable[..., object], module: str, arguments: tuple[object, ...], options: dict[str, object]
+) -> object:
     for part in arrays.parts((arguments, options)):
         items.load(part, "an argument")
     name, owner = getattr(function, "__name__", ""), getattr(function, "__self__", None)
@@ -208,7 +219,7 @@ def _in_library(function: Any, module: str, arguments: tuple[Any, ...], options:
     return result
 
 
-def _converted_argument(value: Any) -> Any:
+def _converted_argument(value: Any) -> object:
     if type(value) in (list, tuple) and value and all(map(callable, value)):  # the branches of lax.switch
         return type(value)(map(converted, value))
     return converted(value)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import jax
 
@@ -22,6 +22,11 @@ from barejax.frontends.python.regions import RESULT, Layout, Path, Region
 from barejax.frontends.python.state import UNSET, Slot
 from barejax.frontends.session import Facts
 
+if TYPE_CHECKING:
+    from jax.typing import ArrayLike
+
+    from barejax.support.jax_internals import core
+
 _FLAG = Flat(None, [NumberForm((), {BOOL: Span(0, 1)})])
 
 
@@ -34,7 +39,7 @@ class LoopBody:
 
     def __init__(
         self,
-        step: Callable[[Any], Any],
+        step: Callable[[jax.Array], bool | Value],
         temporaries: Collection[str],
         first: bool | Value,
         runs_once: bool,
@@ -63,7 +68,7 @@ class LoopBody:
         return slot.is_variable and slot.name in self._temporaries
 
     def _trace(self) -> Region:
-        def enter(position: Any, *raws: Any) -> Any:
+        def enter(position: jax.Array, *raws: jax.Array) -> bool | Value:
             regions.assign(self._entering, raws, self._shared)
             for slot, unusable in self._lost.items():
                 regions.store(slot, unusable)
@@ -139,11 +144,11 @@ class LoopBody:
         return isinstance(flag, Flat) and flag.value is True
 
     @property
-    def types(self) -> list[Any]:
+    def types(self) -> list[core.ShapedArray]:
         return regions.types_of(self._carried)
 
     @property
-    def initial_arrays(self) -> list[Any]:
+    def initial_arrays(self) -> list[ArrayLike]:
         """Those that are known are NumPy's."""
         return regions.packed(self._carried, self._initial)
 
@@ -156,10 +161,10 @@ class LoopBody:
             if slot not in self._left and not self._is_temporary(slot)
         }
 
-    def start(self) -> list[Any]:
+    def start(self) -> list[jax.Array]:
         return regions.typed(self._carried | self._left, self.initial_arrays + regions.packed(self._left, {}))
 
-    def iterate(self, consts: Sequence[Any], position: Any, state: Sequence[Any]) -> list[Any]:
+    def iterate(self, consts: Sequence[object], position: jax.Array, state: Sequence[jax.Array]) -> list[jax.Array]:
         raws, arguments = iter(state), []
         for slot, flat in self._carried.items():
             for held, entering in zip(flat.leaves, self._entering[slot].leaves):
@@ -176,7 +181,7 @@ class LoopBody:
         layout = self._carried | self._left
         return regions.typed(layout, regions.packed(layout, path))
 
-    def finish(self, state: Sequence[Any]) -> None:
+    def finish(self, state: Sequence[jax.Array]) -> None:
         layout = self._carried | self._left
         shared = regions.sharing(layout, [self.region.changes]) | self._shared
         regions.assign(layout, state, shared)

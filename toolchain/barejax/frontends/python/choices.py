@@ -10,8 +10,10 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+import jax
+
 from barejax.frontends import session
-from barejax.frontends.numpy import values
+from barejax.frontends.numpy import arrays, values
 from barejax.frontends.numpy.spans import Span
 from barejax.frontends.numpy.values import BOOL, INT, StandIn, Value
 
@@ -26,11 +28,11 @@ def code_of(constant: enum.Enum | str) -> int:
     return members.index(constant)
 
 
-def is_option(thing: Any) -> bool:
+def is_option(thing: object) -> bool:
     return isinstance(thing, enum.Enum | str) and not isinstance(thing, enum.IntFlag)
 
 
-def members(kind: type[enum.Enum]) -> dict[int, Any]:
+def members(kind: type[enum.Enum]) -> dict[int, enum.Enum]:
     return {code_of(member): member for member in kind}
 
 
@@ -38,12 +40,12 @@ def members(kind: type[enum.Enum]) -> dict[int, Any]:
 class Choice(StandIn):
     """A member of an enum, a string, or an item of a table."""
 
-    code: Any
-    options: Mapping[int, Any]
+    code: Any  # an int32, or None where only the options matter
+    options: Mapping[int, object]
     key: int = field(default_factory=lambda: values.key_for(object()))
     shape = ()
 
-    def remaining(self) -> dict[int, Any]:
+    def remaining(self) -> dict[int, object]:
         codes = session.current().facts.get(self.key)
         kept = {code: x for code, x in self.options.items() if not isinstance(codes, frozenset) or code in codes}
         return kept or dict(self.options)
@@ -58,7 +60,7 @@ class Choice(StandIn):
             raise session.refusal(f"a {type(example).__name__} that is chosen at run time is used as a number")
         return values.make(self.code, INT, Span(min(self.remaining()), max(self.remaining())))
 
-    def satisfies(self, test: Callable[[Any], Any]) -> bool | Value:
+    def satisfies(self, test: Callable[[object], object]) -> bool | Value:
         options = self.remaining()
         passing = frozenset(code for code, option in options.items() if test(option))
         if len(passing) in (0, len(options)):
@@ -74,18 +76,18 @@ class Choice(StandIn):
 class Maybe(StandIn):
     """None on one path, and `value` on another. A test for None makes it one or the other."""
 
-    is_set: Any
-    value: Any
+    is_set: bool | Value | jax.Array
+    value: object
 
     def read(self) -> Value:
         raise session.refusal("this is None on one path, and not on another\n  try: test it with `is None` first")
 
-    def settled(self) -> Any:
-        known = self.is_set if isinstance(self.is_set, bool) else self.is_set.read().span.constant
+    def settled(self) -> object:
+        known = self.is_set if isinstance(self.is_set, bool) else arrays.read(self.is_set).span.constant
         return self if known is None else self.value if known else None
 
 
-def settled(thing: Any) -> Any:
+def settled(thing: object) -> object:
     """What the tests so far have shown it to be."""
     if isinstance(thing, Choice) and len(options := thing.remaining()) == 1:
         return next(iter(options.values()))

@@ -3,30 +3,30 @@
 import functools
 import operator
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
 import numpy as np
-from jax import export
 
 from barejax.frontends import session
 from barejax.frontends.numpy import arrays, operators, values
 from barejax.frontends.numpy.values import BOOL, StandIn, Value
 from barejax.frontends.python import branches, choices, special
 from barejax.frontends.python.choices import Choice, Maybe
-from barejax.support.jax_internals import InconclusiveDimensionOperation
+from barejax.frontends.python.sizes import is_symbolic
+from barejax.support.jax_internals import DimensionExpression, InconclusiveDimensionOperation
 
 _METHODS = {"Eq": "eq", "NotEq": "ne", "Lt": "lt", "LtE": "le", "Gt": "gt", "GtE": "ge"}
 _NEGATIONS = {"IsNot": "Is", "NotIn": "In"}
 _SEQUENCES = (tuple, list, deque)
 
 
-def _varies(thing: Any) -> bool:
-    return arrays.is_run_time(thing) or any(map(export.is_symbolic_dim, arrays.parts(thing)))
+def _varies(thing: object) -> bool:
+    return arrays.is_run_time(thing) or any(map(is_symbolic, arrays.parts(thing)))
 
 
-def _contains(item: Any, items: Any) -> Any:
+def _contains(item: object, items: Any) -> object:
     if isinstance(item, Choice) and not arrays.is_run_time(items):
         return item.satisfies(lambda option: option in items)
     if not _varies(item) and not (_varies(list(items)) if isinstance(items, dict) else _varies(items)):
@@ -38,19 +38,19 @@ def _contains(item: Any, items: Any) -> Any:
     return functools.reduce(operator.or_, (branches.truth(pair("Eq", item, other)) for other in items), False)
 
 
-def _is_option(choice: Choice, other: Any) -> Any:
+def _is_option(choice: Choice, other: object) -> object:
     if isinstance(other, StandIn):
         return branches.each(choice, lambda option: _identical(option, other))
     return choice.satisfies(lambda option: option is other)
 
 
-def _is_constant(value: Value, constant: bool) -> Any:
+def _is_constant(value: Value, constant: bool) -> bool | Value:
     """NumPy's booleans are never `True` itself."""
     is_pythons = BOOL in value.spans and (value.tag is None or values.make(value.has(BOOL), BOOL))
     return branches.truth(branches.both(is_pythons, lambda: value == constant))
 
 
-def _identical(left: Any, right: Any) -> Any:
+def _identical(left: object, right: object) -> object:
     for one, other in ((left, right), (right, left)):
         if isinstance(one, Choice):
             return _is_option(one, other)
@@ -62,7 +62,7 @@ def _identical(left: Any, right: Any) -> Any:
     return left is right
 
 
-def _in_order(name: str, left: Any, right: Any) -> Any:
+def _in_order(name: str, left: Sequence[object], right: Sequence[object]) -> object:
     """Lists and tuples compare by the first items that differ."""
     result = getattr(operator, _METHODS[name])(len(left), len(right))
     for a, b in reversed(list(zip(left, right))):
@@ -71,7 +71,7 @@ def _in_order(name: str, left: Any, right: Any) -> Any:
     return result
 
 
-def _of_sizes(name: str, left: Any, right: Any) -> Any:
+def _of_sizes(name: str, left: int | DimensionExpression, right: int | DimensionExpression) -> object:
     test = getattr(operator, _METHODS[name])
     try:
         # JAX calls two sizes unequal when they are merely not always equal.
@@ -80,7 +80,7 @@ def _of_sizes(name: str, left: Any, right: Any) -> Any:
         return operators.binary(_METHODS[name], left, right)
 
 
-def pair(name: str, left: Any, right: Any) -> Any:
+def pair(name: str, left: object, right: object) -> Any:
     left, right = things = tuple(arrays.current(choices.settled(x)) for x in (left, right))
     if name in _NEGATIONS:
         return branches.negate(pair(_NEGATIONS[name], left, right))
@@ -110,14 +110,14 @@ def pair(name: str, left: Any, right: Any) -> Any:
         return _in_order(name, left, right)
     if (result := special.method(f"__{_METHODS[name]}__", left, right)) is not NotImplemented:
         return result
-    if any(map(export.is_symbolic_dim, things)) and all(map(arrays.is_numeric, things)):
-        if all(isinstance(x, int) or export.is_symbolic_dim(x) for x in things):
+    if any(map(is_symbolic, things)) and all(map(arrays.is_numeric, things)):
+        if all(isinstance(x, int) or is_symbolic(x) for x in things):
             return _of_sizes(name, left, right)
-        return operators.binary(_METHODS[name], *(arrays.read(x) if export.is_symbolic_dim(x) else x for x in things))
+        return operators.binary(_METHODS[name], *(arrays.read(x) if is_symbolic(x) else x for x in things))
     return operators.binary(_METHODS[name], *things) if any(isinstance(x, StandIn) for x in things) else test(*things)
 
 
-def compare(left: Any, name: str, right: Any, *rest: tuple[str, Callable[[], Any]]) -> Any:
+def compare(left: object, name: str, right: object, *rest: tuple[str, Callable[[], object]]) -> object:
     """A comparison, or a chain of them, whose later operands are evaluated only if they are needed."""
     outcome = branches.outcome(pair(name, left, right))
     if not rest:

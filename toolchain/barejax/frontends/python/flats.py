@@ -7,7 +7,7 @@ import enum
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import jax
 
@@ -17,6 +17,11 @@ from barejax.frontends.numpy.arrays import Buffer, Unusable
 from barejax.frontends.python import choices, forms, state
 from barejax.frontends.python.choices import Maybe
 from barejax.frontends.python.forms import ABSENT, ChoiceForm, Form, Leaf
+
+if TYPE_CHECKING:
+    from jax.typing import ArrayLike
+
+    from barejax.support.jax_internals import core
 
 _MERGED = object()
 
@@ -29,8 +34,8 @@ class NoResultYet:
 class Node:
     """The structure of a container or an object. That of a leaf is None."""
 
-    label: tuple[Any, ...]
-    build: Callable[[list[Any]], Any] = field(compare=False)
+    label: tuple[object, ...]
+    build: Callable[[list[Any]], object] = field(compare=False)
     children: tuple[Node | None, ...] = ()
 
 
@@ -38,8 +43,8 @@ def _maybe(inner: Node | None) -> Node:
     return Node((Maybe,), lambda parts: Maybe(*parts).settled(), (None, inner))
 
 
-def _opened(value: Any) -> tuple[Node, Sequence[Any]] | None:
-    kind = type(value)
+def _opened(value: object) -> tuple[Node, Sequence[object]] | None:
+    kind: type = type(value)
     if isinstance(value, Maybe):
         return _maybe(None), (value.is_set, value.value)
     if rotation.is_scipys(value):
@@ -56,7 +61,7 @@ def _opened(value: Any) -> tuple[Node, Sequence[Any]] | None:
         return None
     slots, template = state.attributes(value, ""), copy.copy(value)
 
-    def build(attributes: list[Any]) -> Any:
+    def build(attributes: list[object]) -> object:
         built = copy.copy(template)
         for slot, attribute in zip(slots, attributes):
             object.__setattr__(built, slot.key, attribute)
@@ -80,29 +85,29 @@ class Flat:
     tree: Node | None
     leaves: Sequence[Leaf | Form]
     buffers: Sequence[Buffer | None] = ()  # of each leaf and node, children first
-    value: Any = _MERGED
+    value: object = _MERGED
 
     @property
-    def types(self) -> list[Any]:
+    def types(self) -> list[core.ShapedArray]:
         return [kind for leaf in self.leaves if not isinstance(leaf, Leaf) for kind in leaf.types()]
 
     @property
-    def tracers(self) -> list[Any]:
+    def tracers(self) -> list[jax.Array]:
         return [tracer for leaf in self.leaves if isinstance(leaf, Leaf) for tracer in leaf.tracers]
 
-    def mapped(self, function: Callable[[Any], Any]) -> Flat:
+    def mapped(self, function: Callable[[object], object]) -> Flat:
         return replace(
             self, leaves=[x.mapped(function) if isinstance(x, Leaf) and x.tracers else x for x in self.leaves]
         )
 
-    def fill(self, raws: Iterator[Any], made: list[Any] | None = None) -> Any:
+    def fill(self, raws: Iterator[jax.Array], made: list[object] | None = None) -> object:
         """The value, with the next arrays in the places that vary. `made` gets each part, or None if it is not new."""
         leaves, made = iter(self.leaves), [] if made is None else made
         if self.value is not _MERGED:
             made += [None] * _sizes(self.tree)[1]
             return self.value
 
-        def build(tree: Node | None) -> Any:
+        def build(tree: Node | None) -> object:
             leaf = None if tree else next(leaves)
             if isinstance(leaf, Leaf):
                 made.append(None)
@@ -126,7 +131,7 @@ class Flat:
     def describe(self) -> str:
         texts = iter(_Text(_describe(leaf)) for leaf in self.leaves)
 
-        def build(tree: Node | None) -> Any:
+        def build(tree: Node | None) -> str | tuple[object, ...]:
             if tree is None:
                 return next(texts)
             parts = list(map(build, tree.children))
@@ -147,12 +152,12 @@ def _describe(leaf: Leaf | Form) -> str:
     return form.types()[0].str_short() if form else repr(leaf.thing)  # type: ignore[union-attr]
 
 
-def flatten(value: Any) -> Flat | Unusable:
+def flatten(value: object) -> Flat | Unusable:
     leaves: list[Leaf] = []
     buffers: list[Buffer | None] = []
     problems: list[Unusable] = []
 
-    def visit(item: Any, above: frozenset[int]) -> Node | None:
+    def visit(item: object, above: frozenset[int]) -> Node | None:
         item = choices.settled(item)
         if reason := item.reason if isinstance(item, Unusable) else arrays.why_unreadable(item):
             problems.append(item if isinstance(item, Unusable) else Unusable(reason))
@@ -168,7 +173,7 @@ def flatten(value: Any) -> Flat | Unusable:
 
     tree = visit(value, frozenset())
     is_bare = isinstance(value, Maybe) and not isinstance(value.settled(), Maybe)
-    return problems[0] if problems else Flat(tree, leaves, buffers, value.settled() if is_bare else value)
+    return problems[0] if problems else Flat(tree, leaves, buffers, choices.settled(value) if is_bare else value)
 
 
 def _common_tree(first: Flat, second: Flat) -> Node | None:
@@ -216,7 +221,7 @@ def abstract(flat: Flat) -> Flat:
     return joined
 
 
-def arrays_for(merged: Flat, side: Flat | Unusable | None) -> list[Any]:
+def arrays_for(merged: Flat, side: Flat | Unusable | None) -> list[ArrayLike]:
     """What one path gives for the leaves that vary: zeros if nothing will read them."""
     leaves: Sequence[Any] = (
         side.aligned(merged.tree).leaves if isinstance(side, Flat) else [ABSENT] * len(merged.leaves)
@@ -229,7 +234,7 @@ def buffers_for(merged: Flat, side: Flat | Unusable | None) -> Sequence[Buffer |
     return side.aligned(merged.tree).buffers if isinstance(side, Flat) else [None] * _sizes(merged.tree)[1]
 
 
-def buffers_in(value: Any, above: frozenset[int] = frozenset()) -> Iterator[Buffer | None]:
+def buffers_in(value: object, above: frozenset[int] = frozenset()) -> Iterator[Buffer | None]:
     yield arrays.buffer_of(value, create=False)
     if id(value) not in above and (opened := _opened(value)):
         for child in opened[1]:

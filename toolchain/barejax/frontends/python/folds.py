@@ -2,13 +2,12 @@
 
 import functools
 import operator
-from collections.abc import Callable, Iterable
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, TypeGuard
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import export
 
 from barejax.frontends import session
 from barejax.frontends.numpy import arrays, building, operators, values
@@ -19,21 +18,22 @@ from barejax.frontends.python import branches, comparisons, special
 from barejax.frontends.python.choices import Choice
 from barejax.frontends.python.flats import NoResultYet
 from barejax.frontends.python.sequences import Filtered, Indexed
+from barejax.frontends.python.sizes import is_symbolic
 from barejax.support.jax_internals import core
 
-_MISSING: Any = object()
+_MISSING = object()
 _SMALL = 9  # so many items are sorted by comparing each pair of neighbours in turn
 
 
-def _pairs(items: Iterable[Any]) -> Iterable[tuple[Any, Any]]:
+def _pairs(items: Iterable[object]) -> Iterable[tuple[Any, object]]:
     return items.pairs if isinstance(items, Filtered) else ((True, item) for item in items)
 
 
-def _is_line(items: Any) -> bool:
+def _is_line(items: object) -> TypeGuard[Array | Selection | jax.Array]:
     return isinstance(items, Array | Selection | jax.core.Tracer) and items.ndim == 1
 
 
-def length(items: Any) -> Any:
+def length(items: Any) -> object:
     if isinstance(items, Indexed):
         return items.length
     if isinstance(items, Filtered):
@@ -45,7 +45,7 @@ def length(items: Any) -> Any:
     return len(items) if (own := special.method("__len__", items)) is NotImplemented else own
 
 
-def total(items: Any, start: Any = 0) -> Any:
+def total(items: Iterable[object], start: object = 0) -> object:
     if isinstance(items, jax.core.Tracer):
         return special.arithmetic("add", start, items.sum(axis=0))
     if isinstance(items, Array | Selection):  # each partial sum has the type of the first
@@ -56,10 +56,10 @@ def total(items: Any, start: Any = 0) -> Any:
     return start
 
 
-def some(items: Any) -> Any:
+def some(items: Iterable[object]) -> bool | Value:
     if _is_line(items):
         return branches.truth(items.any())
-    found: Any = False
+    found: bool | Value = False
     for is_kept, item in _pairs(items):
         if (is_true := is_kept & branches.truth(item)) is True:
             return True
@@ -67,13 +67,13 @@ def some(items: Any) -> Any:
     return found
 
 
-def every(items: Any) -> Any:
+def every(items: Iterable[object]) -> object:
     if _is_line(items):
         return branches.truth(items.all())
     return branches.negate(some(Filtered((is_kept, branches.negate(item)) for is_kept, item in _pairs(items))))
 
 
-def _or_else(is_found: Any, found: Any, default: Any, error: type[Exception]) -> Any:
+def _or_else(is_found: bool | Value, found: object, default: object, error: type[Exception]) -> object:
     if default is not _MISSING:
         return branches.pick(is_found, found, default)
     if is_found is False:
@@ -83,11 +83,11 @@ def _or_else(is_found: Any, found: Any, default: Any, error: type[Exception]) ->
     return found
 
 
-def first(items: Any, default: Any = _MISSING) -> Any:
+def first(items: Iterator[object] | Filtered, default: object = _MISSING) -> object:
     if not isinstance(items, Filtered):
         return next(items) if default is _MISSING else next(items, default)
     is_found: Any = False
-    found: Any = NoResultYet()
+    found: object = NoResultYet()
     for is_kept, item in items.pairs:
         found, is_found = branches.pick(is_found, found, item), is_kept is True or is_found | is_kept
         if is_found is True:
@@ -95,11 +95,9 @@ def first(items: Any, default: Any = _MISSING) -> Any:
     return _or_else(is_found, found, default, StopIteration)
 
 
-def _better(builtin: Any, best: Any, other: Any) -> Any:
+def _better(builtin: Callable[[Iterable[float]], float], best: object, other: object) -> object:
     things = (best, other)
-    if all(isinstance(x, int) or export.is_symbolic_dim(x) for x in things) and any(
-        map(export.is_symbolic_dim, things)
-    ):
+    if all(isinstance(x, int) or is_symbolic(x) for x in things) and any(map(is_symbolic, things)):
         return (core.min_dim if builtin is min else core.max_dim)(best, other)
     if all(type(x) is int or (isinstance(x, Value) and set(x.spans) == {INT}) for x in things) and arrays.is_run_time(
         things
@@ -113,7 +111,12 @@ def _better(builtin: Any, best: Any, other: Any) -> Any:
     return result
 
 
-def extreme(builtin: Any, *arguments: Any, key: Callable[[Any], Any] | None = None, default: Any = _MISSING) -> Any:
+def extreme(
+    builtin: Callable[[Iterable[float]], float],
+    *arguments: object,
+    key: Callable[[object], object] | None = None,
+    default: object = _MISSING,
+) -> object:
     """As in Python, the first of equal items wins, and a NaN only if it comes first."""
     items: Any = arguments[0] if len(arguments) == 1 else arguments
     if _is_line(items) and key is None and default is _MISSING:
@@ -136,7 +139,9 @@ def extreme(builtin: Any, *arguments: Any, key: Callable[[Any], Any] | None = No
     return _or_else(is_found, None if is_found is False else best[1], default, ValueError)
 
 
-def in_order(items: Any, *, key: Callable[[Any], Any] | None = None, reverse: bool = False) -> list[Any]:
+def in_order(
+    items: Iterable[Any], *, key: Callable[[object], Any] | None = None, reverse: bool = False
+) -> list[object]:
     found = list(items)
     keys = found if key is None else list(map(key, found))
     if not arrays.is_run_time(keys):
@@ -157,13 +162,13 @@ def in_order(items: Any, *, key: Callable[[Any], Any] | None = None, reverse: bo
     return list(map(operator.itemgetter(1), entries))
 
 
-def position(items: Any, wanted: Any) -> Any:
+def position(items: Iterable[object], wanted: object) -> object:
     """`items.index(wanted)`."""
     pairs = [(branches.truth(comparisons.pair("Eq", item, wanted)), at) for at, item in enumerate(items)]
     is_found = functools.reduce(operator.or_, (is_equal for is_equal, _ in pairs), False)
     return _or_else(is_found, first(Filtered(pairs), 0), _MISSING, ValueError)
 
 
-def matches(items: Any, wanted: Any) -> Any:
+def matches(items: Iterable[object], wanted: object) -> int | Value:
     """`items.count(wanted)`."""
     return sum(branches.truth(comparisons.pair("Eq", item, wanted)) for item in items)

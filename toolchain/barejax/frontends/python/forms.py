@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 import jax
 import jax.numpy as jnp
@@ -20,17 +20,20 @@ from barejax.frontends.python import choices
 from barejax.frontends.python.choices import Choice
 from barejax.support.jax_internals import convert_element_type, core, dtypes
 
+if TYPE_CHECKING:
+    from jax.typing import ArrayLike
+
 
 @dataclass(frozen=True, eq=False)
 class Leaf:
     """An object, and what it was at the end of a path: a `Value`, a `Choice`, a JAX array or just itself."""
 
-    thing: Any
+    thing: object
     now: Any
-    memory: Any = None  # of a NumPy array that is the whole of its buffer
+    memory: arrays.Buffer | None = None  # of a NumPy array that is the whole of its buffer
 
     @classmethod
-    def of(cls, thing: Any) -> Leaf:
+    def of(cls, thing: object) -> Leaf:
         if isinstance(thing, Choice):
             return cls(thing, replace(thing, options=thing.remaining()))
         if isinstance(thing, jax.Array | Selection) or choices.is_option(thing) or not arrays.is_numeric(thing):
@@ -39,14 +42,14 @@ class Leaf:
         is_whole = buffer is not None and (not thing.lenses if isinstance(thing, Array) else buffer.owner is thing)
         return cls(thing, arrays.read(thing), buffer if is_whole else None)
 
-    def mapped(self, function: Callable[[Any], Any]) -> Leaf:
+    def mapped(self, function: Callable[[object], Any]) -> Leaf:
         if isinstance(self.now, Choice):
             return replace(self, now=replace(self.now, code=function(self.now.code)))
         return replace(self, now=self.now.mapped(function) if isinstance(self.now, Value) else function(self.now))
 
     @property
-    def tracers(self) -> list[Any]:
-        found: list[Any] = []
+    def tracers(self) -> list[jax.Array]:
+        found: list[jax.Array] = []
         self.mapped(lambda raw: found.append(raw) if isinstance(raw, jax.core.Tracer) else None)
         return found
 
@@ -59,24 +62,24 @@ class Leaf:
 ABSENT = Leaf(None, None)  # on a path where nothing will read it
 
 
-def typed(raw: Any, kind: Any) -> Any:
+def typed(raw: ArrayLike, kind: core.ShapedArray) -> jax.Array:
     if dtypes.issubdtype(kind.dtype, dtypes.extended):
-        return raw
+        return cast(jax.Array, raw)  # only JAX has keys
     return convert_element_type(raw, kind.dtype, weak_type=kind.weak_type)
 
 
 @dataclass(frozen=True)
 class JaxForm:
-    kind: Any
+    kind: core.ShapedArray
 
-    def types(self) -> list[Any]:
+    def types(self) -> list[core.ShapedArray]:
         return [self.kind]
 
-    def pack(self, now: Any) -> list[Any]:
+    def pack(self, now: Any) -> list[ArrayLike]:
         now = arrays.read(now) if isinstance(now, Choice | int) else now
         return [values.cast(now, np.dtype(self.kind.dtype)) if isinstance(now, Value) else now]
 
-    def unpack(self, raws: Iterator[Any]) -> Any:
+    def unpack(self, raws: Iterator[jax.Array]) -> jax.Array:
         return next(raws)
 
 
@@ -87,18 +90,18 @@ class NumberForm:
     is_mutable: bool = False
     is_packed: bool = True
 
-    def types(self) -> list[Any]:
+    def types(self) -> list[core.ShapedArray]:
         dtype = values.storage(self.spans)
         parts = [values.U32] * 2 if wide.is_split(dtype) else [dtype]
         tag = [core.ShapedArray((), np.dtype(np.int8))] * (len(self.spans) > 1)
         return [core.ShapedArray(self.shape, part) for part in parts] + tag
 
-    def pack(self, now: Any) -> list[Any]:
+    def pack(self, now: object) -> list[ArrayLike]:
         value = now if isinstance(now, Value) else arrays.read(now)
         raws = jax.tree.leaves(wide.halves(values.cast(value, values.storage(self.spans))))
         return raws + [values.tag_of(value)] * (len(self.spans) > 1)
 
-    def unpack(self, raws: Iterator[Any]) -> Any:
+    def unpack(self, raws: Iterator[jax.Array]) -> Array | Value:
         dtype = values.storage(self.spans)
         raw = wide.Wide(next(raws), next(raws), dtype) if wide.is_split(dtype) else next(raws)
         if len(self.spans) > 1:
@@ -110,18 +113,18 @@ class NumberForm:
 
 @dataclass(frozen=True, eq=False)
 class ChoiceForm:
-    options: Mapping[int, Any]
+    options: Mapping[int, object]
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, ChoiceForm) and self.options.keys() == other.options.keys()
 
-    def types(self) -> list[Any]:
+    def types(self) -> list[core.ShapedArray]:
         return [core.ShapedArray((), values.I32)]
 
-    def pack(self, now: Any) -> list[Any]:
+    def pack(self, now: Any) -> list[ArrayLike]:
         return [now.code if isinstance(now, Choice) else np.int32(choices.code_of(now))]
 
-    def unpack(self, raws: Iterator[Any]) -> Any:
+    def unpack(self, raws: Iterator[jax.Array]) -> Choice:
         return Choice(next(raws), self.options)
 
 
@@ -177,7 +180,7 @@ def join(first: Leaf | Form, second: Leaf | Form) -> Leaf | Form | None:
     return _join_numbers(_as_number(one), _as_number(other))
 
 
-def _agree(first: Mapping[int, Any], second: Mapping[int, Any]) -> bool:
+def _agree(first: Mapping[int, object], second: Mapping[int, object]) -> bool:
     pairs = [(option, second.get(code, option)) for code, option in first.items()]
     return all(a is b or (type(a) is type(b) is str and a == b) for a, b in pairs)
 
@@ -209,12 +212,12 @@ def as_numbers(leaf: Leaf | Form) -> NumberForm | None:
     return form if isinstance(form, NumberForm) else None
 
 
-def pack(form: Form, leaf: Leaf) -> list[Any]:
+def pack(form: Form, leaf: Leaf) -> list[ArrayLike]:
     if leaf is ABSENT:
         return [_zeros(kind) for kind in form.types()]
     return form.pack(leaf.now)
 
 
-def _zeros(kind: Any) -> Any:
+def _zeros(kind: core.ShapedArray) -> jax.Array | np.ndarray:
     is_plain = all(isinstance(size, int) for size in kind.shape) and isinstance(kind.dtype, np.dtype)
     return (np if is_plain else jnp).zeros(kind.shape, kind.dtype)

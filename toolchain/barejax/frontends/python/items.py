@@ -30,14 +30,14 @@ from barejax.frontends.python.state import is_users_class
 _VIEW_ATTRIBUTES = {"T", "mT"}
 
 
-def load(value: Any, name: str) -> Any:
+def load(value: object, name: str) -> object:
     """Check a value as it is read."""
     if reason := value.reason if isinstance(value, Unusable) else arrays.why_unreadable(value):
         raise session.refusal(f"{name} {reason}")
     return arrays.current(choices.settled(value))
 
 
-def note_view(view: Any, base: Any, index: Any = ...) -> None:
+def note_view(view: object, base: object, index: object = ...) -> None:
     """Record that a JAX array would be `base[index]` itself in NumPy."""
     are_jax = isinstance(view, jax.Array) and isinstance(base, jax.Array) and view is not base
     if are_jax and (part := arrays.buffer_of(view)) and (whole := arrays.buffer_of(base)):
@@ -46,11 +46,11 @@ def note_view(view: Any, base: Any, index: Any = ...) -> None:
         whole.pair(part, index)
 
 
-def _property(owner: Any, name: str) -> Any:
+def _property(owner: object, name: str) -> object:
     return inspect.getattr_static(type(owner), name, None) if is_users_class(type(owner)) else None
 
 
-def get_attribute(owner: Any, name: str) -> Any:
+def get_attribute(owner: object, name: str) -> object:
     if isinstance(owner, Choice):
         return (
             branches.each(owner, lambda option: get_attribute(option, name))
@@ -67,13 +67,14 @@ def get_attribute(owner: Any, name: str) -> Any:
     return value
 
 
-def set_attribute(owner: Any, name: str, value: Any) -> None:
+def set_attribute(owner: object, name: str, value: object) -> object:
     if isinstance(owner, Choice):
         return branches.each(owner, lambda option: set_attribute(option, name, value))
     if isinstance(member := _property(owner, name), property) and (setter := special.users(member.fset)):
         return setter(owner, value)
     setattr(owner, name, value if is_plain_class(type(owner)) else arrays.for_jax(value))
-    return special.note_write(owner)
+    special.note_write(owner)
+    return None
 
 
 def is_plain_class(kind: type) -> bool:
@@ -84,10 +85,10 @@ def is_plain_class(kind: type) -> bool:
 class Attributes:
     """`Attributes(x).a = v` is the converted `x.a = v`."""
 
-    def __init__(self, owner: Any) -> None:
+    def __init__(self, owner: object) -> None:
         vars(self)["owner"] = owner
 
-    def __setattr__(self, name: str, value: Any) -> None:
+    def __setattr__(self, name: str, value: object) -> None:
         set_attribute(vars(self)["owner"], name, value)
 
 
@@ -95,7 +96,7 @@ def _is_plain(array: jax.Array) -> bool:
     return isinstance(array.dtype, np.dtype)
 
 
-def _from_jax(array: jax.Array, index: Any) -> Any:
+def _from_jax(array: jax.Array, index: object) -> object:
     parts = list(arrays.parts(index))
     if _is_plain(array) and any(
         isinstance(x, StandIn) or (isinstance(x, jax.core.Tracer) and x.dtype == bool) for x in parts
@@ -111,7 +112,7 @@ def _from_jax(array: jax.Array, index: Any) -> Any:
     return value
 
 
-def get_item(container: Any, index: Any) -> Any:
+def get_item(container: object, index: object) -> object:
     container, varies = arrays.current(container), arrays.is_run_time(index)
     if isinstance(container, Choice):
         return branches.each(container, lambda option: get_item(option, index))
@@ -135,11 +136,11 @@ def get_item(container: Any, index: Any) -> Any:
     return container[arrays.for_jax(index)]
 
 
-def _is_symbolic(index: Any, varies: bool) -> bool:
+def _is_symbolic(index: object, varies: bool) -> bool:
     return varies or any(map(jax.export.is_symbolic_dim, arrays.parts(index)))
 
 
-def _may_overlap(array: Any, first: Any, second: Any) -> bool:
+def _may_overlap(array: jax.Array | np.ndarray, first: object, second: object) -> bool:
     axes = zip(array.shape, *(index if isinstance(index, tuple) else (index,) for index in (first, second)))
     for size, *parts in axes:
         if any(part is None or part is Ellipsis or getattr(part, "ndim", 0) > 1 for part in parts):
@@ -150,7 +151,7 @@ def _may_overlap(array: Any, first: Any, second: Any) -> bool:
     return True
 
 
-def _updated(array: Any, index: Any, value: Any) -> jax.Array:
+def _updated(array: Any, index: object, value: object) -> jax.Array:
     """Other names for the old array would have seen the change in NumPy, so reading them afterwards is refused."""
     if _is_plain(array):
         copy = arrays.Array(arrays.Buffer(arrays.read(array)), array.shape)
@@ -168,7 +169,7 @@ def _updated(array: Any, index: Any, value: Any) -> jax.Array:
     return result
 
 
-def _with_item(container: Any, index: Any, value: Any) -> Any:
+def _with_item(container: Any, index: object, value: object) -> object:
     """Set an item, and return the container that has it."""
     varies = arrays.is_run_time(index)
     if isinstance(container, np.ndarray) and (varies or arrays.is_run_time(value) or arrays.is_followed(container)):
@@ -193,30 +194,30 @@ def _with_item(container: Any, index: Any, value: Any) -> Any:
 class Place:
     """A value, and how to put another where it came from. `place[i] = v` is the converted `x[i] = v`."""
 
-    read: Callable[[], Any]
-    replace: Callable[[Any], None]
+    read: Callable[[], object]
+    replace: Callable[[object], None]
 
-    def item(self, index: Any) -> Place:
+    def item(self, index: object) -> Place:
         container = self.read()
         if isinstance(container, list | tuple | deque | dict) and arrays.is_run_time(index):
             return temporary(tables.chosen(container, index))
         row = container[arrays.for_jax(index)] if isinstance(container, jax.Array) else get_item(container, index)
         return Place(lambda: load(row, "this item"), lambda value: self.__setitem__(index, value))
 
-    def __setitem__(self, index: Any, value: Any) -> None:
+    def __setitem__(self, index: object, value: object) -> None:
         container = self.read()
         result = _with_item(container, index, value)
         if result is not container:
             self.replace(result)
 
-    def updating(self, index: Any, operation: str) -> Callable[[Any], None]:
+    def updating(self, index: object, operation: str) -> Callable[[object], None]:
         """Read an item now, and return the function that combines it with a value and stores it."""
         old = get_item(self.read(), index)
         is_copy = isinstance(self.read(), jax.Array | np.ndarray | StandIn) and not isinstance(self.read(), Choice)
         return lambda value: self.__setitem__(index, _combined(operation, old, value, is_copy))
 
 
-def _combined(operation: str, old: Any, value: Any, is_copy: bool) -> Any:
+def _combined(operation: str, old: Any, value: object, is_copy: bool) -> object:
     """NumPy updates the item in place and then assigns it to itself. One write does for both."""
     if not is_copy or not arrays.is_numeric(old):
         return special.arithmetic(operation, old, value, in_place=True)
@@ -226,8 +227,8 @@ def _combined(operation: str, old: Any, value: Any, is_copy: bool) -> Any:
     return result
 
 
-def _refusing(description: str) -> Callable[[Any], None]:
-    def replace(_: Any) -> None:
+def _refusing(description: str) -> Callable[[object], None]:
+    def replace(_: object) -> None:
         raise session.refusal(
             f"cannot assign to an item of {description}\n  try: a copy in a local variable, or pass it in and return it"
         )
@@ -235,7 +236,7 @@ def _refusing(description: str) -> Callable[[Any], None]:
     return replace
 
 
-def variable(read: Any) -> Place:
+def variable(read: types.FunctionType) -> Place:
     """The place of a variable, from `lambda: x`, which shares the variable's cell."""
     code = read.__code__
     name = (code.co_freevars or code.co_names)[0]
@@ -247,8 +248,8 @@ def variable(read: Any) -> Place:
     return Place(lambda: load(read(), name), functools.partial(setattr, cell, "cell_contents"))
 
 
-def attribute(owner: Any, name: str) -> Place:
-    def replace(value: Any) -> None:
+def attribute(owner: object, name: str) -> Place:
+    def replace(value: object) -> None:
         try:
             set_attribute(owner, name, value)
         except AttributeError:
@@ -257,11 +258,11 @@ def attribute(owner: Any, name: str) -> Place:
     return Place(lambda: get_attribute(owner, name), replace)
 
 
-def temporary(value: Any) -> Place:
+def temporary(value: object) -> Place:
     return Place(lambda: load(value, "this array"), _refusing("an array that no variable holds"))
 
 
-def updating_attribute(owner: Any, name: str, operation: str) -> Callable[[Any], None]:
+def updating_attribute(owner: object, name: str, operation: str) -> Callable[[object], object]:
     old = get_attribute(owner, name)
     return lambda value: set_attribute(owner, name, special.arithmetic(operation, old, value, in_place=True))
 
@@ -269,7 +270,7 @@ def updating_attribute(owner: Any, name: str, operation: str) -> Callable[[Any],
 class _Index:
     """`INDEX[1:2, 3]` is that subscript as a value."""
 
-    def __getitem__(self, index: Any) -> Any:
+    def __getitem__(self, index: object) -> object:
         return index
 
 

@@ -1,9 +1,11 @@
 """`for` and `while`. A loop stays a loop where it can, and is unrolled where only Python can run it."""
 
+from __future__ import annotations
+
 import math
 import warnings
 from collections.abc import Callable, Collection, Iterable
-from typing import Any
+from typing import TYPE_CHECKING, TypeVar
 
 from barejax import locations
 from barejax.errors import BarejaxWarning
@@ -16,7 +18,12 @@ from barejax.frontends.python.carrying import LoopBody
 from barejax.frontends.python.sequences import Filtered, Indexed
 from barejax.support.jax_internals import trace_state_clean
 
-Thunk = Callable[[], Any]
+if TYPE_CHECKING:
+    import jax
+    from jax.typing import ArrayLike
+
+Thunk = Callable[[], object]
+_T = TypeVar("_T")
 
 ALWAYS_UNROLLED = 4  # so few iterations cost little code, and their indices become constants
 QUIETLY_UNROLLED = 64
@@ -27,7 +34,7 @@ def _is_tracing() -> bool:
     return not trace_state_clean()
 
 
-def _raw(flag: bool | Value) -> Any:
+def _raw(flag: bool | Value) -> ArrayLike:
     return flag if isinstance(flag, bool) else flag.raw
 
 
@@ -52,7 +59,9 @@ def _warn_unrolled(count: int, reason: object) -> None:
         warnings.warn_explicit(message, BarejaxWarning, place.file, place.line)
 
 
-def for_loop(items: Any, body: Callable[[Any], Any], test: Thunk | None, temporaries: Collection[str] = ()) -> None:
+def for_loop(
+    items: Iterable[object], body: Callable[[object], object], test: Thunk | None, temporaries: Collection[str] = ()
+) -> None:
     """Run `body` on each item. `test` turns false after a `break` or a `return`."""
     if isinstance(items, Filtered):
         return _unroll(items.pairs, lambda pair: branches.choose(pair[0], lambda: body(pair[1]), lambda: None), test)
@@ -63,7 +72,7 @@ def for_loop(items: Any, body: Callable[[Any], Any], test: Thunk | None, tempora
     if sequence is None or (isinstance(sequence.length, int) and sequence.length <= ALWAYS_UNROLLED):
         return _unroll(sequence or items, body, test)
 
-    def step(position: Any) -> Any:
+    def step(position: jax.Array) -> bool | Value:
         body(sequence.at(position))
         return truth(test()) if test else True
 
@@ -78,6 +87,7 @@ def for_loop(items: Any, body: Callable[[Any], Any], test: Thunk | None, tempora
 
 
 def _finish_for(loop: LoopBody, sequence: Indexed, first: bool | Value) -> None:
+    longest: float | sequences.Whole
     length, longest = sequence.length, sequence.length
     if first is True and loop.never_stops_early and isinstance(length, int):
         return loop.finish(staging.run_counted(loop, length))
@@ -87,7 +97,7 @@ def _finish_for(loop: LoopBody, sequence: Indexed, first: bool | Value) -> None:
     return loop.finish(staging.run_conditional(loop, _raw(first), length, longest))
 
 
-def _unroll(items: Iterable[Any], body: Callable[[Any], Any], test: Thunk | None) -> None:
+def _unroll(items: Iterable[_T], body: Callable[[_T], object], test: Thunk | None) -> None:
     goes_on, guarded = truth(test()) if test else True, 0
     for item in items:
         guarded += goes_on is not True
@@ -99,12 +109,12 @@ def _unroll(items: Iterable[Any], body: Callable[[Any], Any], test: Thunk | None
             break
 
 
-def _applied(body: Callable[[Any], Any], item: Any) -> Thunk:
+def _applied(body: Callable[[_T], object], item: _T) -> Thunk:
     return lambda: body(item)
 
 
 def while_loop(test: Thunk, body: Thunk, temporaries: Collection[str] = ()) -> None:
-    def step(_: Any) -> Any:
+    def step(_: object) -> bool | Value:
         body()
         return truth(test())
 

@@ -6,13 +6,13 @@ import functools
 import math
 import operator
 import statistics
+import types
 from collections.abc import Callable, Iterable
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import export
 
 from barejax.frontends import session
 from barejax.frontends.numpy import arrays, building, operators, table, values
@@ -20,11 +20,13 @@ from barejax.frontends.numpy.selections import Selection
 from barejax.frontends.numpy.values import BOOL, COMPLEX, FLOAT, INT, Kind, StandIn, Value
 from barejax.frontends.python import branches, buffers, folds, sequences, special
 from barejax.frontends.python.choices import Choice, Maybe
+from barejax.frontends.python.sizes import is_symbolic
 
-Function = Callable[..., Any]
+Function = Callable[..., object]
+Classes = type | types.UnionType | tuple["Classes", ...]
 
 
-def _number(kind: Kind, thing: Any = 0) -> Any:
+def _number(kind: Kind, thing: object = 0) -> Any:
     value = arrays.read(thing)
     if values.count(value.shape) != 1:
         raise TypeError(f"only an array of one item can be converted to a number, and this has shape {value.shape}")
@@ -36,15 +38,15 @@ def _number(kind: Kind, thing: Any = 0) -> Any:
 _int, _float = functools.partial(_number, INT), functools.partial(_number, FLOAT)
 
 
-def _by_numpy(function: Function, given: Kind = FLOAT, result: Kind | None = None) -> Function:
-    def call(*things: Any) -> Any:
+def _by_numpy(function: Function, given: Kind = FLOAT, result: Kind | None = None) -> Callable[..., Any]:
+    def call(*things: object) -> object:
         return _number(result or given, table.call(function, *(arrays.read(_number(given, x)) for x in things)))
 
     return call
 
 
 def _with_domain(function: Function) -> Function:
-    def call(*things: Any) -> Any:
+    def call(*things: object) -> object:
         session.may_raise(ValueError)
         session.may_raise(OverflowError)
         return function(*things)
@@ -56,7 +58,7 @@ def _rounding(ufunc: np.ufunc) -> Function:
     return lambda x: _int(x if arrays.read(x).kind.is_whole else operators.elementwise(ufunc, x))
 
 
-def _round(x: Any, digits: int | None = None) -> Any:
+def _round(x: Any, digits: int | None = None) -> object:
     if digits is None:
         return _rounding(np.rint)(x)
     result = table.call(np.round, x, digits)
@@ -67,27 +69,27 @@ def _special(name: str) -> Function:
     return lambda x: values.make(getattr(jax.scipy.special, name)(values.held(_float(x))), FLOAT)
 
 
-def _is_close(a: Any, b: Any, *, rel_tol: Any = 1e-9, abs_tol: Any = 0.0) -> Any:
+def _is_close(a: Any, b: Any, *, rel_tol: Any = 1e-9, abs_tol: Any = 0.0) -> bool | Value:
     a, b = arrays.read(_float(a)), _float(b)
     limit = np.maximum(rel_tol * np.maximum(abs(a), abs(b)), abs_tol)
     return branches.truth((a == b) | ((abs(a - b) <= limit) & np.isfinite(a - b)))
 
 
-def _power(base: Any, exponent: Any, modulus: Any = None) -> Any:
+def _power(base: object, exponent: object, modulus: object = None) -> object:
     if modulus is not None:
         raise session.refusal("pow() with a modulus cannot be compiled\n  try: a loop that squares and takes %")
     return special.arithmetic("pow", base, exponent)
 
 
-def _hypot(*things: Any) -> Any:
+def _hypot(*things: object) -> object:
     return functools.reduce(_by_numpy(np.hypot), things) if len(things) > 1 else abs(_float(*things))
 
 
-def _sample(function: Function, **options: Any) -> Function:
+def _sample(function: Function, **options: object) -> Function:
     return lambda items: _float(table.call(function, building.array(list(items)), **options))
 
 
-def _place_in(side: Any) -> Function:
+def _place_in(side: str) -> Function:
     return lambda items, x: _int(table.call(np.searchsorted, building.array(items), x, side))
 
 
@@ -96,8 +98,8 @@ _PARTLY_DEFINED = "acos acosh asin atanh cosh exp exp2 expm1 fmod log10 log1p lo
 _log, _sqrt = _by_numpy(np.log), _by_numpy(np.sqrt)
 
 # Used when an argument is known only at run time.
-FOR_RUN_TIME: dict[Any, Function] = {
-    abs: lambda x: abs(arrays.read(x) if export.is_symbolic_dim(x) else x),
+FOR_RUN_TIME: dict[object, Function] = {
+    abs: lambda x: abs(arrays.read(x) if is_symbolic(x) else x),
     bool: branches.truth,
     complex: lambda real, imag=0: _number(COMPLEX, real) + _number(COMPLEX, imag) * 1j,
     divmod: lambda a, b: (special.arithmetic("floordiv", a, b), special.arithmetic("mod", a, b)),
@@ -138,7 +140,7 @@ FOR_RUN_TIME: dict[Any, Function] = {
 }
 
 
-def is_instance(thing: Any, kinds: Any) -> Any:
+def is_instance(thing: object, kinds: Classes) -> object:
     if isinstance(thing, Choice):
         return thing.satisfies(lambda option: isinstance(option, kinds))
     if isinstance(thing, Maybe):
@@ -151,24 +153,24 @@ def is_instance(thing: Any, kinds: Any) -> Any:
     return isinstance(_real(thing), kinds) or (isinstance(thing, StandIn) and isinstance(jnp.zeros(()), kinds))
 
 
-def _real(thing: Any) -> Any:
+def _real(thing: object) -> object:
     thing = thing.items if isinstance(thing, Selection) else thing
     return building.sample(thing) if isinstance(thing, StandIn) else thing
 
 
-def _type(*arguments: Any) -> Any:
+def _type(*arguments: object) -> object:
     thing = arguments[0]
     if isinstance(thing, Choice | Maybe) or (isinstance(thing, Value) and thing.tag is not None):
         raise session.refusal("the type of this value is known only at run time\n  try: isinstance()")
     return type(_real(thing), *arguments[1:])
 
 
-def _has_attribute(thing: Any, name: str) -> bool:
+def _has_attribute(thing: object, name: str) -> bool:
     return hasattr(_real(thing), name) or (name == "at" and isinstance(thing, StandIn))
 
 
 def _listed(kind: type) -> Function:
-    def build(items: Iterable[Any] = ()) -> Any:
+    def build(items: Iterable[object] = ()) -> object:
         return (
             sequences.filtered(list(items.pairs))
             if isinstance(items, sequences.Filtered) and kind is list
@@ -179,7 +181,7 @@ def _listed(kind: type) -> Function:
 
 
 # Always used: they look inside their arguments.
-ALWAYS: dict[Any, Function] = {
+ALWAYS: dict[object, Function] = {
     all: folds.every,
     any: folds.some,
     hasattr: _has_attribute,
@@ -195,7 +197,7 @@ ALWAYS: dict[Any, Function] = {
 }
 
 
-def overload(function: Any, arguments: tuple[Any, ...]) -> Function | None:
+def overload(function: Callable[..., object], arguments: tuple[object, ...]) -> Function | None:
     """The function to call in place of a built-in one, if there is one for these arguments."""
     try:
         hash(function)
@@ -207,5 +209,5 @@ def overload(function: Any, arguments: tuple[Any, ...]) -> Function | None:
         return buffers.overload(function, arguments)
     if len(arguments) == 1 and (own := special.users(getattr(type(arguments[0]), f"__{function.__name__}__", None))):
         return own
-    varies = arrays.is_run_time(arguments) or any(map(export.is_symbolic_dim, arguments))
+    varies = arrays.is_run_time(arguments) or any(map(is_symbolic, arguments))
     return FOR_RUN_TIME[function] if varies else None

@@ -7,7 +7,7 @@ import inspect
 import sys
 import types
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import TYPE_CHECKING
 
 import jax
 import numpy as np
@@ -17,11 +17,14 @@ from barejax.frontends import session
 from barejax.frontends.numpy import arrays
 from barejax.frontends.python.state import UNSET, Snapshot, is_users_class
 
+if TYPE_CHECKING:
+    from jax.extend.core import ClosedJaxpr
+
 _PLAIN = {"numpy", "scipy", *sys.stdlib_module_names}
 _IMPURE = {"random", "time", "secrets", "default_rng"}
 
 
-def _package(thing: Any) -> str:
+def _package(thing: object) -> str:
     if isinstance(thing, types.ModuleType):
         return thing.__name__.partition(".")[0]
     if isinstance(thing, types.FunctionType):
@@ -38,8 +41,8 @@ def _all_code(code: types.CodeType) -> Iterator[types.CodeType]:
 
 
 class Surroundings:
-    def __init__(self, function: Any, *fixed: Any) -> None:
-        self._roots = (function, *fixed)
+    def __init__(self, function: Callable[..., object], *fixed: object) -> None:
+        self._roots: tuple[Callable[..., object], *tuple[object, ...]] = (function, *fixed)
         self._snapshot = Snapshot(*self._roots)
         self._code = [inner for code in self._snapshot.code for inner in _all_code(code)]
         self._names = {name.partition(".")[0] for code in self._code for name in code.co_names}
@@ -71,7 +74,7 @@ class Surroundings:
     def restore(self) -> None:
         self._snapshot.restore()
 
-    def check(self, traced: Any, again: Callable[[], Any]) -> None:
+    def check(self, traced: jax.stages.Traced, again: Callable[[], jax.stages.Traced]) -> None:
         """Refuse a function that keeps state. One that fills a cache gives the same program a second time."""
         changes = self._snapshot.differences()
         if not changes:
@@ -99,11 +102,11 @@ def state_is_lost(names: list[str]) -> str:
     )
 
 
-def _holds_run_time(thing: Any) -> bool:
+def _holds_run_time(thing: object) -> bool:
     return arrays.is_run_time(thing) or any(isinstance(x, jax.core.Tracer) for _, x in Snapshot(thing).others)
 
 
-def _is_equal(old: Any, new: Any) -> bool:
+def _is_equal(old: object, new: object) -> bool:
     return (
         type(old) is type(new)
         and not _holds_run_time(new)
@@ -111,6 +114,6 @@ def _is_equal(old: Any, new: Any) -> bool:
     )
 
 
-def _is_same_program(first: Any, second: Any) -> bool:
+def _is_same_program(first: ClosedJaxpr, second: ClosedJaxpr) -> bool:
     pairs = zip(first.consts, second.consts)
     return str(first) == str(second) and all(a is b or np.array_equal(a, b) for a, b in pairs)

@@ -6,18 +6,21 @@ import re
 import sys
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from typing import Any
+from typing import TYPE_CHECKING, NoReturn
 
 from barejax import locations
 from barejax.frontends import session
 from barejax.frontends.numpy.methods import PLACEHOLDER
 from barejax.transforms.failures import fail_if
 
+if TYPE_CHECKING:
+    from jax.typing import ArrayLike
+
 _USES_NONE = re.compile(r"(operand type|not supported between).*'NoneType'|'NoneType' object is not subscriptable")
 _PLACE = "_barejax_raised_at"
 
 
-def raised(error: Any) -> Any:
+def raised(error: object) -> object:
     """Mark the operand of a `raise` statement."""
     error = error() if isinstance(error, type) else error
     if isinstance(error, Exception):
@@ -33,7 +36,7 @@ def at_run_time(error: Exception) -> Exception | None:
     return error if _PLACE in vars(error) else None
 
 
-def fail(condition: Any, error: Exception) -> None:
+def fail(condition: ArrayLike, error: Exception) -> None:
     place = vars(error)[_PLACE]
     try:
         session.may_raise(type(error))
@@ -42,7 +45,7 @@ def fail(condition: Any, error: Exception) -> None:
     fail_if(condition, f"{type(error).__name__}: {error}".removesuffix(": "), place)
 
 
-def catching(kinds: Callable[[], tuple[Any, ...]]) -> AbstractContextManager[Any]:
+def catching(kinds: Callable[[], tuple[object, ...]]) -> AbstractContextManager[session.Session]:
     """Around the body of a `try` whose handlers name these."""
     return session.changed(handlers=(*session.current().handlers, *kinds()))
 
@@ -55,11 +58,11 @@ def let_refusal_through() -> None:
 class Message(str):
     """Text that would show a run-time value. It can be printed or raised, but nothing may depend on it."""
 
-    def _refuse(self, *_: Any) -> Any:
+    def _refuse(self, *_: object) -> NoReturn:
         raise session.refusal("this text depends on a run-time value\n  try: a number, or an enum")
 
     __eq__ = __ne__ = __hash__ = __len__ = __contains__ = __getitem__ = __iter__ = _refuse  # type: ignore[assignment]
 
 
-def text(result: Any) -> Any:
+def text(result: object) -> object:
     return Message(result) if type(result) is str and PLACEHOLDER in result else result

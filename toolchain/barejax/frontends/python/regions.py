@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import jax
 from jax.core import Tracer
@@ -23,7 +23,10 @@ from barejax.frontends.python.state import Slot, Snapshot
 from barejax.frontends.session import Facts
 from barejax.support.jax_internals import core
 
-Body = Callable[..., Any]
+if TYPE_CHECKING:
+    from jax.typing import ArrayLike
+
+Body = Callable[..., object]
 Path = dict[Slot, Flat | Unusable]  # what each slot holds at its end
 Layout = dict[Slot, Flat]  # merged values
 
@@ -53,31 +56,31 @@ class Region:
     changes: Path
     error: Exception | None  # what it always ends by raising
 
-    def replay(self, consts: Sequence[Any], arguments: Sequence[Any]) -> Path:
+    def replay(self, consts: Sequence[object], arguments: Sequence[jax.Array]) -> Path:
         """Run the body in the current trace."""
         results = iter(core.eval_jaxpr(self.jaxpr.jaxpr, consts, *arguments))
 
-        def renewed(raw: Any) -> Any:
+        def renewed(raw: object) -> object:
             return next(results) if isinstance(raw, Tracer) else raw
 
         return {slot: flat.mapped(renewed) if isinstance(flat, Flat) else flat for slot, flat in self.changes.items()}
 
 
-def packed(layout: Layout, path: Mapping[Slot, Flat | Unusable]) -> list[Any]:
+def packed(layout: Layout, path: Mapping[Slot, Flat | Unusable]) -> list[ArrayLike]:
     """What a path gives for all that varies."""
     return [raw for slot, flat in layout.items() for raw in flats.arrays_for(flat, path.get(slot))]
 
 
-def types_of(layout: Layout) -> list[Any]:
+def types_of(layout: Layout) -> list[core.ShapedArray]:
     return [kind for flat in layout.values() for kind in flat.types]
 
 
-def typed(layout: Layout, raws: Sequence[Any]) -> list[Any]:
+def typed(layout: Layout, raws: Sequence[ArrayLike]) -> list[jax.Array]:
     return [forms.typed(raw, kind) for raw, kind in zip(raws, types_of(layout), strict=True)]
 
 
 def with_facts(known: Facts, more: Facts) -> Facts:
-    def both(old: Any, new: Any) -> Any:
+    def both(old: Any, new: Any) -> tuple[float, float] | frozenset[int]:
         return old & new if isinstance(new, frozenset) else (max(old[0], new[0]), min(old[1], new[1]))
 
     return known | {key: both(known.get(key, new), new) for key, new in more.items()}
@@ -87,7 +90,7 @@ def knowing(facts: Facts) -> AbstractContextManager[session.Session]:
     return session.changed(facts=with_facts(session.current().facts, facts))
 
 
-def watching(*bodies: Any) -> Snapshot:
+def watching(*bodies: object) -> Snapshot:
     snapshot = Snapshot(*bodies)
     for name, value in snapshot.others:
         if isinstance(value, Iterator):
@@ -98,14 +101,14 @@ def watching(*bodies: Any) -> Snapshot:
 
 
 def trace_region(
-    snapshot: Snapshot, body: Body, facts: Facts, types: Sequence[Any] = (), keep: Iterable[Slot] = ()
+    snapshot: Snapshot, body: Body, facts: Facts, types: Sequence[core.ShapedArray] = (), keep: Iterable[Slot] = ()
 ) -> Region:
     """Trace `body` and undo its changes. The slots in `keep` are recorded even if they did not change."""
     changes: Path = {}
     errors: list[Exception] = []
     wrapped = _wrapper.get()(body)
 
-    def record(*arguments: Any) -> list[Any]:
+    def record(*arguments: jax.Array) -> list[jax.Array]:
         try:
             result = wrapped(*arguments)
         except Exception as error:
@@ -150,7 +153,7 @@ def sharing(layout: Layout, paths: Iterable[Mapping[Slot, Flat | Unusable]]) -> 
     return found
 
 
-def assign(layout: Layout, raws: Iterable[Any], shared: set[tuple[int, int | Buffer]]) -> Any:
+def assign(layout: Layout, raws: Iterable[jax.Array], shared: set[tuple[int, int | Buffer]]) -> object:
     """Put the arrays where `layout` varies, note what they may share memory with, and return the result."""
     remaining, result = iter(raws), None
     made: list[Any] = []

@@ -3,7 +3,6 @@
 import contextlib
 import functools
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
 
 import jax
 
@@ -24,7 +23,7 @@ from barejax.frontends.python import (
 from barejax.frontends.python.flats import NoResultYet
 
 
-def _result(value: Any, _returned: Any) -> Any:
+def _result(value: object, _returned: object) -> object:
     if isinstance(value, NoResultYet):
         return None
     for buffer in filter(None, flats.buffers_in(value)):
@@ -32,27 +31,27 @@ def _result(value: Any, _returned: Any) -> Any:
     return items.load(value, "the function's result")
 
 
-def _call_for_loop(function: Any, /, *arguments: Any, **options: Any) -> Any:
+def _call_for_loop(function: Callable[..., object], /, *arguments: object, **options: object) -> object:
     combine = sequences.combinator(function)
     return combine(*arguments, **options) if combine else calls.call(function, *arguments, **options)
 
 
-def _is_sequence(subject: Any, count: int, has_star: bool) -> bool:
+def _is_sequence(subject: object, count: int, has_star: bool) -> bool:
     if not isinstance(subject, Sequence) or isinstance(subject, str | bytes | bytearray):
         return False
     return len(subject) >= count - 1 if has_star else len(subject) == count
 
 
-def _part(subject: Any, at: Any) -> Any:
+def _part(subject: Sequence[object], at: int | tuple[int, int]) -> object:
     return subject[at] if isinstance(at, int) else list(subject)[at[0] : len(subject) - at[1]]
 
 
-def _field(subject: Any, kind: type, at: int) -> Any:
+def _field(subject: object, kind: type, at: int) -> object:
     return items.get_attribute(subject, kind.__match_args__[at]) if hasattr(kind, "__match_args__") else subject
 
 
 # The parts of a `match` statement's patterns.
-_PATTERNS: dict[str, Callable[..., Any]] = {
+_PATTERNS: dict[str, Callable[..., object]] = {
     "sequence": _is_sequence,
     "item": _part,
     "mapping": lambda subject, keys: isinstance(subject, Mapping) and all(key in subject for key in keys),

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 import jax
 import numpy as np
@@ -23,19 +23,24 @@ from barejax.support.jax_internals import core
 LONGEST_IDLING = 2**14  # with a bound below this, a loop of a run-time length can be differentiated backwards
 _MOST = 2**31 - 1
 
+if TYPE_CHECKING:
+    from barejax.support.jax_internals import DimensionExpression
+
+    Whole = int | DimensionExpression | Value
+
 
 @dataclass(frozen=True)
 class Indexed:
     """A sequence whose items can be made from a run-time position."""
 
-    length: Any  # an int, a symbolic size or a `Value`
+    length: Whole
     longest: float  # a bound on the length
-    item: Callable[[Any], Any]
+    item: Callable[[Whole], object]
 
-    def at(self, position: jax.Array) -> Any:
+    def at(self, position: jax.Array) -> object:
         return branches.outcome(self.item(values.make(position, INT, Span(0, max(min(self.longest, _MOST) - 1, 0)))))
 
-    def __iter__(self) -> Iterator[Any]:
+    def __iter__(self) -> Iterator[object]:
         if not isinstance(self.length, int):
             raise session.refusal("only a `for` statement can run over a sequence whose length is set at run time")
         return (branches.outcome(self.item(position)) for position in range(self.length))
@@ -45,12 +50,12 @@ class Indexed:
 class Filtered:
     """A comprehension with an `if`: whether each item is kept, and the item."""
 
-    pairs: Iterable[tuple[bool | Value, Any]]
+    pairs: Iterable[tuple[bool | Value, object]]
 
-    def __iter__(self) -> Iterator[Any]:
+    def __iter__(self) -> Iterator[object]:
         return self
 
-    def __next__(self) -> Any:
+    def __next__(self) -> object:
         is_kept, item = next(iter(self.pairs)) if isinstance(self.pairs, Iterator) else (None, None)
         if is_kept is not True:
             raise session.refusal(
@@ -60,12 +65,12 @@ class Filtered:
         return item
 
 
-def kept(tests: Callable[[], Any], item: Callable[[], Any]) -> tuple[bool | Value, Any]:
+def kept(tests: Callable[[], object], item: Callable[[], object]) -> tuple[bool | Value, object]:
     is_kept = branches.truth(tests())
     return is_kept, is_kept is not False and branches.choose(is_kept, item, branches.NoResultYet)
 
 
-def filtered(pairs: Iterable[tuple[bool | Value, Any]]) -> Any:
+def filtered(pairs: Iterable[tuple[bool | Value, object]]) -> list[object] | Filtered:
     remaining = (pair for pair in pairs if pair[0] is not False)
     if not isinstance(pairs, list):
         return Filtered(remaining)
@@ -83,9 +88,9 @@ def whole_number(thing: Any) -> Any:
     return values.converted(value, INT)
 
 
-def _extreme(ufunc: np.ufunc, a: Any, b: Any) -> Any:
+def _extreme(ufunc: np.ufunc, a: Whole, b: Whole) -> Whole:
     if isinstance(a, Value) or isinstance(b, Value):
-        return operators.elementwise(ufunc, a, b, is_operator=True)
+        return cast("int | Value", operators.elementwise(ufunc, a, b, is_operator=True))
     return (core.max_dim if ufunc is np.maximum else core.min_dim)(a, b)
 
 
@@ -94,14 +99,14 @@ def _modest(value: Value) -> Value:
     return value.given({value.key: (-(2**61), 2**61)})
 
 
-def _steps(start: Any, stop: Any, step: Any) -> Any:
+def _steps(start: Any, stop: Any, step: Any) -> Whole:
     if isinstance(step, int):
         return stop - start if step == 1 else -((start - stop) // step)
     session.may_raise(ValueError)
     return values.converted(-np.floor_divide(start - stop, step), INT)  # none, if the step is 0
 
 
-def make_range(*arguments: Any) -> range | Indexed:
+def make_range(*arguments: object) -> range | Indexed:
     start, stop, step = map(whole_number, {1: (0, *arguments, 1), 2: (*arguments, 1)}.get(len(arguments), arguments))
     if all(isinstance(value, int) for value in (start, stop, step)):
         return range(start, stop, step)
@@ -117,8 +122,8 @@ def make_range(*arguments: Any) -> range | Indexed:
     return Indexed(length, arrays.read(length).span.high, _counting(start, step, Span(low, max(low, high))))
 
 
-def _counting(start: Any, step: Any, span: Span) -> Callable[[Any], Any]:
-    def item(position: Any) -> Any:
+def _counting(start: Any, step: Any, span: Span) -> Callable[[Whole], Whole]:
+    def item(position: Whole) -> Whole:
         if not isinstance(position, Value):
             return start + position * step
         dtype = values.width_for(span)
@@ -131,8 +136,8 @@ def _counting(start: Any, step: Any, span: Span) -> Callable[[Any], Any]:
     return item
 
 
-def _rows(array: Any) -> Indexed:
-    def item(position: Any) -> Any:
+def _rows(array: jax.Array | np.ndarray | Array) -> Indexed:
+    def item(position: Whole) -> object:
         return items.get_item(items.load(array, "the array that this loop runs over"), position)
 
     length = array.shape[0]
@@ -158,7 +163,7 @@ def _selected(chosen: Selection) -> Indexed:
     return Indexed(chosen.length, len(mask), lambda position: chosen.items[order[position]])
 
 
-def _enumerate(sequences: list[Indexed], start: Any = 0) -> Indexed:
+def _enumerate(sequences: list[Indexed], start: object = 0) -> Indexed:
     (inner,) = sequences
     start = whole_number(start)
     first = arrays.read(start).span
@@ -169,7 +174,7 @@ def _enumerate(sequences: list[Indexed], start: Any = 0) -> Indexed:
 def _reversed(sequences: list[Indexed]) -> Indexed:
     (inner,) = sequences
 
-    def item(position: Any) -> Any:
+    def item(position: Any) -> object:
         mirrored = -position + inner.length - 1
         return inner.item(mirrored.given({mirrored.key: (0, math.inf)}) if isinstance(mirrored, Value) else mirrored)
 
@@ -186,15 +191,15 @@ def _zip(sequences: list[Indexed], strict: bool = False) -> Indexed:
     return Indexed(length, longest, lambda position: tuple(sequence.item(position) for sequence in sequences))
 
 
-_COMBINATORS: dict[Any, Callable[..., Indexed]] = {enumerate: _enumerate, reversed: _reversed, zip: _zip}
+_COMBINATORS: dict[object, Callable[..., Indexed]] = {enumerate: _enumerate, reversed: _reversed, zip: _zip}
 
 
-def combinator(function: Any) -> Any:
+def combinator(function: Callable[..., object]) -> Callable[..., object] | None:
     """What to call in place of `function`, when a `for` statement is all that will see the result."""
     if not any(function is known for known in _COMBINATORS):
         return None
 
-    def combine(*arguments: Any, **options: Any) -> Any:
+    def combine(*arguments: object, **options: object) -> object:
         count = len(arguments) if function is zip else 1
         sequences = [indexed(argument) for argument in arguments[:count]]
         if not sequences or None in sequences:

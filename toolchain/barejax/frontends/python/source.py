@@ -8,7 +8,6 @@ import linecache
 import types
 import weakref
 from collections.abc import Iterator
-from typing import Any
 
 from barejax.frontends.python import rewriting
 from barejax.frontends.python.expressions import OPERATORS
@@ -20,7 +19,7 @@ _reasons: dict[types.CodeType, str] = {}
 operators = types.SimpleNamespace()  # what converted code calls; filled in by `runtime`
 
 # Converted functions, with the cells that they share with code that was not converted. Those outlive the trace.
-outer_cells: weakref.WeakKeyDictionary[Any, tuple[types.CellType, ...]] = weakref.WeakKeyDictionary()
+outer_cells: weakref.WeakKeyDictionary[types.FunctionType, tuple[types.CellType, ...]] = weakref.WeakKeyDictionary()
 
 
 def why_not_converted(code: types.CodeType) -> str | None:
@@ -31,7 +30,9 @@ def is_converted(code: types.CodeType) -> bool:
     return code in _converted_code
 
 
-def rebuilt(function: Any, code: types.CodeType, closure: tuple[types.CellType, ...]) -> types.FunctionType:
+def rebuilt(
+    function: types.FunctionType, code: types.CodeType, closure: tuple[types.CellType, ...]
+) -> types.FunctionType:
     result = types.FunctionType(code, function.__globals__, function.__name__, function.__defaults__, closure)
     result.__kwdefaults__ = function.__kwdefaults__
     result.__qualname__, result.__module__, result.__doc__ = (
@@ -102,7 +103,7 @@ def _parse(text: str) -> tuple[ast.Module, list[types.CodeType]]:
     return tree, list(_nested(compile(tree, "<source>", "exec", flags, dont_inherit=True)))
 
 
-def _fingerprint(code: types.CodeType) -> list[Any]:
+def _fingerprint(code: types.CodeType) -> list[object]:
     """What an edit would change, without what depends on how the file was compiled."""
     kept = ("BINARY_OP", "COMPARE_OP", "LOAD_CONST", "LOAD_FAST", "LOAD_GLOBAL", "LOAD_DEREF", "STORE_FAST")
     return [

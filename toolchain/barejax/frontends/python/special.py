@@ -2,7 +2,6 @@
 
 import operator
 import types
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -13,19 +12,20 @@ from barejax.frontends.numpy.values import StandIn
 from barejax.frontends.python import branches, source
 
 
-def users(function: Any) -> Callable[..., Any] | None:
+def users(function: object) -> types.FunctionType | None:
     """The converted function, if this is one of the user's."""
-    is_users = isinstance(function, types.FunctionType) and locations.is_users(function.__code__.co_filename)
-    return source.convert_function(function) if is_users else None
+    if isinstance(function, types.FunctionType) and locations.is_users(function.__code__.co_filename):
+        return source.convert_function(function)
+    return None
 
 
-def method(name: str, owner: Any, *arguments: Any) -> Any:
+def method(name: str, owner: object, *arguments: object) -> object:
     """NotImplemented unless the user's class has this method, and it takes these arguments."""
     function = users(getattr(type(owner), name, None))
     return function(owner, *arguments) if function else NotImplemented
 
 
-def arithmetic(name: str, left: Any, right: Any, in_place: bool = False) -> Any:
+def arithmetic(name: str, left: object, right: object, in_place: bool = False) -> Any:
     left, right = arrays.current(left), arrays.current(right)
     is_reflected = not isinstance(left, np.ndarray | np.generic)
     for special, *operands in (
@@ -53,12 +53,12 @@ def arithmetic(name: str, left: Any, right: Any, in_place: bool = False) -> Any:
     return getattr(operator, f"__{'i' * in_place}{name}__")(left, right)
 
 
-def unary(name: str, operand: Any) -> Any:
+def unary(name: str, operand: object) -> object:
     result = method(f"__{name}__", operand)
     return getattr(operator, name)(operand) if result is NotImplemented else result
 
 
-def note_write(thing: Any) -> None:
+def note_write(thing: object) -> None:
     """A container or an object has changed, and the merged values that may be it have not."""
     if buffer := arrays.buffer_of(thing, create=False):
         buffer.written()

@@ -1,8 +1,10 @@
 """Turn a traced loop body into the `lax` loop that suits it."""
 
+from __future__ import annotations
+
 import math
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
 
 import jax
 import jax.numpy as jnp
@@ -12,15 +14,22 @@ from jax.custom_derivatives import SymbolicZero
 
 from barejax.frontends.python.carrying import LoopBody
 from barejax.frontends.python.forms import typed as cast
+from barejax.frontends.python.sizes import is_symbolic
 from barejax.support.jax_internals import core, dce_jaxpr, dimension_as_value
 from barejax.transforms.failures import fail_p
+
+if TYPE_CHECKING:
+    from jax.typing import ArrayLike
 
 _MOST_COUNTED = 2**24  # a `while` that takes more iterations than this is left as it is
 _CHECKS = fail_p.abstract_eval()[1]
 
+State = list[jax.Array]
+Carry = tuple[jax.Array, State]  # with the position first
 
-def _is_traced(value: Any) -> bool:
-    return isinstance(value, Tracer) or jax.export.is_symbolic_dim(value)
+
+def _is_traced(value: object) -> bool:
+    return isinstance(value, Tracer) or is_symbolic(value)
 
 
 def _acts(body: LoopBody) -> bool:
@@ -28,35 +37,35 @@ def _acts(body: LoopBody) -> bool:
     return bool(set(body.region.jaxpr.effects) - _CHECKS)
 
 
-def _position(value: Any) -> Any:
+def _position(value: ArrayLike) -> jax.Array:
     return cast(value, jax.typeof(0))
 
 
-def run_counted(body: LoopBody, length: int) -> list[Any]:
-    def step(position: Any, state: list[Any]) -> list[Any]:
+def run_counted(body: LoopBody, length: int) -> State:
+    def step(position: jax.Array, state: State) -> State:
         return body.iterate(body.region.jaxpr.consts, _position(position), [jnp.asarray(True), *state])[1:]
 
     return [jnp.asarray(True), *lax.fori_loop(0, length, step, body.start()[1:])]
 
 
-def run_conditional(body: LoopBody, first: Any, length: Any = None, longest: Any = math.inf) -> list[Any]:
+def run_conditional(body: LoopBody, first: ArrayLike, length: Any = None, longest: Any = math.inf) -> State:
     """A loop that goes on while its flag is set, and for at most `length` iterations if that is given."""
 
-    def goes_on(limit: Any, carry: Any) -> Any:
+    def goes_on(limit: ArrayLike | None, carry: Carry) -> jax.Array:
         position, state = carry
         return (
             state[0] if limit is None else position < limit if body.never_stops_early else state[0] & (position < limit)
         )
 
-    def step(consts: Sequence[Any], carry: Any) -> Any:
+    def step(consts: Sequence[object], carry: Carry) -> Carry:
         position, state = carry
         return position if length is None else position + 1, body.iterate(consts, _position(position), state)
 
-    def stopping_early(consts: Sequence[Any], limit: Any, state: list[Any]) -> list[Any]:
+    def stopping_early(consts: Sequence[object], limit: ArrayLike | None, state: State) -> State:
         return lax.while_loop(lambda c: goes_on(limit, c), lambda c: step(consts, c), (_position(0), state))[1]
 
-    def idling(consts: Sequence[Any], limit: Any, state: list[Any]) -> list[Any]:
-        def maybe(carry: Any, _: Any) -> Any:
+    def idling(consts: Sequence[object], limit: ArrayLike | None, state: State) -> State:
+        def maybe(carry: Carry, _: None) -> tuple[Carry, None]:
             return lax.cond(goes_on(limit, carry), lambda c: step(consts, c), lambda c: c, carry), None
 
         # A symbolic length must come from an array, and one that is never empty.
@@ -72,15 +81,15 @@ def run_conditional(body: LoopBody, first: Any, length: Any = None, longest: Any
     return _differentiated_as(stopping_early, idling)(*arguments)
 
 
-def _differentiated_as(function: Any, equivalent: Any) -> Any:
+def _differentiated_as(function: Callable[..., State], equivalent: Callable[..., State]) -> Callable[..., State]:
     """JAX cannot go backwards through a `while`, but it can through a full count that idles at the end."""
     wrapped = jax.custom_jvp(function)
 
-    def derivative(primals: Any, tangents: Any) -> Any:
+    def derivative(primals: tuple[object, ...], tangents: tuple[object, ...]) -> tuple[State, State]:
         leaves, tree = jax.tree.flatten(primals)
         moving = {i: t for i, t in enumerate(jax.tree.leaves(tangents)) if not isinstance(t, SymbolicZero)}
 
-        def partial(changed: dict[int, Any]) -> Any:
+        def partial(changed: dict[int, jax.Array]) -> State:
             return equivalent(*jax.tree.unflatten(tree, [changed.get(i, leaf) for i, leaf in enumerate(leaves)]))
 
         return jax.jvp(partial, ({i: leaves[i] for i in moving},), (moving,))
@@ -118,10 +127,10 @@ def count_iterations(body: LoopBody) -> int | float | None:
         return math.nan  # float32 could stop one iteration sooner or later than Python's floats
     values = [None if isinstance(value, Tracer) else value for value in whole.consts]
 
-    def step(carry: Any) -> Any:
+    def step(carry: tuple[Any, State]) -> tuple[Any, State]:
         return carry[0] + 1, core.eval_jaxpr(jaxpr, values, *carry[1])
 
     with jax.ensure_compile_time_eval():
-        first = [cast(value, variable.aval) for value, variable in zip(state, jaxpr.invars)]
+        first = [cast(value, variable.aval) for value, variable in zip(state, variables)]
         count, _ = lax.while_loop(lambda carry: carry[1][0] & (carry[0] < _MOST_COUNTED), step, (0, first))
         return int(count) if count < _MOST_COUNTED else None

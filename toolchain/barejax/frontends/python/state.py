@@ -27,6 +27,8 @@ from barejax.frontends.python.choices import Choice, Maybe
 
 UNSET = Unusable("has no value yet")
 
+Container = list[object] | deque[object] | dict[object, object] | set[object] | bytearray | np.ndarray
+
 
 @dataclass(frozen=True)
 class Slot:
@@ -34,7 +36,7 @@ class Slot:
 
     owner_id: int
     key: Any
-    owner: Any = field(compare=False)
+    owner: object = field(compare=False)
     name: str = field(compare=False)
 
     @property
@@ -45,7 +47,7 @@ class Slot:
     def is_memory(self) -> bool:
         return isinstance(self.owner, Buffer)
 
-    def get(self) -> Any:
+    def get(self) -> object:
         try:
             if isinstance(self.owner, dict | type):
                 return (self.owner if isinstance(self.owner, dict) else vars(self.owner)).get(self.key, UNSET)
@@ -55,7 +57,7 @@ class Slot:
         except (ValueError, AttributeError):
             return UNSET
 
-    def set(self, value: Any) -> None:
+    def set(self, value: object) -> None:
         if value is UNSET and self.get() is UNSET:
             return
         if isinstance(self.owner, dict | list | deque):
@@ -85,14 +87,14 @@ def _global_names(code: types.CodeType) -> Iterator[str]:
 class Snapshot:
     """Everything mutable that some functions can reach, as it is now."""
 
-    def __init__(self, *functions: Any, name: str = "") -> None:
+    def __init__(self, *functions: object, name: str = "") -> None:
         self.buffers: dict[Buffer, str] = {}  # with the name by which each is reached
-        self.others: list[tuple[str, Any]] = []  # what it has met, and cannot look into
+        self.others: list[tuple[str, object]] = []  # what it has met, and cannot look into
         self.code: list[types.CodeType] = []  # of the user's functions
-        self._values: dict[Slot, Any] = {}
-        self._globals: dict[Slot, Any] = {}
-        self._containers: list[tuple[str, Any, Any]] = []  # a name, the object, and a copy
-        seen: dict[int, Any] = {}
+        self._values: dict[Slot, object] = {}
+        self._globals: dict[Slot, object] = {}
+        self._containers: list[tuple[str, Container, Container]] = []  # a name, the object, and a copy
+        seen: dict[int, object] = {}
         pending = deque((name, function) for function in functions)
         while pending:
             name, value = pending.popleft()
@@ -100,12 +102,12 @@ class Snapshot:
                 seen[id(value)] = value
                 pending.extend(self._record(name, value))
 
-    def _record_buffer(self, name: str, value: Any) -> None:
+    def _record_buffer(self, name: str, value: object) -> None:
         if buffer := arrays.buffer_of(value):
             self.buffers.setdefault(buffer, name)
             self._record_slots(Slot(id(one), "content", one, name) for one in (buffer, *buffer.partners))
 
-    def _record(self, name: str, value: Any) -> list[tuple[str, Any]]:
+    def _record(self, name: str, value: object) -> list[tuple[str, object]]:
         """Note one object, and return those that it leads to."""
         if isinstance(value, types.FunctionType):
             return self._record_function(value)
@@ -155,13 +157,13 @@ class Snapshot:
         wrapped = getattr(value, "__dict__", None) if callable(value) and not isinstance(value, type) else None
         return [(name, wrapped["__wrapped__"])] if wrapped and "__wrapped__" in wrapped else []
 
-    def _record_slots(self, slots: Iterable[Slot]) -> list[tuple[str, Any]]:
+    def _record_slots(self, slots: Iterable[Slot]) -> list[tuple[str, object]]:
         values = {slot: slot.get() for slot in slots}
         for slot, value in values.items():
             self._values.setdefault(slot, value)
         return [(slot.name, value) for slot, value in values.items()]
 
-    def _record_function(self, function: types.FunctionType) -> list[tuple[str, Any]]:
+    def _record_function(self, function: types.FunctionType) -> list[tuple[str, object]]:
         code, scope = function.__code__, function.__globals__
         cells = list(map(variable, function.__closure__ or (), code.co_freevars))
         if not locations.is_users(code.co_filename):  # it matters only if it wraps something of the user's
@@ -173,13 +175,13 @@ class Snapshot:
         found += self._record_globals(scope, _global_names(code))
         return found + [("a default argument", value) for value in function.__defaults__ or ()]
 
-    def _record_globals(self, scope: dict[str, Any], names: Iterable[str]) -> list[tuple[str, Any]]:
+    def _record_globals(self, scope: dict[str, object], names: Iterable[str]) -> list[tuple[str, object]]:
         slots = [Slot(id(scope), name, scope, name) for name in names if not name.startswith("__")]
         self._globals.update({slot: slot.get() for slot in slots})
         return [(slot.name, slot.get()) for slot in slots]
 
-    def _record_class(self, kind: type) -> list[tuple[str, Any]]:
-        found: list[tuple[str, Any]] = [(base.__name__, base) for base in kind.__bases__]
+    def _record_class(self, kind: type) -> list[tuple[str, object]]:
+        found: list[tuple[str, object]] = [(base.__name__, base) for base in kind.__bases__]
         for key, member in vars(kind).items():
             slot = Slot(id(kind), key, kind, f"{kind.__name__}.{key}")
             if not key.startswith("_") or not key.endswith("_"):
@@ -195,10 +197,10 @@ class Snapshot:
     def __contains__(self, slot: Slot) -> bool:
         return slot in self._values
 
-    def __getitem__(self, slot: Slot) -> Any:
+    def __getitem__(self, slot: Slot) -> object:
         return self._values[slot]
 
-    def differences(self) -> list[tuple[str, Any, Any]]:
+    def differences(self) -> list[tuple[str, object, object]]:
         """The name of everything but a buffer that has changed, with what it was and what it is."""
         slots = {**self._globals, **self._values}
         found = [(slot.name, old, slot.get()) for slot, old in slots.items() if not slot.is_memory]
@@ -209,7 +211,7 @@ class Snapshot:
                 found.append((name, copy, container))
         return [(name, old, new) for name, old, new in found if new is not old]
 
-    def changes(self) -> dict[Slot, Any]:
+    def changes(self) -> dict[Slot, object]:
         """The slots that hold something else now. Other side effects cannot be compiled, and are refused."""
         for name, container, copy in self._containers:
             if not _same_layout(container, copy):
@@ -235,7 +237,7 @@ class Snapshot:
                 slot.set(value)
 
 
-def attributes(value: Any, name: str) -> list[Slot]:
+def attributes(value: object, name: str) -> list[Slot]:
     slots = [
         Slot(id(value), key, value, f"{name}.{key}")
         for kind in type(value).__mro__
@@ -246,7 +248,7 @@ def attributes(value: Any, name: str) -> list[Slot]:
     return slots + [Slot(id(own), key, own, f"{name}.{key}") for key in own]
 
 
-def is_users_object(value: Any) -> bool:
+def is_users_object(value: object) -> bool:
     is_plain = isinstance(value, types.SimpleNamespace) or is_users_class(type(value))
     return is_plain and not isinstance(value, type | enum.Enum | tuple)
 
@@ -259,7 +261,7 @@ def is_users_class(kind: type) -> bool:
     return file is not None and locations.is_users(file)
 
 
-def _same_layout(container: Any, copy: Any) -> bool:
+def _same_layout(container: Container, copy: Any) -> bool:
     if isinstance(container, np.ndarray):
         return container.tobytes() == copy.tobytes()
     if isinstance(container, list | deque):
@@ -267,10 +269,10 @@ def _same_layout(container: Any, copy: Any) -> bool:
     return list(container) == list(copy) if isinstance(container, dict) else container == copy
 
 
-def _refill(container: Any, copy: Any) -> None:
+def _refill(container: Container, copy: Any) -> None:
     if isinstance(container, np.ndarray):
         container[...] = copy
         return
     container.clear()
-    add: Callable[[Any], None] = container.update if isinstance(container, dict | set) else container.extend
+    add: Callable[..., None] = container.update if isinstance(container, dict | set) else container.extend
     add(copy)

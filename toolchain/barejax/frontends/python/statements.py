@@ -3,11 +3,12 @@
 import ast
 import copy
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 from barejax.frontends.python.expressions import OPERATORS
 
 Bindings = dict[str, ast.expr]
+_Node = TypeVar("_Node", bound=ast.AST)
 
 
 def _helper(name: str, *arguments: ast.expr) -> ast.expr:
@@ -56,7 +57,7 @@ def _tests(pattern: ast.pattern, subject: ast.expr, names: Bindings) -> list[ast
     return tests + [test for inner, part in parts for test in _tests(inner, part, names)]
 
 
-def _placed(node: Any, origin: ast.AST) -> Any:
+def _placed(node: _Node, origin: ast.AST) -> _Node:
     for inner in ast.walk(node):
         if inner._attributes and not hasattr(inner, "lineno"):
             ast.copy_location(inner, origin)

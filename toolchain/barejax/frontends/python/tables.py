@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import jax.numpy as jnp
 import numpy as np
@@ -19,11 +19,14 @@ from barejax.frontends.python.flats import Flat
 from barejax.frontends.python.regions import RESULT
 from barejax.frontends.python.state import is_users_object
 
+if TYPE_CHECKING:
+    import jax
+
 MISSING = object()
 _DENSE = 256  # integer keys that lie this close together index a table of places
 
 
-def _entry(entries: Sequence[Any], place: Any) -> Any:
+def _entry(entries: Sequence[object], place: jax.Array | np.ndarray | np.int32) -> object:
     """Entries of one structure become a table for each leaf. With others, each use is a branch."""
     paths: list[regions.Path] = [{RESULT: flats.flatten(entry)} for entry in entries]
     merged = functools.reduce(flats.join, (path[RESULT] for path in paths))
@@ -38,7 +41,7 @@ def _entry(entries: Sequence[Any], place: Any) -> Any:
     return regions.assign(layout, regions.typed(layout, raws), regions.sharing(layout, paths))
 
 
-def _place(index: Any, length: int) -> Value:
+def _place(index: object, length: int) -> Value:
     value = arrays.read(index)
     if value.shape or not value.kind.is_whole:
         raise TypeError(f"the index of a list must be one integer, not {value.kind.dtype}{list(value.shape)}")
@@ -49,13 +52,13 @@ def _place(index: Any, length: int) -> Value:
     return values.make(raw, INT)
 
 
-def item(sequence: Sequence[Any], index: Any) -> Any:
+def item(sequence: Sequence[object], index: object) -> object:
     if not sequence:
         raise IndexError("the list is empty")
     return _entry(list(sequence), _place(index, len(sequence)).raw)
 
 
-def _place_of_key(mapping: Mapping[Any, Any], key: Any) -> Any:
+def _place_of_key(mapping: Mapping[Any, object], key: object) -> jax.Array | np.int32:
     """Its position among the keys, or their number if it is not one."""
     keys = list(mapping)
     value = arrays.read(key) if arrays.is_numeric(key) and getattr(key, "is_integer", True) is not False else None
@@ -64,16 +67,16 @@ def _place_of_key(mapping: Mapping[Any, Any], key: Any) -> Any:
         if high - low < max(_DENSE, 4 * len(keys)):
             places = np.full(high - low + 3, len(keys), np.min_scalar_type(len(keys)))
             places[np.array(keys) - low + 1] = range(len(keys))
-            near = np.clip(values.converted(value, INT), low - 1, high + 1) - (low - 1)  # type: ignore[call-overload]
+            near = np.clip(values.converted(value, INT), low - 1, high + 1) - (low - 1)
             return jnp.asarray(places)[values.cast(near, I32)].astype(I32)
-    place: Any = np.int32(len(keys))
+    place: jax.Array | np.int32 = np.int32(len(keys))
     for at, one in enumerate(keys):
         is_equal = branches.truth(comparisons.pair("Eq", key, one))
         place = jnp.where(is_equal if isinstance(is_equal, bool) else is_equal.raw, np.int32(at), place)
     return place
 
 
-def lookup(mapping: Mapping[Any, Any], key: Any, default: Any = MISSING) -> Any:
+def lookup(mapping: Mapping[object, object], key: object, default: object = MISSING) -> object:
     if isinstance(key, Choice) and all(option in mapping for option in key.remaining().values()):
         default = MISSING
     elif default is MISSING and hasattr(mapping, "__missing__"):
@@ -85,7 +88,7 @@ def lookup(mapping: Mapping[Any, Any], key: Any, default: Any = MISSING) -> Any:
     return _entry(list(mapping.values()), place)
 
 
-def chosen(container: Any, index: Any) -> Any:
+def chosen(container: Sequence[object] | Mapping[object, object], index: object) -> Choice:
     """The item itself, where it is going to be changed."""
     session.give_up_trial("an item that is chosen at run time is changed")
     if not isinstance(container, Mapping):
@@ -95,7 +98,7 @@ def chosen(container: Any, index: Any) -> Any:
     return Choice(place, dict(enumerate(container.values())))
 
 
-def assign(container: Any, index: Any, value: Any) -> None:
+def assign(container: Any, index: object, value: object) -> None:
     session.give_up_trial("a list or dict is assigned to at a changing index")
     if isinstance(container, Mapping):
         place, keys = values.make(_place_of_key(container, index), INT), list(container)

@@ -4,8 +4,8 @@ import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
+import jax
 import numpy as np
 
 from barejax.errors import CompileError
@@ -36,7 +36,7 @@ def load_tflite(path: str | os.PathLike[str]) -> Model:
     inputs += _leaves("input", ports(main.inputs), path)
     outputs = _leaves("output", ports(main.outputs), path)
 
-    def model(*arguments: Any) -> Any:
+    def model(*arguments: jax.Array | np.ndarray) -> object:
         if describe_types(arguments) != describe_types(inputs):
             raise TypeError(f"{path.name} takes {describe_types(inputs)}, not {describe_types(arguments)}")
         state = list(arguments[: len(initial_state)])

@@ -101,13 +101,13 @@ def _text(raw: bytes | None) -> str:
     return re.sub(rb"[^ -~]", b"?", (raw or b"")[:200]).decode()
 
 
-def _vector(accessor: Callable[[], Any], dtype: type) -> np.ndarray:
+def _vector(accessor: Callable[[], np.ndarray | int], dtype: type) -> np.ndarray:
     values = accessor()  # 0 where the field is absent
     return values if isinstance(values, np.ndarray) else np.zeros(0, dtype)
 
 
 @functools.cache
-def _option_fields(table: type) -> dict[str, Callable[[Any], Any]]:
+def _option_fields(table: type) -> dict[str, Callable[[object], object]]:
     return {
         name.removesuffix("AsNumpy"): accessor
         for name, accessor in vars(table).items()
@@ -145,11 +145,11 @@ class _Reader:
             return np.frombuffer(self.content, np.uint8, buffer.Size(), buffer.Offset())
         return _vector(buffer.DataAsNumpy, np.uint8)
 
-    def code(self, code: Any) -> tuple[str, str]:
+    def code(self, code: tflite.OperatorCode) -> tuple[str, str]:
         number = max(code.BuiltinCode(), code.DeprecatedBuiltinCode())
         return _OPERATOR_NAMES.get(number, f"builtin code {number}"), _text(code.CustomCode())
 
-    def subgraph(self, graph: Any) -> Subgraph:
+    def subgraph(self, graph: tflite.SubGraph) -> Subgraph:
         self.tensor_count = _limit(self.tensor_count + graph.TensorsLength(), MAX_TENSORS, "tensors")
         self.operator_count = _limit(self.operator_count + graph.OperatorsLength(), MAX_OPERATORS, "operators")
         tensors = tuple(self.tensor(graph.Tensors(i)) for i in range(graph.TensorsLength()))
@@ -158,13 +158,13 @@ class _Reader:
         _check(len(set(inputs)) == len(inputs), "it lists an input twice")
         return Subgraph(tensors, operators, inputs, outputs)
 
-    def indices(self, accessor: Callable[[], Any], tensor_count: int, lowest: int = 0) -> tuple[int, ...]:
+    def indices(self, accessor: Callable[[], np.ndarray | int], tensor_count: int, lowest: int = 0) -> tuple[int, ...]:
         indices = _vector(accessor, np.int32)
         _limit(len(indices), MAX_OPERANDS, "inputs or outputs in one list")
         _check(all(lowest <= i < tensor_count for i in indices.tolist()), "it refers to a tensor that it lacks")
         return tuple(indices.tolist())
 
-    def operator(self, operator: Any, tensor_count: int) -> Operator:
+    def operator(self, operator: tflite.Operator, tensor_count: int) -> Operator:
         _check(operator.OpcodeIndex() < len(self.codes), "it refers to a kind of operator that it lacks")
         options = {}
         table = getattr(tflite, _OPTION_TABLES.get(operator.BuiltinOptionsType(), "NONE"), None)
@@ -183,7 +183,7 @@ class _Reader:
             options,
         )
 
-    def tensor(self, tensor: Any) -> Tensor:
+    def tensor(self, tensor: tflite.Tensor) -> Tensor:
         name = _text(tensor.Name())
         type_name = _TYPE_NAMES.get(tensor.Type(), f"number {tensor.Type()}")
         if type_name not in _DTYPES:
@@ -206,7 +206,7 @@ class _Reader:
             _check(data is not None, f"tensor {name!r} has {len(raw):,} bytes of data, which do not match its shape")
         return Tensor(name, shape, dtype, data, *self.quantization(tensor, name), tensor.IsVariable())
 
-    def quantization(self, tensor: Any, name: str) -> tuple[np.ndarray, np.ndarray, int]:
+    def quantization(self, tensor: tflite.Tensor, name: str) -> tuple[np.ndarray, np.ndarray, int]:
         stored = tensor.Quantization()
         if stored is None:
             return np.zeros(0, np.float32), np.zeros(0, np.int64), 0
@@ -216,7 +216,7 @@ class _Reader:
         return scales, zero_points, stored.QuantizedDimension()
 
 
-def _custom_options(raw: np.ndarray) -> dict[str, Any]:
+def _custom_options(raw: np.ndarray) -> dict[str, object]:
     """The numbers in a flat map. Nothing nested is followed."""
     _limit(len(raw), 4096, "bytes in the options of one operator")
     try:

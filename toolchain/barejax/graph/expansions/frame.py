@@ -204,7 +204,7 @@ def swap_rows(frame: Frame, matrix: Matrix, first: Scalar, second: Scalar) -> No
         matrix[first, j], matrix[second, j] = matrix[second, j], matrix[first, j]
 
 
-def batched(function: Callable[..., Any], batch: tuple[int, ...]) -> Callable[..., Any]:
+def batched(function: Callable[..., object], batch: tuple[int, ...]) -> Callable[..., Any]:
     """Loop a function over leading axes that all its operands share, so that its scratch space is needed once."""
     if not batch:
         return function

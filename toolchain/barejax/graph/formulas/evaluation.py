@@ -12,7 +12,7 @@ import numpy as np
 
 from barejax.graph import folding
 from barejax.graph.formulas.terms import Algebra, Term
-from barejax.graph.ir import Node, Region, Value, axis_symbols
+from barejax.graph.ir import Node, Region, Value, axis_symbols, counter_of
 from barejax.support import affine, dtypes
 from barejax.support.affine import Index
 
@@ -22,6 +22,7 @@ Lookup: TypeAlias = Callable[[Value], Terms]
 LARGEST = 1024  # elements of a tensor
 _MOST_PRODUCTS = 16 * LARGEST
 _MOST_TRIPS = 32
+_HOPELESS = 2  # times what may be spent, if a loop whose trips get no cheaper goes on as it began
 _MOST_NODES = 30_000
 _MOST_PLACES = 16  # that a run-time index may choose from
 
@@ -35,7 +36,7 @@ def each(function: Callable[..., object], *arrays: np.ndarray) -> np.ndarray:
 
 
 def is_small(value: Value) -> bool:
-    return isinstance(value.size, int) and 0 < value.size <= LARGEST and affine.is_static(value.shape)
+    return isinstance(value.size, int) and 0 < value.size <= LARGEST
 
 
 def positions(index: Sequence[Index], shape: Sequence[Index]) -> tuple[np.ndarray, ...]:
@@ -55,6 +56,11 @@ def factors(node: Node, operands: Sequence[np.ndarray]) -> list[np.ndarray]:
     return [np.broadcast_to(x, affine.static(space)).reshape(affine.high(node.result.size), -1) for x in sides]
 
 
+def _offsets(node: Node) -> Sequence[Value]:
+    count = len(node.results)
+    return node.operands[1:] if node.op == "gather" else node.operands[count + 1 : -count] * (node.op == "scatter")
+
+
 class Evaluator:
     """`limit` is the most that the algebra may have spent."""
 
@@ -70,6 +76,8 @@ class Evaluator:
         self.nodes += 1
         if rule is None or node.has_effects or self.nodes > _MOST_NODES or not all(map(is_small, node.results)):
             raise Unsuitable
+        if any(amount.options is None for x in _offsets(node) for amount in lookup(x).flat):
+            raise Unsuitable  # before terms are made for all that it could reach
         operands = [lookup(x) for x in node.operands]
         self.algebra.location = node.location
         results = rule(self, node, operands, lookup)
@@ -93,14 +101,16 @@ class Evaluator:
         return self._positions[node]
 
     def _elementwise(self, node: Node, operands: Sequence[Terms], _: Lookup) -> Terms:
-        attributes = tuple(node.attributes.items())
-        apply = functools.partial(self.algebra.apply, node.op, dtype=node.result.dtype, attributes=attributes)
-        return each(apply, *operands) if node.result.shape else np.asarray(apply(*(x[()] for x in operands)), object)
+        attributes, result = tuple(node.attributes.items()), node.result
+        apply = functools.partial(self.algebra.apply, node.op, dtype=result.dtype, attributes=attributes)
+        return each(apply, *operands) if result.shape else np.asarray(apply(*[x[()] for x in operands]), object)
 
     def _index(self, node: Node, operands: Sequence[Terms], _: Lookup) -> Terms:
         return self.constant(self._at(node, node.result.shape)[0].astype(node.result.dtype))
 
     def _view(self, node: Node, operands: Sequence[Terms], _: Lookup) -> Terms:
+        if node.operands[0].size == node.result.size == 1:
+            return operands[0].reshape(node.result.shape)
         return np.broadcast_to(operands[0][self._at(node, node.result.shape)], affine.static(node.result.shape))
 
     def _concatenate(self, node: Node, operands: Sequence[Terms], _: Lookup) -> Terms:
@@ -192,13 +202,20 @@ class Evaluator:
         limits = [x.uniform for test in condition.nodes[-1:] if test.op == "lt" for x in test.operands[1:]]
         if any(limit is not None and limit > 2 * _MOST_TRIPS for limit in limits):
             raise Unsuitable
+        counter, spending = counter_of(node), list[int]()
         for _ in range(_MOST_TRIPS + 1):
             goes_on = self._region(condition, state, lookup)[0][()].number
             if goes_on is None:
                 break
             if not goes_on:
                 return state
-            state = self._region(body, state, lookup)
+            if counter is not None and len(spending) > 1 and spending[-1] >= spending[-2]:
+                done, wanted = state[counter][()].number, limits[0]
+                trips = 0 if done is None or wanted is None else int(wanted) - int(done)
+                if trips * spending[-1] > _HOPELESS * (self.limit - self.algebra.spent):
+                    break
+            start, state = self.algebra.spent, self._region(body, state, lookup)
+            spending.append(self.algebra.spent - start)
         raise Unsuitable
 
     def _case(self, node: Node, operands: Sequence[Terms], lookup: Lookup) -> list[Terms]:

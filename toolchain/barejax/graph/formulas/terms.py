@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Collection, Container, Hashable, Iterable, Iterator
+import operator
+from collections.abc import Callable, Collection, Container, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -54,7 +55,7 @@ def reachable(roots: Iterable[Term], known: Container[Term] = ()) -> list[Term]:
             if operand not in found and operand not in known:
                 found.add(operand)
                 stack.append(operand)
-    return sorted(found, key=lambda term: term.serial)
+    return sorted(found, key=operator.attrgetter("serial"))
 
 
 def invariants(terms: Iterable[Term], fixed: Container[Value]) -> dict[Term, None]:
@@ -90,7 +91,7 @@ class Algebra:
                 self._terms.popitem()
             self.spent = self.spent if kept else spent
 
-    def constant(self, number: Any, dtype: np.dtype) -> Term:
+    def constant(self, number: object, dtype: np.dtype) -> Term:
         number = dtype.type(number)
         key = (dtype, number.tobytes())
         if key not in self._terms:
@@ -111,22 +112,22 @@ class Algebra:
             if b.number is None and (a.number is not None or a.serial > b.serial):
                 operands = b, a
         key = (op, dtype, attributes, operands)
-        if key not in self._terms:
-            self._terms[key] = self._simpler(op, operands, dtype) or self._new(op, operands, dtype, attributes)
-        return self._terms[key]
+        if (term := self._terms.get(key)) is None:
+            term = self._terms[key] = self._simpler(op, operands, dtype) or self._new(op, operands, dtype, attributes)
+        return term
 
     def select(self, condition: Term, yes: Term, no: Term) -> Term:
         return self.apply("select", condition, yes, no)
 
     def _new(self, op: str, operands: tuple[Term, ...], dtype: np.dtype, attributes: tuple) -> Term:
         key = (op, dtype, attributes, self.location)
-        if key not in self._nodes:
+        if (node := self._nodes.get(key)) is None:
             node = self._nodes[key] = Node(op, (), dict(attributes), location=self.location)
             node.results = (Value(dtype, (), node),)
         term = Term(op, dtype, operands)
-        term.node = self._nodes[key]
-        if all(x.number is not None for x in operands):
-            if (result := folding.apply(term.node, [np.asarray(x.number) for x in operands])) is not None:
+        term.node = node
+        if _are_numbers(operands):
+            if (result := folding.apply(node, [np.asarray(x.number) for x in operands])) is not None:
                 return self.constant(result[()], dtype)
         elif dtype.kind in "iub":
             term.options = _options(term)
@@ -143,7 +144,7 @@ class Algebra:
             return (operands[1] if a.number else b) if a.number is not None else b if operands[1] is b else None
         if op in ("and", "or") and dtype == dtypes.BOOL and b.number is not None:
             return a if bool(b.number) == (op == "and") else b
-        if op not in _SPREADS_NAN or dtype in dtypes.HALVES or all(x.number is not None for x in operands):
+        if op not in _SPREADS_NAN or _are_numbers(operands) or dtype in dtypes.HALVES:
             return None
         if op in ("multiply", "divide") and b.number is not None and abs(b.number) == 1:
             return a if b.number == 1 else self.apply("negate", a)
@@ -167,6 +168,10 @@ class Algebra:
         result = self.apply(op, *inner)
         self.spent -= 1  # most of these choices are dropped again
         return self.select(condition, result, nan)
+
+
+def _are_numbers(terms: Sequence[Term]) -> bool:
+    return terms[0].number is not None and all(x.number is not None for x in terms)
 
 
 def _options(term: Term) -> frozenset[int] | None:

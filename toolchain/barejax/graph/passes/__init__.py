@@ -46,8 +46,12 @@ PASSES: tuple[Pass, ...] = (
 
 def run_passes(graph: Region, settings: Settings, passes: Sequence[Pass] = PASSES) -> Region:
     """The result may share nodes with `graph`, which must not be used afterwards."""
+    verified: list[object] = []
     for graph_pass in passes:
         graph = graph_pass(graph, settings)
+        if (parts := [graph, *graph.walk()]) == verified:
+            continue
+        verified = parts
         try:
             verify(graph)
         except InvalidGraph as error:

@@ -28,7 +28,8 @@ def fast_filters(region: Region, settings: Settings) -> Region:
     target = settings.target
     is_scalar = target.fpu != "none" and not target.fused_multiply_add and target.kernel != "helium"
     may_spend = settings.for_speed and settings.kernels and settings.workspace_bytes is None
-    return rewrite(region, _fast) if is_scalar and may_spend and not settings.strict and not target.is_host else region
+    applies = is_scalar and may_spend and not settings.strict and not target.is_host
+    return rewrite(region, _fast, needs=["contract"]) if applies else region
 
 
 def _fast(graph: GraphBuilder, node: Node) -> Value | None:

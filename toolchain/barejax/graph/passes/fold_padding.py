@@ -13,7 +13,7 @@ _LEAST_BYTES = 256  # a smaller copy costs less than the tests that would replac
 
 
 def fold_padding(region: Region, settings: Settings) -> Region:
-    return rewrite(region, _folded, again=True)
+    return rewrite(region, _folded, again=True, needs=["pad"])
 
 
 def _unbounded(index: Index) -> Index:

@@ -24,7 +24,7 @@ _MOST_DEPTHWISE_TAPS = 64  # each is code of its own, which a branch of the Cort
 def int8_layers(region: Region, settings: Settings) -> Region:
     if not settings.kernels or not instruction_set(settings.target):
         return region
-    if not any(node.op == "rounding_shift" for node in region.walk()):
+    if not region.has("rounding_shift"):
         return region
     uses = count_uses(region)
     types = (dtypes.I8, dtypes.I16) if instruction_set(settings.target) == "dsp" else (dtypes.I8,)

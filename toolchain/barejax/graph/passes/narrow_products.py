@@ -28,7 +28,7 @@ def narrow_products(region: Region, settings: Settings) -> Region:
             return graph.apply("add", *(graph.reshape(x, node.result.shape) for x in addition.operands))
         return None
 
-    return rewrite(region, pattern)
+    return rewrite(region, pattern, needs=["contract"])
 
 
 def _narrow_product(graph: GraphBuilder, node: Node) -> Value:

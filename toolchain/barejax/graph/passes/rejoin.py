@@ -8,7 +8,7 @@ from barejax.support import affine
 
 
 def rejoin(region: Region, settings: Settings) -> Region:
-    return rewrite(region, _as_view)
+    return rewrite(region, _as_view, needs=["concatenate"])
 
 
 def _as_view(graph: GraphBuilder, node: Node) -> Value | None:

@@ -11,7 +11,7 @@ _FEWEST_USES = 4
 
 
 def share_reciprocals(region: Region, settings: Settings) -> Region:
-    if settings.strict or not settings.for_speed:
+    if settings.strict or not settings.for_speed or not region.has("divide"):
         return region
     exact = {x.node for node in region.walk() if node.op in STEPS for x in node.operands}
 

@@ -31,7 +31,8 @@ def split_cascades(region: Region, settings: Settings) -> Region:
             return None
 
     may_spend = settings.for_speed and settings.kernels and settings.workspace_bytes is None
-    return rewrite(region, pattern) if may_spend and settings.target.architecture in ("arm", "riscv") else region
+    applies = may_spend and settings.target.architecture in ("arm", "riscv")
+    return rewrite(region, pattern, needs=["while"]) if applies else region
 
 
 @dataclass

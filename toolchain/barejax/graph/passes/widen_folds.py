@@ -15,7 +15,7 @@ _ON_BITS = ("convert", "bitcast")
 
 
 def widen_folds(region: Region, settings: Settings) -> Region:
-    return rewrite(region, _widened)
+    return rewrite(region, _widened, needs=["reduce", "cumulate"])
 
 
 def _wide(dtype: np.dtype) -> np.dtype:

@@ -20,6 +20,8 @@ def _widened(graph: GraphBuilder, start: Value) -> Value:
 def _clamped(graph: GraphBuilder, start: Value, last: Index) -> Value:
     if last == 0:
         return graph.full(start.shape, 0, dtypes.I32)
+    if start.uniform is not None and isinstance(last, int):
+        return graph.full(start.shape, min(max(int(start.uniform), 0), last), dtypes.I32)
     start = graph.apply("maximum", _widened(graph, start), 0)
     return graph.convert(graph.apply("minimum", start, graph.index((), last, start.dtype)), dtypes.I32)
 

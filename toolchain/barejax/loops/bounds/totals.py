@@ -17,7 +17,7 @@ def _operands(source: ir.Op | ir.Access | None) -> tuple[Scalar, ...]:
     if isinstance(source, ir.Op):
         return source.operands if is_followed(source) and source.operands[-1].dtype.kind != "f" else ()
     is_lookup = source and source.buffer.data is not None and source.value.dtype == source.buffer.dtype
-    return (source.address,) if source and is_lookup and source.value.lanes == 1 else ()
+    return (source.address,) if source and is_lookup and source.value.lanes == 1 and not source.through else ()
 
 
 def _interval(scalar: Scalar, known: dict[Scalar, Interval], trips: Trips) -> Interval:

@@ -24,13 +24,13 @@ class _Cursor:
     address: Scalar
 
 
-def _reach(access: ir.Access) -> range:
+def _reach(value: Scalar) -> range:
     """The offsets that the instruction can hold."""
-    if access.value.builder.target.architecture == "riscv":
+    if value.builder.target.architecture == "riscv":
         return range(-2048, 2048)
-    if access.value.lanes > 1:
+    if value.lanes > 1:
         return range(-500, 500)
-    return range(-1020, 1020) if access.value.dtype.kind == "f" else range(-255, 4096)
+    return range(-1020, 1020) if value.dtype.kind == "f" else range(-255, 4096)
 
 
 class _Streams:
@@ -38,27 +38,24 @@ class _Streams:
         self.builder, self.counter, self.block = builder, counter, builder.block
         self.cursors: list[_Cursor] = []
 
-    def route(self, access: ir.Access) -> None:
-        builder, itemsize = self.builder, access.buffer.dtype.itemsize
-        step = affine.coefficient(access.index, self.counter)
-        if (
-            not step
-            or builder.block is not self.block
-            or max(x.serial for x in affine.symbols(access.index)) > self.counter.serial
-        ):
-            return
+    def pointer_for(self, value: Scalar, buffer: ir.Buffer, index: Index) -> tuple[Scalar, int] | None:
+        builder, itemsize = self.builder, buffer.dtype.itemsize
+        if builder.block is not self.block:
+            return None
         for cursor in self.cursors:
-            distance = access.index - cursor.index
-            if cursor.buffer is access.buffer and isinstance(distance, int) and distance * itemsize in _reach(access):
-                access.through = cursor.address, distance * itemsize
-                return
-        start = affine.substitute(access.index, {self.counter: 0})
-        variable = builder.before_loop(lambda: builder.variable(_address(builder, access.buffer, start)))
-        self.cursors.append(_Cursor(access.buffer, access.index, step * itemsize, variable, variable.get()))
-        access.through = self.cursors[-1].address, 0
+            distance = index - cursor.index if cursor.buffer is buffer else None
+            if isinstance(distance, int) and distance * itemsize in _reach(value):
+                return cursor.address, distance * itemsize
+        step = affine.coefficient(index, self.counter)
+        if not step or max(x.serial for x in affine.symbols(index)) > self.counter.serial:
+            return None
+        start = affine.substitute(index, {self.counter: 0})
+        variable = builder.before_loop(lambda: builder.variable(_address(builder, buffer, start)))
+        self.cursors.append(_Cursor(buffer, index, step * itemsize, variable, variable.get()))
+        return self.cursors[-1].address, 0
 
     def fence(self) -> None:
-        """Later loads stay later. LLVM would gather those of several steps into one, and spill what they bring."""
+        """LLVM would gather the loads of several steps into one, and spill what they bring."""
         for cursor in self.cursors:
             cursor.address = intrinsics.pinned(cursor.address)
 
@@ -78,9 +75,8 @@ class Stream:
 
     def load(self, offset: int, dtype: np.dtype) -> Scalar:
         builder, value, index = self.builder, Scalar(self.builder, dtype), self.start + offset
-        access = ir.Access(False, value, self.buffer, index, builder.scalar(index), builder.location)
-        access.through, access.is_volatile = (self.pointer, offset * self.buffer.dtype.itemsize), True
-        builder.block.append(access)
+        through = self.pointer, offset * self.buffer.dtype.itemsize
+        builder.block.append(ir.Access(False, value, self.buffer, index, self.pointer, builder.location, through, True))
         return value
 
 

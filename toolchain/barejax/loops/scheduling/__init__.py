@@ -6,7 +6,7 @@ also parts each result from its first use, and `registers` decides what is spill
 
 import dataclasses
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 
 from barejax.loops import ir
 from barejax.loops.builder import Builder
@@ -27,15 +27,13 @@ def schedule_module(builder: Builder, plan: MemoryPlan) -> None:
             _Scheduler(builder, plan, function).run()
 
 
-def _used_by(statement: ir.Statement) -> Iterator[Scalar]:
+def _used_by(statement: ir.Statement) -> Iterable[Scalar]:
     if isinstance(statement, ir.Op):
-        yield from statement.operands
-    elif isinstance(statement, ir.Access):
-        yield from [statement.value] * statement.is_store
-    else:
-        for field in dataclasses.fields(statement):
-            held = getattr(statement, field.name)
-            yield from (x for x in (held if isinstance(held, tuple) else [held]) if isinstance(x, Scalar))
+        return statement.operands
+    if isinstance(statement, ir.Access):
+        return [statement.value] * statement.is_store
+    held = [getattr(statement, field.name) for field in dataclasses.fields(statement)]
+    return [x for one in held for x in (one if isinstance(one, tuple) else [one]) if isinstance(x, Scalar)]
 
 
 class _Scheduler:
@@ -55,7 +53,7 @@ class _Scheduler:
                 continue
             is_load = isinstance(statement, ir.Access) and not statement.is_store
             result = statement.value if is_load else getattr(statement, "result", None)  # type: ignore[union-attr]
-            if (is_load or isinstance(statement, ir.Op)) and is_float(result) and result not in self.used:
+            if (is_load or isinstance(statement, ir.Op)) and result not in self.used and is_float(result):
                 continue
             self.used.update(_used_by(statement))
             for inner in reversed(ir.blocks_of(statement)):

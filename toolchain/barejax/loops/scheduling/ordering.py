@@ -5,7 +5,6 @@ import random
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 
-from barejax.loops import ir
 from barejax.loops.scalar import Scalar
 from barejax.loops.scheduling.tasks import Task
 
@@ -33,7 +32,8 @@ def fewest_spills(tasks: Sequence[Task], cost: Callable[[Sequence[Task]], int]) 
         for goal in goals(order):
             order.reach(goal)
         for task in tasks:
-            order.reach(task)
+            if task not in order.done:
+                order.reach(task)
         if (spent := cost(order.placed)) < least or not best:
             best, least = order.placed, spent
         if least <= len(tasks) // 100:
@@ -61,8 +61,9 @@ class _Order:
             task = stack[-1]
             if task in self.done:
                 stack.pop()
-            elif waiting := [x for x in task.needs if x not in self.done]:
-                waiting = [x for x in reversed(waiting) if not x.is_load] or waiting[::-1]
+            elif not self.done.issuperset(task.needs):
+                waiting = [x for x in reversed(task.needs) if x not in self.done]
+                waiting = [x for x in waiting if not x.is_load] or waiting
                 stack += sorted(waiting, key=self.urgency) if self.urgency else waiting
             else:
                 self._place(stack.pop())
@@ -80,18 +81,21 @@ class _Order:
         recent = [first]
         while recent:
             last = recent.pop()
-            ending = (x for value in last.reads if self._uses[value] == 1 for x in self._readers[value])
-            for task in [*last.users, *ending]:
+            near = last.users
+            for value in last.reads:
+                if self._uses[value] == 1:
+                    near = near + self._readers[value]
+            for task in near:
                 if task not in self.done and not task.is_lazy and self._frees(task, last):
                     for needed in self._lazy_needs(task) or ():
                         self._place(needed)
-                    if all(x in self.done for x in task.needs):
+                    if self.done.issuperset(task.needs):
                         self._place(task)
                         recent.append(task)
 
     def _frees(self, task: Task, last: Task) -> bool:
         """A choice also follows its comparison at once, since the flags hold only one."""
-        if isinstance(last.statement, ir.Op) and last.statement.operator.name == "arith.cmpf" and last in task.needs:
+        if last.is_comparison and last in task.needs:
             return True
         growth = task.result is not None
         for value in task.reads:
@@ -126,7 +130,7 @@ def _by_neighbour(order: _Order) -> Iterator[Task]:
     while True:
         live += [task for task in order.placed[seen:] if task.result is not None and not task.is_load]
         seen = len(order.placed)
-        while live and all(user in order.done for user in live[-1].users):
+        while live and order.done.issuperset(live[-1].users):
             live.pop()
         goal = live[-1] if live else next(results, None)
         if goal is None:

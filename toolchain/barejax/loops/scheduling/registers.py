@@ -31,11 +31,13 @@ _SLACK_FOR_VARIABLES = 2  # each must end a trip in the register where it began
 
 def _is_immediate(value: Scalar) -> bool:
     """Whether VMOV makes the constant: a sign, three bits of exponent and four of fraction."""
-    fraction, exponent = math.frexp(abs(float(value.constant or 0)))
-    return value.constant is not None and (fraction * 32).is_integer() and fraction > 0 and -2 <= exponent <= 5
+    if value.constant is None:
+        return False
+    fraction, exponent = math.frexp(abs(float(value.constant)))
+    return (fraction * 32).is_integer() and fraction > 0 and -2 <= exponent <= 5
 
 
-@dataclass
+@dataclass(slots=True)
 class _Stay:
     """A time that a value spends in a register, from one task to another."""
 
@@ -50,39 +52,45 @@ def _stays(
 ) -> list[_Stay]:
     """`resident` values have registers apart from these. `stored` ones begin in memory."""
     uses: dict[Scalar, list[int]] = defaultdict(list)
-    wanted: list[list[Scalar]] = []
-    for i, task in reversed(list(enumerate(order))):
-        # What a store overwrites must have been loaded by then, if it is needed later.
-        rescued = [x.result for x in task.needs if x.is_load and task in x.overwritten_by and x.result in uses]
-        wanted.append([*task.reads, *(x for x in rescued if x is not None and x not in task.reads)])
-        for value in wanted[-1]:
+    wanted: list[Sequence[Scalar]] = [task.reads for task in order]
+    for i in reversed(range(len(order))):
+        if isinstance((task := order[i]).statement, ir.Access) and task.statement.is_store:
+            # What a store overwrites must have been loaded by then, if it is needed later.
+            rescued = [x.result for x in task.needs if x.is_load and task in x.overwritten_by and x.result in uses]
+            wanted[i] = [*task.reads, *(x for x in rescued if x is not None and x not in task.reads)]
+        for value in wanted[i]:
             uses[value].append(i)
     own = {task.result for task in order}
     loaded = {task.result for task in order if task.is_load}
-    arriving = [x for x in uses if x not in own and x.constant is None and x not in resident and x not in stored]
+    outer = [x for x in uses if x not in own]
+    apart = {x for x in outer if x in resident or _is_immediate(x)}
+    arriving = [x for x in outer if x.constant is None and x not in apart and x not in stored]
     # Where more arrive than fit, LLVM has spilled some before this code.
     held = {x: _Stay(x, 0, 0, False) for x in sorted(arriving, key=lambda x: uses[x][-1])[:registers]}
     unseen, stays = set(arriving) - held.keys(), list(held.values())
 
     def enter(value: Scalar, at: int, is_loaded: bool) -> None:
         if len(held) >= registers:  # a value that must first be stored costs twice as much to give up
-            del held[max(held, key=lambda x: (uses[x][-1] - at) * (2 if x in loaded else 1))]
-        held[value] = _Stay(value, at, at, is_loaded)
-        stays.append(held[value])
-        loaded.update([value] * is_loaded)
+            waits = [uses[x][-1] - at << (x in loaded) for x in held]
+            del held[list(held)[waits.index(max(waits))]]
+        stay = held[value] = _Stay(value, at, at, is_loaded)
+        stays.append(stay)
+        if is_loaded:
+            loaded.add(value)
 
-    for i, task in enumerate(order):
-        reads = [x for x in wanted[-1 - i] if x not in resident and not _is_immediate(x)]
+    for i, (task, reads) in enumerate(zip(order, wanted)):
+        if not apart.isdisjoint(reads):
+            reads = [x for x in reads if x not in apart]
         for value in reads:
             if value not in held:
                 enter(value, i, value not in unseen)
                 unseen.discard(value)
         for value in reads:
-            held[value].last = i
-            uses[value].pop()
-            if not uses[value]:
+            held[value].last, later = i, uses[value]
+            later.pop()
+            if not later:
                 del held[value]
-        if task.result is not None and uses[task.result] and not task.is_load:
+        if task.result in uses and not task.is_load:
             enter(task.result, i + 1, False)
     return stays
 
@@ -143,6 +151,9 @@ class _Gap:
 
     loads: list[_Stay] = field(default_factory=list)
     spills: list[Scalar] = field(default_factory=list)
+
+
+_NO_GAP = _Gap()
 
 
 class Allocation:
@@ -258,12 +269,12 @@ class Allocation:
                 return
             if isinstance(statement, ir.Op) and task.reads:
                 statement.operands = tuple(names.get(x, x) for x in statement.operands)
-            elif isinstance(statement, ir.Access) and statement.is_store:
-                statement = replace(statement, value=names.get(statement.value, statement.value))
+            elif isinstance(statement, ir.Access) and statement.is_store and statement.value in names:
+                statement = replace(statement, value=names[statement.value])
             result.append(statement)
 
         for i, task in enumerate(self.order):
-            gap = self._gaps.get(i, _Gap())
+            gap = self._gaps.get(i, _NO_GAP)
             for stay in gap.loads:
                 value, home = stay.value, self._home(stay)
                 if value in origins and origins[value] not in done:
@@ -292,10 +303,11 @@ class Allocation:
             if access.buffer not in bases:
                 bases[access.buffer] = Scalar(self.builder, dtypes.I32)
                 statements.append(ir.AddressOf(bases[access.buffer], access.buffer, access.location))
-            with self.builder.inside(statements, isolated=True):
-                is_fixed = isinstance(access.index, int)
-                base = bases[access.buffer]
-                through = (base, 4 * access.index) if is_fixed else (base + access.address * 4, 0)  # type: ignore
+            if isinstance(access.index, int):
+                through = bases[access.buffer], 4 * access.index
+            else:
+                with self.builder.inside(statements, isolated=True):
+                    through = bases[access.buffer] + access.address * 4, 0
         yield from statements
         yield replace(access, through=through, is_volatile=True)
 

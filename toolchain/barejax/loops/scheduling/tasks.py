@@ -15,12 +15,13 @@ from barejax.support.affine import Index
 
 Straight: TypeAlias = ir.Op | ir.Access | ir.AddressOf | ir.Define
 
+_TASKS = (ir.Op, ir.Access, ir.AddressOf)
 _ARITHMETIC = {f"arith.{name}" for name in ("addf", "subf", "mulf", "divf", "sitofp", "uitofp")} | {"math.sqrt"}
 
 
 def is_float(value: Scalar | None) -> bool:
     """Whether it is a number in a register of the FPU."""
-    if value is None or value.lanes > 1:
+    if value is None or value.lanes > 1 or value.dtype.kind != "f":
         return False
     return value.dtype == dtypes.F32 or value.dtype == dtypes.F64 and value.builder.target.fpu == "double"
 
@@ -33,6 +34,7 @@ class Task:
     is_load: bool = False  # of a float from memory, which can happen at any time before its first use
     is_store: bool = False  # of a float to memory
     is_variable: bool = False  # it reads or sets a float that stays in a register
+    is_comparison: bool = False  # of floats
     is_lazy: bool = False  # it is placed when something needs it
     stalls: bool = False  # the next instruction, if that reads its result
     depth: int = 0  # the longest chain of tasks that leads to it
@@ -46,7 +48,7 @@ def tasks_of(statements: ir.Block, plan: MemoryPlan) -> list[Task]:
     makers: dict[Scalar | None, Task] = {}
     memory, assembly = _Memory(plan), list[Task]()
     for statement in statements:
-        if not isinstance(statement, ir.Op | ir.Access | ir.AddressOf):
+        if not isinstance(statement, _TASKS):
             continue
         operands, result = _values(statement)
         is_store = isinstance(statement, ir.Access) and statement.is_store
@@ -63,8 +65,8 @@ def tasks_of(statements: ir.Block, plan: MemoryPlan) -> list[Task]:
             task.is_variable = is_float(statement.value) and not in_memory
             needs += memory.add(task, statement)
         else:
-            is_comparison = isinstance(statement, ir.Op) and statement.operator.name == "arith.cmpf"
-            task.is_lazy = task.result is None and (is_comparison or not follows_floats)
+            task.is_comparison = isinstance(statement, ir.Op) and statement.operator.name == "arith.cmpf"
+            task.is_lazy = task.result is None and (task.is_comparison or not follows_floats)
             task.stalls = isinstance(statement, ir.Op) and statement.operator.name in _ARITHMETIC
             if isinstance(statement, ir.Op) and statement.operator.constraints:
                 needs, assembly = needs + assembly, [task]
@@ -129,9 +131,9 @@ class _Memory:
 
     def add(self, task: Task, access: ir.Access) -> list[Task]:
         """The earlier accesses that this one must stay behind."""
-        storage, address = self._address(access)
-        if storage and storage.space in ("input", "table"):
+        if self._plan.storage.get(access.buffer, access.buffer).space in ("input", "table"):
             return []
+        storage, address = self._address(access)
         families = self._families[storage]
         start = address if isinstance(address, int) else address.constant
         low, high = affine.low(address), affine.high(address) + access.nbytes

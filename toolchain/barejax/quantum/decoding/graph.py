@@ -89,7 +89,7 @@ class GraphDecoder:
         rest: list[Any] = [history, np.int32(Kind.FIRST), np.int32(0), np.False_]
         return GraphState(matching.empty_matching(self.capacity), *rest)
 
-    def example_inputs(self) -> tuple[GraphState, Any, np.bool_]:
+    def example_inputs(self) -> tuple[GraphState, np.ndarray | np.uint32, np.bool_]:
         """The fresh state, and bits: one uint32 where that holds a round, and otherwise an array of them."""
         words = _words(max(self.ancillas, self.data_qubits))
         return self.initial_state(), np.zeros(words, np.uint32) if words > 1 else np.uint32(0), np.False_

@@ -10,13 +10,15 @@ Events are numbered as they come, and live in a ring. Each loop has a counter, s
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jax.typing import ArrayLike
 
 from barejax.quantum.decoding.paths import Paths
+from barejax.transforms.arrays import Integer
 
 # The rows of `ring`. KEY is round * sites - site, HELD the gain with the mate, and LABEL the best that a search found.
 KEY, EXIT, MATE, HELD, LABEL = range(5)
@@ -42,25 +44,25 @@ class Search(NamedTuple):
     partner: Array
 
 
-def empty_matching(capacity: int) -> Any:
+def empty_matching(capacity: int) -> Matching:
     tables = np.zeros((5, capacity), np.int32), np.zeros((capacity, capacity), np.int16)
     return Matching(*tables, np.zeros((4 * capacity, 5), np.int32), np.int32(0), np.int32(-1))  # type: ignore[arg-type]
 
 
-def read(array: Any, *index: Any) -> Array:
+def read(array: Array | np.ndarray, *index: Integer) -> Array:
     starts = [jnp.asarray(i, np.int32) for i in index]
     return (
         lax.dynamic_slice(array, starts, (1,) * len(index), allow_negative_indices=False).reshape(()).astype(np.int32)
     )
 
 
-def _write(array: Array, *index: Any, value: Any) -> Array:
+def _write(array: Array, *index: Integer, value: ArrayLike) -> Array:
     """`value` is one element, or a whole row."""
     starts, value = [jnp.asarray(i, np.int32) for i in index], jnp.asarray(value).astype(array.dtype)
     return lax.dynamic_update_slice(array, value.reshape(1, -1), starts, allow_negative_indices=False)
 
 
-def _put(ring: Array, slot: Array, fields: dict[int, Any]) -> Array:
+def _put(ring: Array, slot: Array, fields: dict[int, ArrayLike]) -> Array:
     for row, value in fields.items():
         ring = _write(ring, row, slot, value=value)
     return ring

@@ -5,19 +5,20 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from types import ModuleType
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from barejax.errors import CompileError
 
 if TYPE_CHECKING:
-    from stim import Circuit
+    from stim import Circuit, CircuitInstruction
 
 _ENOUGH_REPEATS = 6  # to show how an experiment begins, goes on and ends
 
 
-def import_stim() -> Any:
+def import_stim() -> ModuleType:
     try:
         import stim
     except ImportError:
@@ -98,7 +99,7 @@ def read_layers(circuit: Circuit) -> list[Layer]:
     return layers
 
 
-def _annotations(circuit: Circuit) -> Iterator[tuple[Any, set[int]]]:
+def _annotations(circuit: Circuit) -> Iterator[tuple[CircuitInstruction, set[int]]]:
     """Each detector and each part of an observable, with its measurements' numbers."""
     measured = 0
     for instruction in circuit.flattened():

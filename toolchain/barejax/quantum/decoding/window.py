@@ -7,7 +7,7 @@ of the errors that began in the oldest one: on the layer after it, and on the lo
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING
 
 import jax
 import jax.numpy as jnp
@@ -16,11 +16,15 @@ import numpy as np
 from barejax.errors import CompileError
 from barejax.quantum.decoding.rounds import split_rounds
 
+if TYPE_CHECKING:
+    from stim import Circuit
+
 _WINDOW = 3
 _MOST_CHECKS = 5  # the window's table has 2^(3 * checks) bytes
 _MOST_MEASUREMENTS = 14  # in one round
 
 Error = tuple[float, int, int]  # its probability, the window's bits that it flips, and its effect
+Symptom = tuple[frozenset[tuple[int, int]], bool]  # each (layer, check) that flips, and whether the logical qubit does
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +67,7 @@ class WindowDecoder:
         return jax.lax.cond(final, close, go_on)
 
     @classmethod
-    def from_circuit(cls, circuit: Any) -> WindowDecoder:
+    def from_circuit(cls, circuit: Circuit) -> WindowDecoder:
         """Build the tables from a noisy Stim memory experiment of 3 rounds or more. They serve any length."""
         rounds = split_rounds(circuit)
         count, ancillas, data_qubits = len(rounds) - 1, rounds[0].num_measurements, rounds[-1].num_measurements
@@ -101,7 +105,7 @@ def _parities(masks: list[int], bits: int) -> np.ndarray:
     return np.sum([(np.bitwise_count(values & mask) & 1) << row for row, mask in enumerate(masks)], 0).astype(np.uint8)
 
 
-def _measurement_masks(circuit: Any) -> tuple[list[int], int]:
+def _measurement_masks(circuit: Circuit) -> tuple[list[int], int]:
     """Each detector, and the observable, as a set of bits in the record of measurements."""
     detectors, observable, measured = [], 0, 0
     for instruction in circuit.flattened():
@@ -117,9 +121,9 @@ def _measurement_masks(circuit: Any) -> tuple[list[int], int]:
     return detectors, observable
 
 
-def _errors(circuit: Any, places: dict[int, tuple[int, int]]) -> dict[tuple[frozenset[tuple[int, int]], bool], float]:
+def _errors(circuit: Circuit, places: dict[int, tuple[int, int]]) -> dict[Symptom, float]:
     """The probability of each set of (layer, check) that one error flips, with or without the logical qubit."""
-    errors: dict[tuple[frozenset[tuple[int, int]], bool], float] = {}
+    errors: dict[Symptom, float] = {}
     for instruction in circuit.detector_error_model(approximate_disjoint_errors=True).flattened():
         targets = instruction.targets_copy() if instruction.type == "error" else []
         flipped = frozenset(places[t.val] for t in targets if t.is_relative_detector_id() and t.val in places)
@@ -134,7 +138,7 @@ def _errors(circuit: Any, places: dict[int, tuple[int, int]]) -> dict[tuple[froz
     return errors
 
 
-def _actions(errors: dict[Any, float], rounds: int, width: int) -> np.ndarray:
+def _actions(errors: dict[Symptom, float], rounds: int, width: int) -> np.ndarray:
     sliding: list[Error] = []
     closing: list[Error] = []
     typical, first = rounds // 2, rounds + 1 - _WINDOW

@@ -1,7 +1,5 @@
 """Turn the options `qpu` and `seed` into a driver, and check that the program suits it."""
 
-from typing import Any
-
 import barejax.quantum
 from barejax.errors import CompileError
 from barejax.options import check_seed
@@ -18,7 +16,7 @@ _CLASSES = {
 }
 
 
-def find_qpu(qpu: Any) -> Qpu:
+def find_qpu(qpu: object) -> Qpu:
     if isinstance(qpu, Qpu):
         return qpu
     if qpu is None or isinstance(qpu, str) and qpu in _CLASSES:
@@ -26,7 +24,7 @@ def find_qpu(qpu: Any) -> Qpu:
     raise CompileError(f"unknown QPU {qpu!r}; choose {', '.join(_CLASSES)}, or a driver from barejax.quantum")
 
 
-def choose_driver(qpu: Any, seed: Any, usage: Usage, target: Target, board: Board | None) -> Driver | None:
+def choose_driver(qpu: object, seed: object, usage: Usage, target: Target, board: Board | None) -> Driver | None:
     """None for a classical program."""
     seed = check_seed(seed)
     chosen = None if qpu is None and usage.qubits is None else find_qpu(qpu)

@@ -4,7 +4,6 @@ import numbers
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
 
 from barejax.deploy.firmware.runtime import emulated_board
 from barejax.errors import CompileError, RunError, Status
@@ -74,7 +73,7 @@ _LINE = b"/"  # starts a message of the recorder; the serial driver's never star
 class Recorder(Qpu):
     """Writes down all that goes to another QPU. After a call, `qasm` holds it as OpenQASM 3."""
 
-    def __init__(self, qpu: Any = None) -> None:
+    def __init__(self, qpu: Qpu | str | None = None) -> None:
         self.inner = find_qpu(qpu)
         if isinstance(self.inner, Recorder):
             raise CompileError("a recorder cannot record another recorder")

@@ -1,7 +1,10 @@
 """One of PennyLane's state-vector devices as the QPU."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
-from typing import Any
+from types import ModuleType
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,6 +15,10 @@ from barejax.quantum.operators import import_pennylane
 from barejax.quantum.qnodes.gates import NativeGate
 from barejax.quantum.qnodes.session import Usage
 from barejax.registry import Board, Target
+
+if TYPE_CHECKING:
+    from pennylane.devices import Device
+    from pennylane.operation import Operator
 
 _MOST_QUBITS = 28
 
@@ -40,18 +47,18 @@ class PennyLaneQpu(SerialQpu):
         return _StatePlayer(self.device, seed)
 
 
-def _pennylane() -> Any:
+def _pennylane() -> ModuleType:
     return import_pennylane('qpu="pennylane"')
 
 
-def _evolve(device: Any, state: np.ndarray, operators: list[Any]) -> np.ndarray:
+def _evolve(device: Device, state: np.ndarray, operators: list[Operator]) -> np.ndarray:
     qml = _pennylane()
     with qml.QueuingManager.stop_recording():
         tape = qml.tape.QuantumScript([qml.StatePrep(state, device.wires, normalize=True), *operators], [qml.state()])
         return np.asarray(qml.execute([tape], device, diff_method=None)[0])
 
 
-def operator_for(gate: NativeGate, qubits: list[int], angle: float) -> Any:
+def operator_for(gate: NativeGate, qubits: list[int], angle: float) -> Operator:
     qml = _pennylane()
     kind = getattr(qml, gate.name.removeprefix("Adjoint(").removesuffix(")"))
     operator = kind(angle, qubits) if gate.has_angle else kind(qubits)
@@ -64,8 +71,8 @@ class _StatePlayer(Player):
     def __init__(self, device: str, seed: int) -> None:
         super().__init__(seed)
         self._name = device
-        self._devices: dict[int, Any] = {}
-        self._waiting: list[Any] = []
+        self._devices: dict[int, Device] = {}
+        self._waiting: list[Operator] = []
         self._state = np.ones(1, complex)
         self._prepared: np.ndarray | None = None  # the state at the first measurement, while no gate has followed
         self._has_measured = False

@@ -1,10 +1,12 @@
 """Stim as the QPU: any Clifford program with noise, or a memory experiment that measures by itself."""
 
+from __future__ import annotations
+
 import math
 import numbers
 import struct
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -15,6 +17,9 @@ from barejax.quantum.drivers.serial import MOST_PAYLOAD_BYTES, Player, SerialQpu
 from barejax.quantum.qnodes.gates import NativeGate
 from barejax.quantum.qnodes.session import Usage
 from barejax.registry import Board, Target
+
+if TYPE_CHECKING:
+    from stim import Circuit
 
 # By OpenQASM's name. For a rotation, the gate that is a quarter turn of it.
 _STIM_GATES = {
@@ -80,7 +85,7 @@ class MemoryQpu(SerialQpu):
     If no corrections will come it may run ahead, and send many rounds in one reply.
     """
 
-    def __init__(self, circuit: Any, seed: int, runs_ahead: bool, has_clock: bool) -> None:
+    def __init__(self, circuit: Circuit, seed: int, runs_ahead: bool, has_clock: bool) -> None:
         self.circuit, self.rounds, self.runs_ahead = circuit, split_rounds(circuit), runs_ahead
         self.sampler, self.simulator_seeds = circuit.compile_sampler(seed=seed), np.random.default_rng(seed)
         self.shots: list[np.ndarray] = []  # each shot's measurements

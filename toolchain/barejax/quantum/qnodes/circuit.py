@@ -2,20 +2,22 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeGuard
 
 import jax
 import numpy as np
 from jax.extend import source_info_util
+from jax.typing import ArrayLike
 
 from barejax.errors import CompileError
 from barejax.locations import Location
 from barejax.quantum.qnodes.gates import NativeGate
 from barejax.support.jax_internals import bind, convert_constvars_jaxpr, core, effects
+from barejax.transforms.arrays import Integer, Real, Tensor
 from barejax.transforms.inliner import Body, inline
 
 # A jaxpr's variables and literals. Not all of them can be hashed.
-Atom = Any
+Atom = core.Var | core.Literal
 Jaxpr = core.Jaxpr
 Equation = core.JaxprEqn
 
@@ -43,9 +45,9 @@ class Origin:
 
 class Gate(NamedTuple):
     native: NativeGate
-    first: Any  # in a block, ~n stands for its n-th computed wire
-    second: Any
-    angle: Any  # in a block, None stands for its next traced angle
+    first: int  # ~n stands for the block's n-th computed wire
+    second: int
+    angle: float | None  # None stands for the block's next traced angle
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,11 +57,13 @@ class Block:
     gates: tuple[Gate, ...]
     computed_wires: int
 
-    def resolved(self, wires: Sequence[Any], angles: Sequence[Any]) -> Iterator[Gate]:
+    def resolved(
+        self, wires: Sequence[Integer], angles: Sequence[Real]
+    ) -> Iterator[tuple[NativeGate, Integer, Integer, Real]]:
         remaining = iter(angles)
         for native, *qubits, angle in self.gates:
             first, second = (wires[~qubit] if qubit < 0 else qubit for qubit in qubits)
-            yield Gate(native, first, second, next(remaining) if angle is None else angle)
+            yield native, first, second, next(remaining) if angle is None else angle
 
     def __repr__(self) -> str:
         return f"<{len(self.gates)} gates>"
@@ -89,7 +93,7 @@ def is_random(equation: Equation) -> bool:
     return equation.primitive in (measure_p, chance_p, outcome_p)
 
 
-def is_traced(value: Any) -> bool:
+def is_traced(value: object) -> TypeGuard[jax.Array]:
     return isinstance(value, core.Tracer)
 
 
@@ -102,7 +106,7 @@ def opened(circuit: Jaxpr) -> Body:
     return inline(circuit, opens=is_quantum)
 
 
-def trace(function: Callable[[], Any]) -> tuple[Jaxpr, list[Any]]:
+def trace(function: Callable[[], Sequence[ArrayLike]]) -> tuple[Jaxpr, list[Tensor]]:
     """The jaxpr of a closure that returns a flat list. Its inputs are the values that it closed over."""
     closed = jax.make_jaxpr(lambda: function())()  # a new function, which no cache knows
     return convert_constvars_jaxpr(closed.jaxpr), list(closed.consts)
@@ -111,7 +115,7 @@ def trace(function: Callable[[], Any]) -> tuple[Jaxpr, list[Any]]:
 class _Environment:
     """The values of a jaxpr's variables."""
 
-    def __init__(self, jaxpr: Jaxpr, arguments: Sequence[Any]) -> None:
+    def __init__(self, jaxpr: Jaxpr, arguments: Sequence[Tensor]) -> None:
         self.values = dict(zip(jaxpr.invars, arguments, strict=True))
 
     def has(self, atom: Atom) -> bool:
@@ -127,7 +131,7 @@ class _Environment:
         self.values.update(zip(equation.outvars, results, strict=True))
 
 
-def hoist(jaxpr: Jaxpr, arguments: Sequence[Any], needed: int) -> tuple[Jaxpr, list[Any], list[Any]]:
+def hoist(jaxpr: Jaxpr, arguments: Sequence[Tensor], needed: int) -> tuple[Jaxpr, list[Tensor], list[ArrayLike | None]]:
     """Evaluate here and now whatever is the same in every shot.
 
     Returns the rest as a jaxpr, its arguments, and the value of each output that is known (otherwise None).

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
 
 from barejax.errors import CompileError
 
@@ -64,7 +63,7 @@ IDLE_GATES = frozenset({"Identity", "GlobalPhase", "Barrier", "WireCut"})
 _SPELLINGS = {word.lower(): gate.name for gate in NATIVE_GATES.values() for word in (gate.name, gate.qasm)}
 
 
-def native_set(gates: Iterable[Any] | str) -> frozenset[str]:
+def native_set(gates: Iterable[object] | str) -> frozenset[str]:
     """Take PennyLane's names or classes, or OpenQASM's names, and return PennyLane's names."""
     if isinstance(gates, str):
         gates = gates.split(",")

@@ -6,7 +6,6 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import Any
 
 from barejax.errors import CompileError
 from barejax.locations import Location
@@ -41,7 +40,7 @@ def current_usage() -> Usage | None:
 
 
 @contextmanager
-def using_qpu(gates: Iterable[Any] | str | None = None) -> Iterator[Usage]:
+def using_qpu(gates: Iterable[object] | str | None = None) -> Iterator[Usage]:
     """Meanwhile traced code may call a QPU."""
     usage = Usage(None if gates is None else native_set(gates))
     with ExitStack() as stack:

@@ -8,15 +8,15 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias, cast
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from numpy.typing import ArrayLike
 
-Data: TypeAlias = Any  # integers: a JAX array, or a NumPy array for a constant
-Numbers: TypeAlias = Any  # known while compiling: a NumPy array or a number
+Data: TypeAlias = jax.Array | np.ndarray  # integers: a JAX array, or a NumPy array for a constant
+Numbers: TypeAlias = np.ndarray | np.number | float  # known while compiling: a NumPy array or a number
 Note: TypeAlias = Callable[[jax.Array], None]  # is told which elements saturate
 
 
@@ -28,17 +28,17 @@ def word_limits(bits: int) -> tuple[int, int]:
     return -(1 << bits - 1), (1 << bits - 1) - 1
 
 
-def exponent_of(size: Numbers) -> Numbers:
+def exponent_of(size: Numbers) -> np.ndarray:
     """The least e for which `size` is below 2**e. For a whole number, that is its length in bits."""
     return np.frexp(np.asarray(size, np.float64))[1].astype(np.int64)
 
 
-def nearest_power(x: Numbers) -> Numbers:
+def nearest_power(x: np.ndarray) -> np.ndarray:
     """Of two, with a sign, or 0."""
     return np.sign(x) * 2.0 ** np.rint(np.log2(np.where(x, abs(x), 1)))
 
 
-def fraction_for(size: Numbers, bits: int) -> Numbers:
+def fraction_for(size: Numbers, bits: int) -> np.ndarray:
     """The most fractional bits with which a word still holds `size`."""
     fraction = bits - 1 - exponent_of(size)
     return fraction - (np.rint(np.ldexp(size, fraction)) > word_limits(bits)[1])
@@ -64,9 +64,13 @@ class Fixed:
     """The real numbers `data / 2**fraction`. Each element of `data` is from `low` to `high`."""
 
     data: Data
-    fraction: Numbers
-    low: Numbers
-    high: Numbers
+    fraction: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+
+    if TYPE_CHECKING:  # __post_init__ makes arrays of the numbers
+
+        def __init__(self, data: Data, fraction: Numbers, low: Numbers, high: Numbers) -> None: ...
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "low", compact(self.low))
@@ -74,7 +78,7 @@ class Fixed:
         object.__setattr__(self, "fraction", compact(self.fraction, self.is_zero))
 
     @property
-    def is_zero(self) -> Numbers:
+    def is_zero(self) -> np.ndarray:
         return (self.low == 0) & (self.high == 0)
 
     @property
@@ -86,12 +90,12 @@ class Fixed:
         return not (self.fraction.ndim or self.low.ndim or self.high.ndim)
 
     @property
-    def bits(self) -> Numbers:
+    def bits(self) -> np.ndarray:
         """Of each element, without its sign."""
         return exponent_of(np.maximum(np.maximum(self.high, ~self.low), 0))
 
     @property
-    def size(self) -> Numbers:
+    def size(self) -> np.ndarray:
         """The largest real magnitude of each element."""
         return np.ldexp(np.maximum(self.high, -self.low).astype(np.float64), -self.fraction)
 
@@ -105,7 +109,7 @@ class Fixed:
     def stored(self, bits: int) -> Fixed:
         return replace(self, data=self.data.astype(container(bits)))
 
-    def rearranged(self, move: Callable[[Data], Data]) -> Fixed:
+    def rearranged(self, move: Callable[[Data], Any]) -> Fixed:
         """`move` takes JAX's arrays and NumPy's alike."""
         parts = (self.fraction, self.low, self.high)
         return Fixed(move(self.data), *(move(np.broadcast_to(x, self.data.shape)) if x.ndim else x for x in parts))
@@ -130,7 +134,7 @@ def constant(values: ArrayLike, bits: int = 32, by_element: bool = True) -> Fixe
     real = np.asarray(values, np.float64)
     sizes = np.where(np.isfinite(real), np.abs(real), 0)
     fraction = fraction_for(sizes if by_element else sizes.max(initial=0), bits)
-    data = quantize(real, fraction, word_limits(bits)).data.astype(np.int64)
+    data = np.asarray(quantize(real, fraction, word_limits(bits)).data, np.int64)
     used = data if by_element else np.bitwise_or.reduce(data, axis=None)
     idle = np.maximum(exponent_of(used & -used) - 1, 0)
     exact = np.asarray(data >> idle)
@@ -147,7 +151,7 @@ def rescale(x: Fixed, fraction: Numbers, rounds: bool = True) -> Fixed:
     """Round to nearest with halves going up, or else down. Adding bits is exact, and the caller sees that they fit."""
     shift = compact(x.fraction - fraction, x.is_zero)
     if not shift.any() or x.is_zero.all():
-        return replace(x, fraction=fraction)
+        return replace(x, fraction=np.asarray(fraction))
     up, half = np.maximum(-shift, 0), (shift > 0) & (rounds or x.is_constant)
     down = np.minimum(np.maximum(shift, 0) - half, 8 * working_type(x.low, x.high).itemsize - 1)
     low, high = ((((end << up) >> down) + half) >> half for end in (x.low, x.high))
@@ -165,7 +169,7 @@ def rescale(x: Fixed, fraction: Numbers, rounds: bool = True) -> Fixed:
 
 def clip(x: Fixed, low: Numbers, high: Numbers, note: Note | None = None) -> Fixed:
     bottom, top = (np.clip(end, low, high) for end in (x.low, x.high))
-    library, data, outside = np if x.is_constant else jnp, x.working(bottom, top), list[Data]()
+    library, data, outside = np if x.is_constant else jnp, x.working(bottom, top), list[Any]()
     if np.any(x.low < low):
         limit = like(compact(low) if np.ndim(low) == 0 else bottom, data)
         outside.append(data < limit if note else None)
@@ -184,7 +188,7 @@ def saturate(x: Fixed, fraction: Numbers, bits: int, rounds: bool = True, note: 
     x, (low, high) = rescale(x, np.minimum(x.fraction, fraction), rounds), word_limits(bits)
     up = compact(np.clip(fraction - x.fraction, 0, bits - 1), x.is_zero)
     x = clip(x, low >> up, high >> up, note)
-    return replace(rescale(x, x.fraction + up), fraction=fraction).stored(bits)
+    return replace(rescale(x, x.fraction + up), fraction=np.asarray(fraction)).stored(bits)
 
 
 def shorten(x: Fixed, bits: Numbers, rounds: bool = True) -> Fixed:
@@ -192,12 +196,12 @@ def shorten(x: Fixed, bits: Numbers, rounds: bool = True) -> Fixed:
     return rescale(x, x.fraction - np.maximum(magnitude_bits(x) - bits, 0), rounds)
 
 
-def magnitude_bits(x: Fixed) -> Numbers:
+def magnitude_bits(x: Fixed) -> np.ndarray:
     """The least m for which the data are from -2**m to 2**m."""
     return exponent_of(np.maximum(np.maximum(x.high, -x.low) - 1, 0))
 
 
-def common_fraction(values: Sequence[Fixed], size: Numbers, room: int) -> Numbers:
+def common_fraction(values: Sequence[Fixed], size: Numbers, room: int) -> np.ndarray:
     """The finest of their formats with which each of them, and also `size`, has at most `room` bits."""
     nothing = 1 << 20
     finest = functools.reduce(np.maximum, [np.where(x.is_zero, -nothing, x.fraction) for x in values])
@@ -236,4 +240,4 @@ def absolute(x: Fixed) -> Fixed:
     if np.all(x.low >= 0):
         return x
     x = clip(x, -np.iinfo(working_type(x.low, x.high)).max, x.high.max())
-    return Fixed(abs(x.working()), x.fraction, 0, np.maximum(x.high, -x.low))
+    return Fixed(cast(Data, abs(x.working())), x.fraction, 0, np.maximum(x.high, -x.low))

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Never
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from numpy.typing import ArrayLike
 
 from barejax.errors import CompileError
 from barejax.support.signature import Signature
+from barejax.transforms.arrays import Integer, Tensor
 from barejax.transforms.fixed_point.recursion import SMALL, count, is_inexact
 from barejax.transforms.fixed_point.tally import ENDLESS, MOST_ITERATIONS, NO_LOOP, Tally, Tallying
 from barejax.transforms.inliner import Body, Value
@@ -27,7 +29,8 @@ QUICKLY = {
     **({"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 8) else {}),
 }
 
-Step = Callable[[Tally, list[Array]], tuple[Tally, list[Array]]]
+Step = Callable[[Tally, list[Array]], tuple[Tally, list[Tensor]]]
+_Carry = tuple[Tally, list[Tensor]]  # with the states that the last call left
 
 
 def values_of(body: Body, repeats: int = 1) -> Iterator[tuple[Value, int]]:
@@ -40,7 +43,7 @@ def values_of(body: Body, repeats: int = 1) -> Iterator[tuple[Value, int]]:
             yield from ((value, repeats) for value in node.outputs)
 
 
-def stack_samples(signature: Signature, calibration: Sequence[Sequence[Any]]) -> list[np.ndarray]:
+def stack_samples(signature: Signature, calibration: Sequence[Sequence[ArrayLike]]) -> list[np.ndarray]:
     """One array for each input, with the samples along its first axis."""
     columns: list[list[np.ndarray]] = [[] for _ in signature.inputs]
     for index, sample in enumerate(calibration):
@@ -69,22 +72,23 @@ def _breadth(dtype: np.dtype) -> int:
     return {"b": 0, "i": 0, "u": 0, "c": 2}.get(dtype.kind, 1 if jnp.issubdtype(dtype, jnp.floating) else 3)
 
 
-def in_sequence(step: Step, tally: Tally, samples: Sequence[np.ndarray], signature: Signature) -> Any:
+def in_sequence(
+    step: Step, tally: Tally, samples: Sequence[np.ndarray], signature: Signature
+) -> tuple[Tally, list[Tensor]]:
     """Call `step` on each sample. With state, then do so again, each call taking the state that the last left."""
     states = [index for index, leaf in enumerate(signature.inputs) if leaf.is_state]
     length = len(samples[0])
     turns = np.arange(length * (2 if states else 1))
 
-    def call(carry: Any, turn: Any) -> Any:
+    def call(carry: _Carry, turn: Integer) -> tuple[_Carry, list[Tensor]]:
         (tally, previous), arguments = carry, [jnp.asarray(column)[turn % length] for column in samples]
         for index, state in zip(states, previous):
             arguments[index] = jnp.where(turn > length, state, arguments[index])
         tally, results = step(tally, arguments)
         return (tally, results[: len(states)]), results
 
-    (tally, _), results = lax.scan(
-        call, ({**tally, ENDLESS: jnp.int64(NO_LOOP)}, [samples[i][0] for i in states]), turns
-    )
+    start: _Carry = {**tally, ENDLESS: jnp.int64(NO_LOOP)}, [samples[i][0] for i in states]
+    (tally, _), results = lax.scan(call, start, turns)
     return tally, results
 
 
@@ -102,8 +106,8 @@ def run_samples(
     return final, results
 
 
-class _Recorder(Tallying):
-    def write(self, value: Value, data: Array) -> None:
+class _Recorder(Tallying[Never]):
+    def write(self, value: Value, data: Tensor) -> None:
         super().write(value, data)
         self._note(value, data)
 
@@ -111,7 +115,7 @@ class _Recorder(Tallying):
         self._note(holder, self.read(source))
         return jnp.asarray(self.read(source), holder.dtype)
 
-    def _note(self, value: Value, data: Array) -> None:
+    def _note(self, value: Value, data: Tensor) -> None:
         if value.number not in self.state:
             return
         peak = self.state[value.number]
@@ -156,7 +160,7 @@ def calibrate(
 ) -> tuple[Ranges, list[np.ndarray]]:
     """The ranges, and the values that reach the ports in `results`."""
 
-    def record(tally: Tally, arguments: list[Array]) -> tuple[Tally, list[Array]]:
+    def record(tally: Tally, arguments: list[Array]) -> tuple[Tally, list[Tensor]]:
         recorder = _Recorder(tally)
         outputs = recorder.run(program, arguments, results)
         return recorder.state, outputs
@@ -166,7 +170,7 @@ def calibrate(
         return np.zeros(value.shape if is_apart else (), _real(value.dtype))
 
     repeats = {value: n for value, n in [*values_of(program), *((x, 1) for x in results)] if is_inexact(value)}
-    start = {value.number: nothing(value) for value in repeats}
+    start: Tally = {value.number: nothing(value) for value in repeats}
     peaks, outputs = run_samples(program, record, start, samples, signature)
     observations = {value: n * len(samples[0]) for value, n in repeats.items()}
     return Ranges({value: np.asarray(peaks[value.number]) for value in repeats}, observations), outputs

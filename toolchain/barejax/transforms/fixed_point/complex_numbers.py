@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
 from barejax.transforms.fixed_point.recursion import MOVES
-from barejax.transforms.inliner import Node
+from barejax.transforms.inliner import Node, Replacement
 
 _LINEAR = {*MOVES, "add", "add_any", "sub", "neg", "select_n", "reduce_sum", "cumsum", "scatter-add"}
 
@@ -105,7 +104,7 @@ _OF_VALUES: dict[str, Callable[..., Array]] = {
     "ne": lambda a, b: (a.real != b.real) | (a.imag != b.imag),
     "sqrt": lambda z: _polar(lax.sqrt(abs(z)), jnp.arctan2(z.imag, z.real) / 2),
 }
-_OF_NODES: dict[str, Callable[..., Any]] = {
+_OF_NODES: dict[str, Replacement] = {
     **dict.fromkeys(_LINEAR, _by_parts),
     **dict.fromkeys(("mul", "dot_general", "conv_general_dilated"), _bilinear),
     "convert_element_type": _converted,
@@ -113,7 +112,7 @@ _OF_NODES: dict[str, Callable[..., Any]] = {
 }
 
 
-def find_rewrite(node: Node) -> Callable[..., Any] | None:
+def find_rewrite(node: Node) -> Replacement | None:
     if node.name == "fft":
         return _fourier(node)
     return functools.partial(_OF_NODES[node.name], node) if node.name in _OF_NODES else _OF_VALUES.get(node.name)

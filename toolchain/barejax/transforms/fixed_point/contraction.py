@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
@@ -24,7 +25,7 @@ Bound = Callable[[np.ndarray, np.ndarray], np.ndarray]  # of the sums, from the 
 
 
 def _exponents(x: Fixed, by_element: bool) -> np.ndarray:
-    exact = Fixed(x.data, x.fraction, x.data, x.data) if x.is_constant and by_element else x
+    exact = x if isinstance(x.data, jax.Array) or not by_element else Fixed(x.data, x.fraction, x.data, x.data)
     return np.broadcast_to(np.where(exact.is_zero, _NOTHING, exact.bits - exact.fraction), x.data.shape)
 
 
@@ -38,7 +39,7 @@ def _sums_top_halves(path: Datapath) -> bool:
 
 
 def _fit(
-    path: Datapath, operands: list[Fixed], exponents: list[Numbers], bound: Bound, whole: bool = True
+    path: Datapath, operands: list[Fixed], exponents: list[np.ndarray], bound: Bound, whole: bool = True
 ) -> tuple[Fixed, Fixed, np.ndarray]:
     """Each operand as a word that holds 2**exponent, or with fewer bits if the sums need that, and their bound."""
     word = min(path.bits, 32) - 1
@@ -74,7 +75,7 @@ def _finish(path: Datapath, data: fx.Data, fraction: Numbers, bound: Numbers) ->
     return Fixed(total.working(), total.fraction, total.low, total.high)
 
 
-def _balance(left: np.ndarray, right: np.ndarray) -> list[Numbers]:
+def _balance(left: np.ndarray, right: np.ndarray) -> list[np.ndarray]:
     """Exponents of the form row + inner and column - inner, which cover the given ones as closely as may be.
 
     A vector gets its own, and so does a covariance, whose entries go as the product of two deviations.
@@ -84,7 +85,7 @@ def _balance(left: np.ndarray, right: np.ndarray) -> list[Numbers]:
         found = (x - x.max(axis=2, keepdims=True)).max(axis=1, keepdims=True, where=x > _NOTHING, initial=_NOTHING)
         return np.where(found > _NOTHING, found, 0)
 
-    def cover(inner: np.ndarray) -> tuple[list[Numbers], int]:
+    def cover(inner: np.ndarray) -> tuple[list[np.ndarray], int]:
         rows, columns = ((x + sign * inner).max(axis=2, keepdims=True) for x, sign in ((left, -1), (right, 1)))
         rows, columns = (fx.compact(x, x < _NOTHING // 2) + np.zeros_like(x) for x in (rows, columns))
         return [rows + inner, columns - inner], rows.sum() * columns.size + columns.sum() * rows.size
@@ -173,7 +174,8 @@ def _unrolled_filter(path: Datapath, node: Node, signal: Fixed, taps: Fixed) -> 
         signal = fx.saturate(signal, signal.fraction + 30 - signal.bits, 31, rounds=False)
     else:
         signal = fx.saturate(signal, signal.fraction - max(signal.bits - (path.bits - 1), 0), path.bits)
-    real, largest = np.ldexp(taps.data.ravel().astype(np.float64), -taps.fraction), max(-signal.low, signal.high, 1)
+    real = np.ldexp(taps.data.ravel().astype(np.float64), -taps.fraction)
+    largest = max(-int(signal.low), int(signal.high), 1)
     total = (2.0**62 if path.keeps_top_half else 2.0**31) / largest - real.size
     fraction = min(fx.fraction_for(np.abs(real).max(), 32), -fx.exponent_of(np.abs(real).sum() / total))
     weights = fx.quantize(real, fraction, fx.word_limits(32)).data
@@ -194,7 +196,7 @@ def _unrolled_filter(path: Datapath, node: Node, signal: Fixed, taps: Fixed) -> 
             combine = lax.add if weights[last - tap] == weight else lax.sub
             inputs = combine(delayed(tap), delayed(last - tap)) if is_paired else delayed(tap)
             terms.append(path.top_half(inputs, weight) if path.keeps_top_half else inputs * weight)
-    bound, shift = int(largest) * int(np.abs(weights.astype(np.int64)).sum()), 32 * path.keeps_top_half
+    bound, shift = largest * int(np.abs(weights.astype(np.int64)).sum()), 32 * path.keeps_top_half
     bound = (bound >> shift) + 2 * len(weights) * path.keeps_top_half
     data = jnp.full(node.outputs[0].shape, path.shortfall(len(terms)), np.int32)
     for term in terms:  # without the barrier, LLVM computes all the products first, and spills them

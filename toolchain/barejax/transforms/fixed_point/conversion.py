@@ -6,18 +6,19 @@ import math
 import numbers
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import jax
 import numpy as np
 from jax import Array
 from jax.extend import core
+from numpy.typing import ArrayLike
 
 from barejax.errors import CompileError
 from barejax.registry import Target
 from barejax.support.jax_internals import enable_x64
 from barejax.support.names import c_names
 from barejax.support.signature import Leaf, Signature
+from barejax.transforms.arrays import Tensor
 from barejax.transforms.fixed_point import arithmetic as fx
 from barejax.transforms.fixed_point import ports
 from barejax.transforms.fixed_point.calibration import QUICKLY, calibrate, run_samples, stack_samples, values_of
@@ -41,8 +42,8 @@ _USUAL_LOSS_BITS = 7  # to headroom, to peaks and to a few roundings; a recursio
 def convert(
     jaxpr: core.ClosedJaxpr,
     signature: Signature,
-    word_length: Any,
-    calibration: Sequence[Sequence[Any]] | None,
+    word_length: object,
+    calibration: Sequence[Sequence[ArrayLike]] | None,
     target: Target | None = None,
     counts: bool = False,
 ) -> FixedPoint:
@@ -118,7 +119,7 @@ class FixedPoint:
         self.report = self._report(best)
         self._warn(best)
 
-    def function(self, *arguments: Array) -> list[Array]:
+    def function(self, *arguments: Array) -> list[Tensor]:
         emitter = Emitter(RULES, self._formats, {EVERY_VALUE: jax.numpy.int32(0)} if self._counts else {})
         results = self._run(emitter, arguments)
         return [*results, *emitter.state.values()]
@@ -128,7 +129,7 @@ class FixedPoint:
         with enable_x64():
             return jax.device_get(self._jitted(*arguments))
 
-    def to_integers(self, inputs: Sequence[Any], warn: bool = True) -> list[np.ndarray]:
+    def to_integers(self, inputs: Sequence[ArrayLike], warn: bool = True) -> list[np.ndarray]:
         """What the ports receive for these inputs of the float function."""
         return [ports.to_integers(leaf, value, warn) for leaf, value in zip(self.signature.inputs, inputs)]
 
@@ -142,11 +143,11 @@ class FixedPoint:
         triples = zip(self.signature.results, self.original.results, results)
         return [np.asarray(ports.to_reals(leaf, original, x), original.dtype) for leaf, original, x in triples]
 
-    def _run(self, emitter: Emitter, arguments: Sequence[Array]) -> list[Array]:
+    def _run(self, emitter: Emitter, arguments: Sequence[Array]) -> list[Tensor]:
         values = emitter.unpack_all(self._program.inputs, arguments)
         for index, (value, x) in enumerate(zip(self._program.inputs, values)):
             if isinstance(x, fx.Fixed):  # its C type may hold more than a word
-                low, high = fx.word_limits(8 * x.data.dtype.itemsize)
+                low, high = map(np.asarray, fx.word_limits(8 * x.data.dtype.itemsize))
                 values[index] = fx.clip(replace(x, low=low, high=high), x.low, x.high, emitter.noting(value))
         return emitter.run(self._program, values, self._results)
 
@@ -166,12 +167,12 @@ class FixedPoint:
         outputs = self._leaves(formats, self.original.outputs, self._results[len(self.original.states) :])
         signature = replace(self.original, inputs=inputs, outputs=outputs)
 
-        def step(tally: Tally, arguments: list[Array]) -> tuple[Tally, list[Array]]:
+        def step(tally: Tally, arguments: list[Array]) -> tuple[Tally, list[Tensor]]:
             emitter = Emitter(RULES, formats, tally)
             results = self._run(emitter, arguments)
             return emitter.state, results
 
-        start = {value.number: np.int64(0) for value in record.saturated}
+        start: Tally = {value.number: np.int64(0) for value in record.saturated}
         integers = [ports.to_integers(leaf, column, False) for leaf, column in zip(inputs, self.samples)]
         saturated, results = run_samples(self._program, step, start, integers, self.original)
         reals = map(ports.to_reals, signature.results, self.original.results, results)

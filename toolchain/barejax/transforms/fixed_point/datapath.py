@@ -137,6 +137,6 @@ class Datapath:
         return a_high * b_high + (middle >> 15)
 
 
-def _product_bounds(left: Fixed, right: Fixed) -> tuple[Numbers, Numbers]:
+def _product_bounds(left: Fixed, right: Fixed) -> tuple[np.ndarray, np.ndarray]:
     corners = np.broadcast_arrays(*(a * b for a in (left.low, left.high) for b in (right.low, right.high)))
     return np.min(corners, axis=0), np.max(corners, axis=0)

@@ -5,12 +5,13 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, cast
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from barejax.transforms.arrays import Tensor
 from barejax.transforms.fixed_point import arithmetic as fx
 from barejax.transforms.fixed_point.arithmetic import Fixed, Numbers
 from barejax.transforms.fixed_point.formats import Format, Formats, as_pairs
@@ -24,7 +25,7 @@ EVERY_VALUE = -2  # the key of a tally that counts all saturation together
 # A result that only one of these reads is not rounded first. A dense layer then rounds once, after bias and ReLU.
 _EXACT_USERS = {"add", "add_any", "sub", "neg", "abs", "max", "min", "reduce_sum", "sqrt", "rsqrt", "log"}
 
-Rule = Callable[["Emitter", Node], Any]
+Rule = Callable[["Emitter", Node], Fixed | Tensor | list[Fixed] | list[Fixed | Array]]
 
 
 @dataclass
@@ -38,7 +39,7 @@ class Record:
     unreachable: list[tuple[Node, float]] = field(default_factory=list)  # comparisons, and their thresholds
 
 
-class Emitter(Tallying):
+class Emitter(Tallying[Any]):
     """The tally counts the elements that saturate."""
 
     def __init__(self, rules: Mapping[str, Rule], formats: Formats, tally: Tally) -> None:
@@ -46,7 +47,7 @@ class Emitter(Tallying):
         self._rules, self.formats, self.record = rules, formats, Record()
         self._rows: dict[Value, Fixed] = {}
 
-    def apply(self, node: Node) -> Sequence[Any]:
+    def apply(self, node: Node) -> Sequence[Fixed | Tensor]:
         if not any(map(is_inexact, node.inputs + node.outputs)):
             return super().apply(node)
         results = self._rules[node.name](self, node)
@@ -64,6 +65,7 @@ class Emitter(Tallying):
         return is_spread or node.outputs[0] in self.formats.recursion.values
 
     def read(self, value: Value) -> Any:
+        """A Fixed if the value is inexact, and otherwise an array."""
         if value.is_constant and is_inexact(value):
             return fx.constant(as_pairs(value.evaluate()), by_element=count(value) <= SMALL)
         return super().read(value)
@@ -82,7 +84,7 @@ class Emitter(Tallying):
         key: Any = value, slack
         if key not in self.values:
             self.values[key] = self._tame(value, self.read(value), max(slack, 0))
-        return self.values[key]
+        return cast(Fixed, self.values[key])
 
     def _tame(self, value: Value, x: Fixed, slack: int) -> Fixed:
         reach = self.formats.reach(value)
@@ -137,7 +139,7 @@ class Emitter(Tallying):
             self.record.formats[value] = Format(fx.compact(fraction), int(fx.magnitude_bits(x).max()) + 1)
         return x
 
-    def write(self, value: Value, x: Any) -> None:
+    def write(self, value: Value, x: Fixed | Tensor) -> None:
         if isinstance(x, Fixed):
             if value.producer and value.producer.name not in MOVES:
                 self.rounded(value, x, is_listed=False)
@@ -169,7 +171,7 @@ class Emitter(Tallying):
             x = fx.saturate(x, form.fraction, form.bits, rounds, self.noting(holder))
         return jnp.asarray(x.data)
 
-    def unpack(self, holder: Value, packed: Array) -> Any:
+    def unpack(self, holder: Value, packed: Any) -> Fixed | Tensor:
         if holder in self._rows:
             return replace(self._rows[holder], data=packed)
         if not is_inexact(holder):
@@ -177,7 +179,7 @@ class Emitter(Tallying):
         form = self.formats.held(holder)
         return self.rounded(holder, Fixed(packed, form.fraction, *fx.word_limits(form.bits)))
 
-    def rows(self, holder: Value, source: Value) -> Array:
+    def rows(self, holder: Value, source: Value) -> fx.Data:
         if not is_inexact(source):
             return self.read(source)
         x = self.read(source)

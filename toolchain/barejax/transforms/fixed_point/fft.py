@@ -12,6 +12,7 @@ import numpy as np
 from jax import Array, lax
 
 from barejax.errors import CompileError
+from barejax.transforms.arrays import Integer
 from barejax.transforms.fixed_point import arithmetic as fx
 from barejax.transforms.fixed_point.arithmetic import Fixed
 from barejax.transforms.fixed_point.datapath import Datapath
@@ -19,7 +20,6 @@ from barejax.transforms.fixed_point.emitter import Emitter
 from barejax.transforms.inliner import Node
 
 Point = tuple[Array, Array]  # the real and the imaginary part
-Index = Any
 
 _ROUNDING = 16  # more than a pass can add to a modulus by rounding its results
 
@@ -38,24 +38,24 @@ def _digit_reversed(indices: np.ndarray, radices: list[int]) -> np.ndarray:
     return np.concatenate([_digit_reversed(indices[m :: radices[-1]], radices[:-1]) for m in range(radices[-1])])
 
 
-def _load(array: Any, *index: Index) -> Array:
+def _load(array: Array | np.ndarray, *index: Integer) -> Array:
     starts = [jnp.asarray(i, np.int32) for i in index]
     element = lax.dynamic_slice(array, starts, (1,) * len(index), allow_negative_indices=False)
     return element.reshape(()).astype(np.int32)
 
 
-def _point(array: Any, *index: Index) -> Point:
+def _point(array: Any, *index: Integer) -> Point:
     return _load(array, *index, 0), _load(array, *index, 1)
 
 
-def _store(array: Array, index: Index, point: Point) -> Array:
+def _store(array: Array, index: Integer, point: Point) -> Array:
     for part, value in enumerate(point):
         starts = jnp.asarray(index, np.int32), np.int32(part)
         array = lax.dynamic_update_slice(array, value.reshape(1, 1), starts, allow_negative_indices=False)
     return array
 
 
-def _loop(count: int, body: Callable[[Index, Array], Array], start: Array) -> Array:
+def _loop(count: int, body: Callable[[Integer, Array], Array], start: Array) -> Array:
     return body(0, start) if count == 1 else lax.fori_loop(np.int32(0), np.int32(count), body, start)
 
 
@@ -117,7 +117,7 @@ class _Transform:
     def _turned(self, point: Point, unit: Point, shift: int) -> Point:
         if self.path.keeps_top_half:
             (a, b), (c, s), times = point, unit, self.path.top_half
-            return times(a, c) - times(b, s), times(a, s) + times(b, c)
+            return jnp.subtract(times(a, c), times(b, s)), jnp.add(times(a, s), times(b, c))
         dtype = np.int32 if self._largest * 2**self._twiddle_bits < 2**31 else np.int64
         a, b, c, s = (x.astype(dtype) for x in (*point, *unit))
         shift += self._twiddle_bits
@@ -134,10 +134,10 @@ class _Transform:
         turns = frequencies * np.arange(1, radix) / (length * radix)
         table = self._twiddles(np.exp(self.sign * 2j * np.pi * turns), shift) if multiplies else None
 
-        def column(k: Index, buffer: Array) -> Array:
+        def column(k: Integer, buffer: Array) -> Array:
             units = [[_point(table, k, j, m) for m in range(radix - 1)] for j in range(turns.shape[1] * multiplies)]
 
-            def butterfly(group: Index, buffer: Array) -> Array:
+            def butterfly(group: Integer, buffer: Array) -> Array:
                 places = [group * (length * radix) + k + m * length for m in range(radix)]
                 first, *rest = [read(group, m) if read else _point(buffer, at) for m, at in enumerate(places)]
                 rows = [[self._turned(x, unit, shift) for x, unit in zip(rest, row)] for row in units]
@@ -161,7 +161,7 @@ class _Transform:
         starts = _digit_reversed(np.arange(size), radices)[:: radices[0]]
         order = jnp.asarray(starts.astype(fx.container(size.bit_length() + 1)))
 
-        def read(group: Index, m: int) -> Point:
+        def read(group: Integer, m: int) -> Point:
             return _point(signal, jnp.clip(_load(order, group), 0, starts.max()) + m * (size // radices[0]))
 
         buffer = _uninitialized(size + spare)
@@ -177,7 +177,7 @@ class _Transform:
         self.fraction += 1
         table = self._twiddles(self.sign * 1j * np.exp(self.sign * 1j * np.pi * np.arange(half // 2 + 1) / half), shift)
 
-        def pair(k: Index, buffer: Array) -> Array:
+        def pair(k: Integer, buffer: Array) -> Array:
             a, b = (self._shifted(_point(buffer if source is None else source, at), before) for at in (k, half - k))
             if source is not None:  # a real signal has no imaginary part at either end
                 a, b = ((x[0], jnp.where(k == 0, 0, x[1])) for x in (a, b))

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
@@ -25,7 +24,7 @@ class Format:
     bits: int
 
 
-def as_pairs(array: np.ndarray) -> np.ndarray:
+def as_pairs(array: fx.Data) -> np.ndarray:
     """In fixed point, a complex array has a last axis for its two parts."""
     return np.stack([array.real, array.imag], -1) if np.iscomplexobj(array) else np.asarray(array)
 
@@ -41,7 +40,7 @@ class Formats:
     widened: Collection[Value]  # computed with the bits of a state
     limits: Mapping[Value, Numbers] = field(default_factory=dict)  # that the program itself keeps a holder within
     is_probing: bool = False  # for those limits: holders are far too wide, and factors are not saturated
-    memory: dict[object, Any] = field(default_factory=dict)  # what one walk works out for the next
+    memory: dict[object, list[np.ndarray]] = field(default_factory=dict)  # what one walk works out for the next
     _held: dict[Value, Format] = field(default_factory=dict, init=False)
 
     def path(self, value: Value) -> Datapath:

@@ -90,7 +90,7 @@ def sine(path: Datapath, x: Fixed, quarters: int) -> Fixed:
     if x.size.max() <= 0.5:
         return look_up(path, np.cos if quarters else np.sin, x)
     turns = path.multiply(fx.uniform(x), fx.constant(0.5 / math.pi))
-    turns = fx.rescale(turns, min(turns.fraction, path.bits + 8, 30), rounds=False)
+    turns = fx.rescale(turns, min(int(turns.fraction), path.bits + 8, 30), rounds=False)
     bits = max(int(turns.fraction), 2)
     data = turns.working() << min(bits - int(turns.fraction), bits)  # only whole turns are lost
     phase = (data & (1 << bits) - 1) + (quarters << bits - 2) & (1 << bits) - 1
@@ -106,7 +106,7 @@ def arctangent(path: Datapath, y: Fixed, x: Fixed) -> Fixed:
     )
     ratio = fx.uniform(divide(path, smaller, larger, 0.99))
     angle = look_up(path, np.arctan, fx.clip(ratio, 0, 1 << int(ratio.fraction)))
-    angle = fx.rescale(angle, min(angle.fraction, 28))
+    angle = fx.rescale(angle, min(int(angle.fraction), 28))
     quarter, half = (round(math.ldexp(part, int(angle.fraction))) for part in (math.pi / 2, math.pi))
     data = jnp.where(height.data > width.data, quarter - angle.working(), angle.working())
     data = jnp.where(x.data < 0, half - data, data)

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -14,7 +12,7 @@ from jax.extend.core import jaxpr_as_fun
 
 from barejax.errors import CompileError
 from barejax.transforms.fixed_point import arithmetic as fx
-from barejax.transforms.inliner import Node
+from barejax.transforms.inliner import Node, Replacement
 
 LARGEST_ORDER = 16
 
@@ -81,7 +79,7 @@ def _solve(node: Node, *operands: Array) -> list[Array]:
     )
 
 
-_FACTORISATIONS: dict[str, Callable[..., Any]] = {
+_FACTORISATIONS: dict[str, Replacement] = {
     "cholesky": _cholesky,
     "lu": _lu,
     "qr": _qr,
@@ -89,7 +87,7 @@ _FACTORISATIONS: dict[str, Callable[..., Any]] = {
 }
 
 
-def find_rewrite(node: Node) -> Callable[..., Any] | None:
+def find_rewrite(node: Node) -> Replacement | None:
     if node.name == "custom_linear_solve":
         return functools.partial(_solve, node)
     if node.name not in _FACTORISATIONS or node.params.get("pivoting"):
@@ -101,7 +99,7 @@ def find_rewrite(node: Node) -> Callable[..., Any] | None:
             f"not {height} x {width}\n  try: leave out fixed_point to keep floating point",
             node.location,
         )
-    function: Callable[..., Any] = functools.partial(_FACTORISATIONS[node.name], node)
+    function: Replacement = functools.partial(_FACTORISATIONS[node.name], node)
     for _ in batch:
         function = jax.vmap(function)
     return function

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from typing import Never
 
 import jax
 import jax.numpy as jnp
@@ -11,6 +12,7 @@ from jax import Array, lax
 
 from barejax.locations import Location
 from barejax.support.signature import Signature
+from barejax.transforms.arrays import Tensor
 from barejax.transforms.fixed_point.arithmetic import Numbers
 from barejax.transforms.fixed_point.calibration import QUICKLY, in_sequence
 from barejax.transforms.fixed_point.report import Loss
@@ -23,12 +25,12 @@ _VISIBLE_BITS = 18  # float32 hides finer rounding, so that of longer words is m
 Source = Location | str
 
 
-class _Rounder(Tallying):
+class _Rounder(Tallying[Never]):
     def __init__(self, tally: Tally, steps: Mapping[Value, tuple[Array, np.ndarray]]) -> None:
         super().__init__(tally)
         self._steps = steps
 
-    def _rounded(self, value: Value, data: Array) -> Array:
+    def _rounded(self, value: Value, data: Tensor) -> Tensor:
         if value not in self._steps:
             return data
         is_chosen, scale = self._steps[value]
@@ -40,13 +42,13 @@ class _Rounder(Tallying):
         data = jnp.asarray(data)
         return lax.complex(rounded(data.real), rounded(data.imag)) if jnp.iscomplexobj(data) else rounded(data)
 
-    def read(self, value: Value) -> Array:
+    def read(self, value: Value) -> Tensor:
         return self._rounded(value, super().read(value)) if value.is_constant else super().read(value)
 
-    def write(self, value: Value, data: Array) -> None:
+    def write(self, value: Value, data: Tensor) -> None:
         super().write(value, self._rounded(value, data))
 
-    def pack(self, holder: Value, source: Value) -> Array:
+    def pack(self, holder: Value, source: Value) -> Tensor:
         data = jnp.asarray(self.read(source), holder.dtype)
         return data if holder.users else self._rounded(holder, data)
 
@@ -68,11 +70,11 @@ def find_losses(
     magnified = max(bits - _VISIBLE_BITS, 0)
     scales = {value: 2.0 ** np.clip(fraction - magnified, -100, 100) for value, fraction in fractions.items()}
 
-    def run(chosen: Array) -> list[Array]:
+    def run(chosen: Array) -> list[Tensor]:
         is_chosen = {source: chosen == number for source, number in numbers.items()}
         steps = {value: (is_chosen[source], np.asarray(scales[value])) for value, source in sources.items()}
 
-        def step(tally: Tally, arguments: list[Array]) -> tuple[Tally, list[Array]]:
+        def step(tally: Tally, arguments: list[Array]) -> tuple[Tally, list[Tensor]]:
             rounder = _Rounder(tally, steps)
             outputs = rounder.run(program, arguments, results)
             return rounder.state, outputs

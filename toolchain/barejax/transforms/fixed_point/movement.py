@@ -54,7 +54,7 @@ def apply(node: Node, operands: Sequence[Any], filler: int = 0) -> list[Array]:
     return node.apply(*operands, **({"fill_value": filler} if node.name == "gather" else {}))
 
 
-def _with(emitter: Emitter, node: Node, arrays: Sequence[Any]) -> list[Any]:
+def _with(emitter: Emitter, node: Node, arrays: Sequence[fx.Data]) -> list[fx.Data]:
     """The node's operands, with `arrays` for its floats."""
     rest = iter(arrays)
     return [next(rest) if is_inexact(value) else emitter.read(value) for value in node.inputs]
@@ -111,7 +111,7 @@ def in_one_format(emitter: Emitter, node: Node, by_element: bool) -> list[Fixed]
     fraction = fx.common_fraction(parts, 0.0, path.bits - 1)
     words = [fx.saturate(x, fraction, path.bits, path.rounds(path.bits)) for x in parts]
     aligned: list[Fixed] = [fx.Aligned(x.data, fraction, x.low, x.high) for x in words]
-    emitter.rounded(result, union(aligned, None))
+    emitter.rounded(result, union(aligned, aligned[0].data))
     return aligned
 
 
@@ -120,7 +120,7 @@ def selected(emitter: Emitter, node: Node) -> Fixed:
     return union(parts, node.apply(*_with(emitter, node, [x.data for x in parts]))[0])
 
 
-def ordered(emitter: Emitter, node: Node) -> list[Any]:
+def ordered(emitter: Emitter, node: Node) -> list[Fixed | Array]:
     """For operations that compare elements. A float result has those of the first operand, or for sort, the same."""
     operands = [emitter.operand(x, node, False) if is_inexact(x) else emitter.read(x) for x in node.inputs]
     results = node.apply(*(x.data if isinstance(x, Fixed) else x for x in operands))

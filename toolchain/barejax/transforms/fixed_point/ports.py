@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import warnings
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from barejax.errors import BarejaxWarning, RunError
 from barejax.support.signature import Leaf
@@ -33,7 +33,7 @@ def _scales(leaf: Leaf) -> np.ndarray:
     return 2.0 ** -np.reshape(leaf.fraction_bits, () if leaf.scale else leaf.shape)
 
 
-def to_integers(leaf: Leaf, value: Any, warns: bool) -> np.ndarray:
+def to_integers(leaf: Leaf, value: ArrayLike, warns: bool) -> np.ndarray:
     """`value` may have more axes in front."""
     if not leaf.fraction_bits:
         return np.asarray(value, leaf.dtype)

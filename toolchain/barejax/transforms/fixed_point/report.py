@@ -5,7 +5,6 @@ from __future__ import annotations
 import dataclasses
 import math
 from dataclasses import dataclass
-from typing import Any
 
 from barejax.support.text import table
 
@@ -57,7 +56,7 @@ class FixedPointReport:
         """Of the worst result."""
         return min((error.snr_db for error in self.errors), default=math.inf)
 
-    def as_dict(self) -> dict[str, Any]:
+    def as_dict(self) -> dict[str, object]:
         fields = dataclasses.asdict(self)
         for error in fields["errors"]:
             error["snr_db"] = error["snr_db"] if math.isfinite(error["snr_db"]) else None

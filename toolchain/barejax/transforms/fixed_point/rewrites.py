@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
@@ -13,7 +12,7 @@ from jax.extend import core
 
 from barejax.transforms.fixed_point import complex_numbers, linear_algebra
 from barejax.transforms.fixed_point.recursion import SMALL, is_inexact
-from barejax.transforms.inliner import Body, Node, Value, find_users, inline
+from barejax.transforms.inliner import Body, Node, Replacement, Value, find_users, inline
 
 
 def _power(x: Array, exponent: int) -> Array:
@@ -25,7 +24,9 @@ def _power(x: Array, exponent: int) -> Array:
     return half * half * x if exponent % 2 else half * half
 
 
-def _real_power(base: np.ndarray | None, exponent: np.ndarray | None) -> Callable[[Array, Array], Array] | None:
+def _real_power(
+    base: np.ndarray | Array | None, exponent: np.ndarray | Array | None
+) -> Callable[[Array, Array], Array] | None:
     if base is not None and (base > 0).all():
         return lambda x, y: jnp.exp(y.astype(x.dtype) * jnp.log(x))
     if exponent is None or exponent.ndim:
@@ -77,11 +78,11 @@ _REAL: dict[str, Callable[..., Array]] = {
 }
 
 
-def _constant(value: Value) -> Any:
+def _constant(value: Value) -> np.ndarray | Array | None:
     return value.evaluate() if value.is_constant else None
 
 
-def _find_rewrite(node: Node) -> Callable[..., Any] | None:
+def _find_rewrite(node: Node) -> Replacement | None:
     name, inexact = node.name, [value for value in node.inputs + node.outputs if is_inexact(value)]
     if not inexact:
         return None
@@ -96,12 +97,12 @@ def _find_rewrite(node: Node) -> Callable[..., Any] | None:
     return complex_numbers.find_rewrite(node)
 
 
-def _find_real_rewrite(node: Node) -> Callable[..., Any] | None:
+def _find_real_rewrite(node: Node) -> Replacement | None:
     name, first, last = node.name, node.inputs[0], node.inputs[-1]
     if name == "div" and last.is_constant and last.evaluate().all():
         return lambda x, y: x * (1 / last.evaluate()).astype(x.dtype)
     if name == "select_n" and first.is_constant and np.unique(first.evaluate()).size == 1:
-        return lambda which, *cases: cases[int(first.evaluate().flat[0])]
+        return lambda which, *cases: cases[int(first.evaluate().item(0))]
     if name in ("scatter-add", "scatter-sub", "scatter-mul") and node.params["unique_indices"]:
         return functools.partial(_scattered, node) if name != "scatter-add" or first.aval.size <= SMALL else None
     if name in ("dot_general", "conv_general_dilated") and not (first.is_float and last.is_float):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import TypeVar
 
 import jax.numpy as jnp
 import numpy as np
@@ -12,6 +12,7 @@ import scipy.special
 from jax import Array, lax
 
 from barejax.errors import CompileError
+from barejax.transforms.arrays import Tensor
 from barejax.transforms.fixed_point import arithmetic as fx
 from barejax.transforms.fixed_point import contraction, fft, functions, movement, tables
 from barejax.transforms.fixed_point.arithmetic import Fixed, like
@@ -19,6 +20,8 @@ from barejax.transforms.fixed_point.datapath import Datapath
 from barejax.transforms.fixed_point.emitter import Emitter, Rule
 from barejax.transforms.fixed_point.recursion import MOVES, is_inexact
 from barejax.transforms.inliner import Body, Node
+
+_Result = TypeVar("_Result", bound=Fixed | Tensor)
 
 
 def check_supported(program: Body) -> None:
@@ -152,7 +155,7 @@ def _whole(x: Fixed, kind: str) -> Fixed:
     return Fixed(whole + jnp.asarray(goes_up, dtype), x.fraction - shift, x.low >> shift, high)
 
 
-def _converted(emitter: Emitter, node: Node) -> Any:
+def _converted(emitter: Emitter, node: Node) -> Fixed | fx.Data:
     (value,), (result,) = node.inputs, node.outputs
     x = emitter.read(value)
     if is_inexact(result):
@@ -168,7 +171,7 @@ def _converted(emitter: Emitter, node: Node) -> Any:
     )
 
 
-def _unary(function: Callable[[Datapath, Fixed], Any]) -> Rule:
+def _unary(function: Callable[[Datapath, Fixed], _Result]) -> Callable[[Emitter, Node], _Result]:
     return lambda emitter, node: function(_path(emitter, node), emitter.operand(node.inputs[0], node))
 
 

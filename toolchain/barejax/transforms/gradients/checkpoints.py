@@ -4,19 +4,23 @@ The loop is run again with its state written to a tape. Each iteration is then d
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax import lax
+from jax import Array, lax
 from jax.extend.core import ClosedJaxpr, JaxprEqn, jaxpr_as_fun
 
 from barejax.errors import Status
+from barejax.support.jax_internals import core
 from barejax.transforms.gradients import settings
 
 _CHECK = "barejax_checked"
 _CHECK_IR = f"define i32 @{_CHECK}(i32 %code) nounwind alwaysinline {{\n  ret i32 %code\n}}\n"
+
+_Recording = tuple[Array, list[Array], list[Array]]  # the number of iterations so far, the state and the tape
+_Undoing = tuple[Array, dict[int, Array]]  # the number of iterations left, and the cotangent of each moving operand
 
 
 def taped(equation: JaxprEqn) -> ClosedJaxpr | None:
@@ -30,10 +34,10 @@ def taped(equation: JaxprEqn) -> ClosedJaxpr | None:
     capacity = max(settings.current().tape_bytes // max(sum(map(_largest_size, types[fixed:])), 1), 1)
     check = _checker(capacity)
 
-    def forward(*operands: Any) -> list[Any]:
+    def forward(*operands: Array) -> list[Array]:
         return list(lax.while_p.bind(*operands, **equation.params))
 
-    def advance(operands: Sequence[Any], state: Sequence[Any]) -> tuple[Any, list[Any]]:
+    def advance(operands: Sequence[Array], state: Sequence[Array]) -> tuple[Array, list[Array]]:
         """Under vmap the test has a value for each row, and rows that have finished stand still."""
         (goes_on,) = test(*operands[:tests], *state)
         after = body(*operands[tests:fixed], *state)
@@ -42,8 +46,8 @@ def taped(equation: JaxprEqn) -> ClosedJaxpr | None:
             after = list(map(lax.select, masks, after, state))
         return goes_on.any(), after
 
-    def backward(operands: Sequence[Any], cotangents: Sequence[Any]) -> tuple[Any, ...]:
-        def record(carry: Any) -> Any:
+    def backward(operands: Sequence[Array], cotangents: Sequence[Array]) -> tuple[Array | None, ...]:
+        def record(carry: _Recording) -> _Recording:
             count, state, tape = carry
             tape = [lax.dynamic_update_index_in_dim(rows, value, count, 0) for rows, value in zip(tape, state)]
             return count + 1, advance(operands, state)[1], tape
@@ -57,11 +61,11 @@ def taped(equation: JaxprEqn) -> ClosedJaxpr | None:
         )
         moving = [i for i, kind in enumerate(types) if i >= tests and jnp.issubdtype(kind.dtype, jnp.inexact)]
 
-        def undo(carry: Any) -> Any:
+        def undo(carry: _Undoing) -> _Undoing:
             count, pulled = carry
             point = [*operands[:fixed], *(lax.dynamic_index_in_dim(rows, count - 1, 0, False) for rows in tape)]
 
-            def iteration(changed: dict[int, Any]) -> dict[int, Any]:
+            def iteration(changed: dict[int, Array]) -> dict[int, Array]:
                 values = [changed.get(i, value) for i, value in enumerate(point)]
                 after = [*values[:fixed], *advance(values, values[fixed:])[1]]
                 return {i: after[i] for i in moving}
@@ -79,13 +83,13 @@ def taped(equation: JaxprEqn) -> ClosedJaxpr | None:
     return jax.make_jaxpr(loop)(*(jax.ShapeDtypeStruct(t.shape, t.dtype, weak_type=t.weak_type) for t in types))
 
 
-def _largest_size(kind: Any) -> int:
+def _largest_size(kind: core.ShapedArray) -> int:
     bounds = settings.current().bounds
     sizes = [size if isinstance(size, int) else size._evaluate(bounds) if bounds else 1 for size in kind.shape]
     return math.prod(sizes) * kind.dtype.itemsize
 
 
-def _checker(capacity: int) -> Any:
+def _checker(capacity: int) -> Callable[[Array], Array]:
     """Passes a count on, and ends the program if it is too large. Under JAX itself the gradient is then NaN."""
     context = settings.current()
     if context.target is None:
@@ -93,7 +97,7 @@ def _checker(capacity: int) -> Any:
     context.modules[_CHECK] = _CHECK_IR
     call = jax.ffi.ffi_call("barejax.call", jax.ShapeDtypeStruct((), jnp.int32), vmap_method="sequential")
 
-    def check(count: Any) -> Any:
+    def check(count: Array) -> Array:
         code = jnp.where(count > capacity, jnp.int32(Status.TAPE_FULL), count)
         return call(code, symbol=_CHECK, by_value=True, returns_value=True)
 

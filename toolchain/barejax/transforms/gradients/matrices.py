@@ -2,23 +2,23 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import jax.numpy as jnp
-from jax import lax
+from jax import Array, lax
 from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
 
+from barejax.support.jax_internals import core
 from barejax.transforms.gradients import settings
 from barejax.transforms.gradients.pullback import partial, pull_back
 
-Arrays = list[Any]
+Arrays = list[Array]
 
 
-def _unit(index: Any, like: Any) -> Any:
+def _unit(index: Array, like: Array | core.ShapedArray) -> Array:
     return (lax.iota(jnp.int32, math.prod(like.shape)) == index).astype(like.dtype).reshape(like.shape)
 
 
-def jacobians(jaxpr: ClosedJaxpr, arguments: Sequence[Any], moving: Sequence[int]) -> tuple[Arrays, Arrays]:
+def jacobians(jaxpr: ClosedJaxpr, arguments: Sequence[Array], moving: Sequence[int]) -> tuple[Arrays, Arrays]:
     """The function's results, and for each result in turn its Jacobian for each moving argument."""
     outputs = jaxpr.out_avals
     if len(outputs) == 1 and outputs[0].shape == ():
@@ -27,7 +27,7 @@ def jacobians(jaxpr: ClosedJaxpr, arguments: Sequence[Any], moving: Sequence[int
     for output in outputs:
         starts.append(starts[-1] + math.prod(output.shape))
 
-    def row(index: Any) -> Arrays:
+    def row(index: Array) -> Arrays:
         return pull_back(jaxpr, arguments, moving, [_unit(index - s, out) for s, out in zip(starts, outputs)])[1]
 
     rows = lax.map(row, lax.iota(jnp.int32, starts[-1]))
@@ -40,7 +40,7 @@ def jacobians(jaxpr: ClosedJaxpr, arguments: Sequence[Any], moving: Sequence[int
 
 
 def finite_differences(
-    jaxpr: ClosedJaxpr, arguments: Sequence[Any], moving: Sequence[int], step: float
+    jaxpr: ClosedJaxpr, arguments: Sequence[Array], moving: Sequence[int], step: float
 ) -> tuple[Arrays, Arrays]:
     """As `jacobians`, by forward differences."""
     settings.current().note("finite differences", 'method="fd" asks for them')
@@ -49,7 +49,7 @@ def finite_differences(
     def columns(position: int) -> Arrays:
         point, function = arguments[position], partial(jaxpr_as_fun(jaxpr), arguments, [position])
 
-        def column(index: Any) -> Arrays:
+        def column(index: Array) -> Arrays:
             moved = function(point + step * _unit(index, point))
             return [((after - before) / step).astype(point.dtype) for after, before in zip(moved, values)]
 

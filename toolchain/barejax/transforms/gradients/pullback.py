@@ -3,30 +3,37 @@
 How it is differentiated is settled when it is lowered, since JAX caches traces across targets.
 """
 
+from __future__ import annotations
+
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
-from jax import lax
+from jax import Array, lax
 from jax.extend import source_info_util
 from jax.extend.core import ClosedJaxpr, JaxprEqn, Primitive, jaxpr_as_fun
 from jax.interpreters import ad, batching, mlir
+from jax.typing import ArrayLike
 
 from barejax.transforms import jaxprs
+from barejax.transforms.arrays import Tensor
 from barejax.transforms.gradients import checkpoints, settings
 from barejax.transforms.jaxprs import row_by_row
 
 source_info_util.register_exclusion(str(Path(__file__).parent))
 
-Arrays = list[Any]
+Arrays = list[Array]
+_Result = TypeVar("_Result")
 
 
-def partial(function: Callable[..., Any], arguments: Sequence[Any], moving: Sequence[int]) -> Callable[..., Any]:
+def partial(
+    function: Callable[..., _Result], arguments: Sequence[ArrayLike], moving: Sequence[int]
+) -> Callable[..., _Result]:
     """`function` of the arguments at the positions `moving` alone."""
 
-    def call(*changed: Any) -> Any:
+    def call(*changed: ArrayLike) -> _Result:
         replacements = dict(zip(moving, changed))
         return function(*(replacements.get(position, value) for position, value in enumerate(arguments)))
 
@@ -34,7 +41,7 @@ def partial(function: Callable[..., Any], arguments: Sequence[Any], moving: Sequ
 
 
 def pull_back(
-    jaxpr: ClosedJaxpr, arguments: Sequence[Any], moving: Sequence[int], cotangents: Sequence[Any]
+    jaxpr: ClosedJaxpr, arguments: Sequence[Tensor], moving: Sequence[int], cotangents: Sequence[ArrayLike]
 ) -> tuple[Arrays, Arrays]:
     """The function's results, and the cotangents of the moving arguments."""
     distinct = tuple(dict.fromkeys(moving))
@@ -45,7 +52,7 @@ def pull_back(
     else:
         traced = {i: value for i, value in enumerate(jaxpr.consts) if isinstance(value, jax.core.Tracer)}
 
-        def closed(*values: Any) -> Any:
+        def closed(*values: Array) -> Arrays:
             given = dict(zip(traced, values[len(arguments) :]))
             consts = [given.get(i, value) for i, value in enumerate(jaxpr.consts)]
             return jax.core.eval_jaxpr(inner.jaxpr, consts, *values[: len(arguments)])
@@ -68,7 +75,7 @@ def _early_exit(equation: JaxprEqn) -> ClosedJaxpr | None:
 
 
 def _with_effects(
-    jaxpr: ClosedJaxpr, arguments: Sequence[Any], moving: Sequence[int], cotangents: Sequence[Any]
+    jaxpr: ClosedJaxpr, arguments: Sequence[Tensor], moving: Sequence[int], cotangents: Sequence[ArrayLike]
 ) -> Arrays:
     """Iterations that measure a qubit or drive hardware cannot be run again, so a `while` is taken forwards."""
     function, point = partial(jaxpr_as_fun(jaxpr), arguments, moving), [arguments[position] for position in moving]
@@ -76,26 +83,26 @@ def _with_effects(
         values, pull = jax.vjp(function, *point)
         return [*values, *pull(list(cotangents))]
 
-    def weighted(*changed: Any) -> Any:
+    def weighted(*changed: Array) -> tuple[ArrayLike, Arrays]:
         values = function(*changed)
         return sum(jnp.vdot(cotangent, value) for cotangent, value in zip(cotangents, values)), values
 
     pulled, values = jax.jacfwd(weighted, tuple(range(len(point))), has_aux=True)(*point)
-    return [*values, *(gradient.astype(value.dtype) for gradient, value in zip(pulled, point))]
+    return [*values, *(gradient.astype(jnp.result_type(value)) for gradient, value in zip(pulled, point))]
 
 
 _pull_back_p = Primitive("pull_back")
 _pull_back_p.multiple_results = True
 
 
-def _by_jax(*operands: Any, jaxpr: ClosedJaxpr, moving: Sequence[int]) -> Arrays:
+def _by_jax(*operands: Array, jaxpr: ClosedJaxpr, moving: Sequence[int]) -> Arrays:
     arguments, cotangents = operands[: len(jaxpr.in_avals)], operands[len(jaxpr.in_avals) :]
     function = partial(jaxpr_as_fun(jaxprs.rewritten(jaxpr, checkpoints.taped)), arguments, moving)
     values, pull = jax.vjp(function, *(arguments[position] for position in moving))
     return [*values, *pull(list(cotangents))]
 
 
-def _by_either(*operands: Any, jaxpr: ClosedJaxpr, moving: Sequence[int]) -> Arrays:
+def _by_either(*operands: Array, jaxpr: ClosedJaxpr, moving: Sequence[int]) -> Sequence[Array]:
     context = settings.current()
     derivative = context.differentiate(jaxpr, moving)
     if callable(derivative):
@@ -106,7 +113,9 @@ def _by_either(*operands: Any, jaxpr: ClosedJaxpr, moving: Sequence[int]) -> Arr
         return _by_jax(*operands, jaxpr=jaxpr, moving=moving)
 
 
-def _differentiate_again(primals: Any, tangents: Any, **parameters: Any) -> Any:
+def _differentiate_again(
+    primals: Sequence[Array], tangents: Sequence[Array | ad.Zero], **parameters: Any
+) -> tuple[Arrays, Arrays]:
     return jax.jvp(lambda *values: _by_jax(*values, **parameters), primals, tuple(map(ad.instantiate_zeros, tangents)))
 
 

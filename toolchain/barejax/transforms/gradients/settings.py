@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any
 
+from jax import Array
 from jax.extend.core import ClosedJaxpr
 
 from barejax.registry import Target
@@ -17,7 +17,7 @@ FALLBACK_SCOPE = "in_place_of_enzyme"
 _JAX_DERIVATIVE = re.compile(rf'loc\("jit\((?![^"]*{FALLBACK_SCOPE})[^"]*\bjvp\(')
 
 # Takes a function and the positions of its moving arguments. It gives their derivative, or why it is left to JAX.
-Differentiate = Callable[[ClosedJaxpr, Sequence[int]], Callable[..., Any] | str]
+Differentiate = Callable[[ClosedJaxpr, Sequence[int]], Callable[..., Sequence[Array]] | str]
 
 
 @dataclass(frozen=True)

@@ -5,15 +5,15 @@ import math
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Never
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
+from jax import Array, lax
 
-from barejax.transforms.inliner import Body, Node, Value, inline
-from barejax.transforms.int8.fixed_point import Array
+from barejax.transforms.arrays import Tensor
+from barejax.transforms.inliner import Body, Node, Replacement, Value, inline
 from barejax.transforms.walker import Walker
 
 RESHAPES = {"reshape", "squeeze", "broadcast_in_dim", "copy", "copy_p", "convert_element_type", "stop_gradient"}
@@ -44,7 +44,7 @@ class Range:
         return math.isfinite(self.low) and math.isfinite(self.high)
 
 
-def _by_reciprocal(node: Node) -> Callable[..., Any] | None:
+def _by_reciprocal(node: Node) -> Replacement | None:
     """A division by a statistic, as in softmax, is a product of two activations. Each row takes one division."""
     if node.name != "div" or not node.outputs[0].is_float or any(value.is_constant for value in node.inputs):
         return None
@@ -56,7 +56,7 @@ def is_reshape(node: Node) -> bool:
 
 
 class Traced:
-    def __init__(self, function: Callable[..., Any], arguments: Sequence[Any]) -> None:
+    def __init__(self, function: Callable[..., object], arguments: Sequence[object]) -> None:
         # A new function each time, because JAX would hand back its trace from before the weights changed.
         closed, results = jax.make_jaxpr(lambda *arguments: function(*arguments), return_shape=True)(*arguments)
         self.result_tree = jax.tree.structure(results)
@@ -90,12 +90,12 @@ class Traced:
         return ranges
 
 
-class _Extremes(Walker):
+class _Extremes(Walker[dict[Key, tuple[Tensor, ...]], Never]):
     def __init__(self, keys: dict[Value, Key]) -> None:
         super().__init__(dict.fromkeys(keys.values(), tuple(map(np.float32, (math.inf, -math.inf, 0, 0)))))
         self._keys = keys
 
-    def write(self, value: Value, data: Any) -> None:
+    def write(self, value: Value, data: Tensor) -> None:
         super().write(value, data)
         if key := self._keys.get(value):
             x, start = jnp.asarray(data, np.float32).ravel(), tuple(map(np.float32, (math.inf, -math.inf, 0)))
@@ -105,7 +105,7 @@ class _Extremes(Walker):
             )
 
 
-def _merged(a: Sequence[Array], b: Sequence[Array]) -> tuple[Array, ...]:
+def _merged(a: Sequence[Tensor], b: Sequence[Tensor]) -> tuple[Tensor, ...]:
     return lax.min(a[0], b[0]), lax.max(a[1], b[1]), a[2] + b[2]
 
 

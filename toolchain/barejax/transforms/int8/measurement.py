@@ -1,43 +1,47 @@
 """Runs a function in float and quantised, and compares each layer. In a loop, that is its last iteration."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Never
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import Array
 
+from barejax.transforms.arrays import Tensor
 from barejax.transforms.inliner import Value
-from barejax.transforms.int8.fixed_point import Array
+from barejax.transforms.int8.affine import Quantized
 from barejax.transforms.int8.plan import HALFWORD, Plan
 from barejax.transforms.int8.recognition import PRODUCTS
 from barejax.transforms.int8.report import Deviation, QuantizationReport
-from barejax.transforms.int8.rewrite import Rewrite
-from barejax.transforms.walker import Walker
+from barejax.transforms.int8.rewrite import Rewrite, Watched
+from barejax.transforms.walker import Own, Walker
 
 
-class _Exact(Walker):
+class _Exact(Walker[Watched | None, Own]):
     """Keeps the latest of each value that has an entry in `state`."""
 
-    def write(self, value: Value, data: Any) -> None:
+    state: Watched
+
+    def write(self, value: Value, data: Own | Tensor) -> None:
         super().write(value, data)
         if value.number in self.state:
             self.state[value.number] = jnp.asarray(self.read(value), value.dtype)
 
 
-class _Rewritten(_Exact, Rewrite):
+class _Rewritten(_Exact[Quantized | None], Rewrite):
     pass
 
 
 def compare(plan: Plan, leaves: Sequence[Array]) -> Array:
     """A row of `_errors` for each layer, and then for each result."""
     watched = {layer.output.number: np.zeros(layer.output.shape, layer.output.dtype) for layer in plan.layers}
-    exact, rewritten = _Exact(dict(watched)), _Rewritten(plan, dict(watched))
+    exact, rewritten = _Exact[Never](dict(watched)), _Rewritten(plan, dict(watched))
     results = zip(exact.run(plan.traced.body, leaves), rewritten.results(leaves))
     return jnp.array([_errors(*pair) for pair in (*((exact.state[n], rewritten.state[n]) for n in watched), *results)])
 
 
-def _errors(exact: Array, quantized: Array) -> Array:
+def _errors(exact: Tensor, quantized: Tensor) -> Array:
     """The largest error, the sums of squared errors and of squared values, and the number of elements."""
     if jnp.issubdtype(jax.typeof(exact).dtype, jax.dtypes.prng_key):
         return jnp.zeros(4, np.float32)

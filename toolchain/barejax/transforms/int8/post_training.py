@@ -3,14 +3,16 @@
 import contextlib
 import inspect
 import warnings
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import Generic, TypeVar
 
 import jax
 import numpy as np
+from jax import Array
 
 from barejax.errors import BarejaxWarning, CompileError
 from barejax.options import Quantize
+from barejax.transforms.arrays import Tensor
 from barejax.transforms.int8.affine import Affine, Quantized
 from barejax.transforms.int8.calibration import Key, Range, Traced, summarize
 from barejax.transforms.int8.layer import Layer
@@ -19,7 +21,8 @@ from barejax.transforms.int8.plan import Plan, Settings
 from barejax.transforms.int8.recognition import weighted_layer
 from barejax.transforms.int8.rewrite import Rewrite
 
-Arguments = tuple[Any, ...]
+Arguments = tuple[object, ...]
+Result = TypeVar("Result")
 _POOR_SNR_DB = 10
 _NO_LAYERS = (
     "quantize found no convolution or matrix product with constant weights\n"
@@ -27,16 +30,16 @@ _NO_LAYERS = (
 )
 
 
-class QuantizedFunction:
+class QuantizedFunction(Generic[Result]):
     """Takes and returns what the float function does, for any batch size. `report` gives its error."""
 
-    def __init__(self, function: Callable[..., Any], samples: Sequence[Arguments], settings: Settings) -> None:
+    def __init__(self, function: Callable[..., Result], samples: Sequence[Arguments], settings: Settings) -> None:
         # No `__wrapped__`: tools that follow it would compile the float function.
         self.__name__ = getattr(function, "__name__", "quantized")
         with contextlib.suppress(TypeError, ValueError):
             self.__signature__ = inspect.signature(function)
         self._function, self._settings = function, settings
-        self._traces: dict[Any, Traced] = {}
+        self._traces: dict[Hashable, Traced] = {}
         self._plans: dict[Traced, Plan] = {}
         self._first = self._trace(samples[0])
         self._ranges = self._calibrate(samples)
@@ -46,7 +49,7 @@ class QuantizedFunction:
         errors = jax.jit(lambda *arguments: compare(self._plan(arguments), jax.tree.leaves(arguments)))
         self.report = report_of(self._plan(samples[0]), np.array([errors(*sample) for sample in samples], np.float64))
 
-    def __call__(self, *arguments: Any) -> Any:
+    def __call__(self, *arguments: object) -> Result:
         # Within a trace there is nothing to gain from a call, and it would hide the layers' lines from profiles.
         is_traced = any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(arguments))
         return (self._run if is_traced else self._compiled)(*arguments)
@@ -56,7 +59,7 @@ class QuantizedFunction:
         """The form of each flat argument and result under `integer_ports`, or None for one that keeps its type."""
         return self._plans[self._first].ports
 
-    def on_integers(self, *leaves: Any) -> list[Any]:
+    def on_integers(self, *leaves: Array) -> list[Tensor]:
         """The function between its integer ports, for flat arguments of the shapes of the first calibration input."""
         rewrite, (inputs, _) = Rewrite(self._plans[self._first]), self.ports
         return rewrite.results([Quantized(x, affine) if affine else x for x, affine in zip(leaves, inputs)], True)
@@ -79,7 +82,7 @@ class QuantizedFunction:
             self._plans[traced] = Plan(traced, traced.ranges(self._ranges), self._settings)
         return self._plans[traced]
 
-    def _run(self, *arguments: Any) -> Any:
+    def _run(self, *arguments: object) -> Result:
         plan = self._plan(arguments)
         return jax.tree.unflatten(plan.traced.result_tree, Rewrite(plan).results(jax.tree.leaves(arguments)))
 
@@ -108,8 +111,8 @@ class QuantizedFunction:
 
 
 def quantize(
-    function: Callable[..., Any], calibration_inputs: Iterable[Any], activations: Quantize = "int8"
-) -> QuantizedFunction:
+    function: Callable[..., Result], calibration_inputs: Iterable[object], activations: Quantize = "int8"
+) -> QuantizedFunction[Result]:
     """`function` with int8 weights, a scale for each output channel, and integers between its layers.
 
     The weights must be constants of the function. Each calibration input is a tuple of arguments, or the only
@@ -125,7 +128,7 @@ def quantize(
     )
 
 
-def checked(quantized: QuantizedFunction) -> QuantizedFunction:
+def checked(quantized: QuantizedFunction[Result]) -> QuantizedFunction[Result]:
     for output in quantized.report.outputs:
         if not output.snr_db >= _POOR_SNR_DB:
             message = f"in int8, {output.name} has a signal-to-noise ratio of only {output.snr_db:.1f} dB"
@@ -134,7 +137,7 @@ def checked(quantized: QuantizedFunction) -> QuantizedFunction:
     return quantized
 
 
-def _samples(function: Callable[..., Any], inputs: Iterable[Any]) -> list[Arguments]:
+def _samples(function: Callable[..., object], inputs: Iterable[object]) -> list[Arguments]:
     try:
         samples = [jax.tree.map(jax.device_put, item if isinstance(item, tuple) else (item,)) for item in inputs]
     except TypeError as error:
@@ -155,7 +158,7 @@ def _samples(function: Callable[..., Any], inputs: Iterable[Any]) -> list[Argume
     return samples
 
 
-def _failure(function: Callable[..., Any], arguments: Arguments) -> Exception | None:
+def _failure(function: Callable[..., object], arguments: Arguments) -> Exception | None:
     try:
         jax.eval_shape(lambda *arguments: function(*arguments), *arguments)
     except Exception as error:  # the user's code may raise anything

@@ -8,14 +8,18 @@ from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
+from jax import Array
 
+from barejax.transforms.arrays import Tensor
 from barejax.transforms.inliner import Node, Value
 from barejax.transforms.int8 import arithmetic
 from barejax.transforms.int8.affine import Affine, Bounds, Quantized, clamp
-from barejax.transforms.int8.fixed_point import Array, rescale
+from barejax.transforms.int8.fixed_point import rescale
 from barejax.transforms.int8.layer import Layer, clip_bounds, kept_operand
 from barejax.transforms.int8.plan import BYTE, SYMMETRIC_BYTE, Plan, Width
 from barejax.transforms.walker import Walker
+
+Watched = dict[int, Tensor]  # by the value's number
 
 _INTEGER_PRODUCT = {"precision": None, "preferred_element_type": np.dtype(np.int32)}
 
@@ -26,16 +30,16 @@ class _Sums:
     step: np.ndarray  # the real size of one unit
 
 
-class Rewrite(Walker):
+class Rewrite(Walker[Watched | None, Quantized | None]):
     """A value is a Quantized, or else the array that it was."""
 
-    def __init__(self, plan: Plan, state: Any = None) -> None:
+    def __init__(self, plan: Plan, state: Watched | None = None) -> None:
         super().__init__(state)
         self._plan = plan
         self._ends = {layer.nodes[-1]: layer for layer in plan.layers}
         self._folded = {node for layer in plan.layers for node in layer.nodes[:-1]}
 
-    def results(self, arguments: Sequence[Any], as_integers: bool = False) -> list[Array]:
+    def results(self, arguments: Sequence[Quantized | Tensor], as_integers: bool = False) -> list[Tensor]:
         """`arguments` are arrays or Quantized. With `as_integers`, a result with an integer port is that integer."""
         body, (inputs, outputs) = self._plan.traced.body, self._plan.ports
         given = [
@@ -53,8 +57,8 @@ class Rewrite(Walker):
                     results.append(self.read(value))
         return results
 
-    def read(self, value: Value) -> Array:
-        stored = super().read(value)
+    def read(self, value: Value) -> Tensor:
+        stored: Any = super().read(value)
         return (
             stored.affine.dequantize(stored.integers).astype(value.dtype) if isinstance(stored, Quantized) else stored
         )
@@ -67,18 +71,18 @@ class Rewrite(Walker):
             return Quantized(jnp.asarray(target.nearest(stored)), target)
         return Quantized(target.quantize_quickly(jnp.asarray(stored)), target)
 
-    def pack(self, holder: Value, source: Value) -> Any:
+    def pack(self, holder: Value, source: Value) -> Quantized | Tensor:
         if self._plan.is_carried_as_integers(holder):
             return self.quantized(source, self._plan.affine(holder))
         return self.read(source)
 
-    def rows(self, holder: Value, source: Value) -> Any:
+    def rows(self, holder: Value, source: Value) -> Quantized | Tensor | None:
         stored = super().read(source)
         if isinstance(stored, Quantized) or not source.is_constant or holder not in self._plan.widths:
             return stored
         return self.quantized(source, self._plan.affine(holder))
 
-    def apply(self, node: Node) -> Sequence[Any]:
+    def apply(self, node: Node) -> Sequence[Quantized | Tensor | None]:
         if node in self._folded:
             return [None]
         if layer := self._ends.get(node):
@@ -114,7 +118,7 @@ class Rewrite(Walker):
             return stored
         return self.quantized(value, self._plan.affine(value, width=byte))
 
-    def _layer(self, layer: Layer) -> Any:
+    def _layer(self, layer: Layer) -> Quantized | Tensor:
         result: Any = self._sums(layer) if layer.weights or layer.kind in ("product", "pool", "variance") else None
         if result is None:
             result = self._elementwise(layer)

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
 
 import jax.numpy as jnp
 import ml_dtypes
@@ -146,7 +145,7 @@ def _integer_product(op: Op) -> Value:
         x, zero = jnp.asarray(op[index]).astype(np.int32), op.get(index + 2, np.zeros((), np.int32)).astype(np.int32)
         return Value(x - (zero.reshape(-1, *[1] * (x.ndim - 1 - axis % x.ndim)) if zero.ndim == 1 else zero))
 
-    def product(a: Value, b: Value, attributes: Mapping[str, Any] = op.attributes) -> Value:
+    def product(a: Value, b: Value, attributes: Mapping[str, object] = op.attributes) -> Value:
         return op.apply(op.name.removesuffix("Integer"), [a, b], attributes)
 
     if op.name == "ConvInteger":

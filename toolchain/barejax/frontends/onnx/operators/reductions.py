@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
+from types import ModuleType
 
 import jax
 import jax.numpy as jnp
@@ -17,7 +17,7 @@ from barejax.support import dtypes
 from barejax.transforms.int8.fixed_point import Array
 
 
-def limits(dtype: np.dtype) -> tuple[Any, Any]:
+def limits(dtype: np.dtype) -> tuple[np.generic, np.generic]:
     low, high = dtypes.limits(dtype) if dtype.kind in "iub" else (-math.inf, math.inf)
     return dtype.type(low), dtype.type(high)
 
@@ -27,13 +27,13 @@ def widened(x: Array) -> Array:
     return x.astype(np.float32) if x.dtype in dtypes.HALVES else x
 
 
-def _mean(xp: Any, x: Array, axes: tuple[int, ...]) -> Array:
+def _mean(xp: ModuleType, x: Array, axes: tuple[int, ...]) -> Array:
     if x.dtype.kind not in "iu":
         return jnp.mean(x, axes)
     return lax.div(jnp.sum(x, axes, x.dtype), x.dtype.type(math.prod(x.shape[axis] for axis in axes)))
 
 
-_REDUCTIONS: dict[str, Callable[[Any, Array, tuple[int, ...]], Array]] = {
+_REDUCTIONS: dict[str, Callable[[ModuleType, Array, tuple[int, ...]], Array]] = {
     "ReduceSum": lambda xp, x, axes: xp.sum(x, axes, x.dtype if x.dtype.kind in "iu" else None),
     "ReduceProd": lambda xp, x, axes: xp.prod(x, axes, x.dtype),
     "ReduceMax": lambda xp, x, axes: xp.max(x, axes, initial=None if x.size else limits(x.dtype)[0]),

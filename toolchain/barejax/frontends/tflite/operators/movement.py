@@ -1,9 +1,8 @@
 """Operators that move elements and compute nothing. Like the reference, most take no notice of scales."""
 
 import functools
-from collections.abc import Sequence
-from types import ModuleType
-from typing import Any
+from collections.abc import Callable, Sequence
+from types import EllipsisType, ModuleType
 
 import jax
 import jax.numpy as jnp
@@ -93,7 +92,7 @@ def _slice(layer: Layer) -> Array:
 
 def _strided_slice(layer: Layer) -> Array:
     require(not layer.option("Offset"), "its option `offset` is not supported")
-    index: list[Any] = []
+    index: list[int | slice | EllipsisType | None] = []
     for axis, (start, stop, step) in enumerate(zip(*(layer.integers(i) for i in (1, 2, 3)), strict=True)):
         masks = {name for name in ("Begin", "End", "Ellipsis", "NewAxis", "ShrinkAxis") if _bit(layer, name, axis)}
         if masks & {"Ellipsis", "NewAxis"}:
@@ -119,7 +118,9 @@ def _gather(layer: Layer, x: Array, indices: Array, axis: int, batch_rank: int) 
     _require_shape(layer, x.shape[:axis] + indices.shape[batch_rank:] + x.shape[axis + 1 :])
     if isinstance(indices, np.ndarray):
         require(np.all((indices >= 0) & (indices < x.shape[axis])), "an index is out of range")
-    take: Any = functools.partial((jnp if batch_rank else _numpy(x, indices)).take, axis=axis - batch_rank, mode="clip")
+    take: Callable[..., jax.Array | np.ndarray] = functools.partial(
+        (jnp if batch_rank else _numpy(x, indices)).take, axis=axis - batch_rank, mode="clip"
+    )
     for _ in range(batch_rank):
         take = jax.vmap(take)
     return take(x, indices)

@@ -1,7 +1,6 @@
 """Which of a circuit's variables depend on measurements, or on the arguments that are being differentiated."""
 
-from collections.abc import Iterable, Iterator
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
 
 import jax.numpy as jnp
 
@@ -16,13 +15,13 @@ class Marks:
     def __init__(self, variables: Iterable[Atom]) -> None:
         self._variables = set(variables)
 
-    def __contains__(self, atom: Atom) -> bool:
+    def __contains__(self, atom: Atom | None) -> bool:
         return isinstance(atom, core.Var) and atom in self._variables
 
     def spread(self, circuit: Jaxpr, floats_only: bool) -> "Marks":
         users: dict[Atom, list[Atom]] = {}
         for sources, target in _flows(circuit):
-            if not floats_only or jnp.issubdtype(target.aval.dtype, jnp.inexact):
+            if not floats_only or jnp.issubdtype(target.aval.dtype, jnp.inexact):  # type: ignore[attr-defined]
                 for source in sources:
                     if isinstance(source, core.Var):
                         users.setdefault(source, []).append(target)
@@ -50,14 +49,14 @@ def decider(equation: Equation) -> Atom | None:
     return equation.invars[0] if equation.primitive.name == "cond" else None
 
 
-def _flows(jaxpr: Jaxpr) -> Iterator[tuple[list[Atom], Atom]]:
+def _flows(jaxpr: Jaxpr) -> Iterator[tuple[Sequence[Atom | None], Atom]]:
     """Pairs of some variables and one that is computed from them. Classical equations are not opened."""
     for equation in jaxpr.eqns:
         name, params, inputs, outputs = equation.primitive.name, equation.params, equation.invars, equation.outvars
         if not is_quantum(equation) or name not in ("cond", "scan", "while"):
             yield from ((list(inputs), output) for output in outputs)
             continue
-        links: list[tuple[Any, Any]] = []
+        links: list[tuple[Sequence[Atom], Sequence[Atom]]] = []
         if name == "cond":
             for branch in params["branches"]:
                 links += [(inputs[1:], branch.jaxpr.invars), (branch.jaxpr.outvars, outputs)]

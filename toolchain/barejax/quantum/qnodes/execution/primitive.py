@@ -1,11 +1,14 @@
 """Running a plan, as one JAX primitive: its shots stay together under `vmap`, and `grad` gets parameter shift."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import Array
 from jax.interpreters import ad, batching, mlir
 
 from barejax.errors import CompileError
@@ -16,9 +19,11 @@ from barejax.quantum.qnodes.execution.shots import estimate
 from barejax.quantum.qnodes.plan import Plan
 from barejax.support.jax_internals import core, effects, enable_x64
 from barejax.transforms import gradients
+from barejax.transforms.arrays import Integer, Tensor
 from barejax.transforms.jaxprs import row_by_row
 
 Wrt = tuple[bool, ...] | None
+_Item = TypeVar("_Item")
 
 
 class _QpuEffect(effects.Effect):
@@ -38,7 +43,7 @@ qnode_p = core.Primitive("qnode")
 qnode_p.multiple_results = True
 
 
-def run_plan(plan: Plan, shots: Any, arguments: Sequence[Any]) -> list[Any]:
+def run_plan(plan: Plan, shots: Integer, arguments: Sequence[Tensor]) -> list[Array]:
     return qnode_p.bind(jnp.asarray(shots, np.int32), *arguments, plan=plan, wrt=None)
 
 
@@ -53,7 +58,9 @@ def _result_types(plan: Plan) -> list[core.ShapedArray]:
 
 
 @qnode_p.def_effectful_abstract_eval
-def _abstract(shots: Any, *arguments: Any, plan: Plan, wrt: Wrt) -> tuple[list[core.ShapedArray], set[Any]]:
+def _abstract(
+    shots: core.ShapedArray, *arguments: core.ShapedArray, plan: Plan, wrt: Wrt
+) -> tuple[list[core.ShapedArray], set[effects.Effect]]:
     types = _result_types(plan)
     if wrt is not None:
         size = sum(argument.size for argument, wanted in zip(arguments, wrt) if wanted)
@@ -62,17 +69,17 @@ def _abstract(shots: Any, *arguments: Any, plan: Plan, wrt: Wrt) -> tuple[list[c
 
 
 @qnode_p.def_impl
-def _refuse(*_: Any, plan: Plan, wrt: Wrt) -> None:
+def _refuse(*_: object, plan: Plan, wrt: Wrt) -> None:
     raise CompileError("a QNode runs on the QPU, so its result is not known at compile time", plan.location)
 
 
-def _expand(shots: Any, *arguments: Any, plan: Plan, wrt: Wrt) -> list[Any]:
-    def run(shift: Shift | None) -> list[Any]:
+def _expand(shots: Array, *arguments: Array, plan: Plan, wrt: Wrt) -> Sequence[Tensor]:
+    def run(shift: Shift | None) -> list[Tensor]:
         if plan.method == "shots":
             return estimate(plan, shots, arguments, shift)
         return (run_once if plan.method == "once" else run_branches)(plan, arguments, shift)
 
-    def linear(items: Sequence[Any]) -> list[Any]:
+    def linear(items: Sequence[_Item]) -> list[_Item]:
         return [item for item, is_linear in zip(items, _linear(plan)) if is_linear]
 
     with enable_x64(plan.x64), jax.numpy_rank_promotion("allow"), jax.numpy_dtype_promotion("standard"):
@@ -82,7 +89,9 @@ def _expand(shots: Any, *arguments: Any, plan: Plan, wrt: Wrt) -> list[Any]:
         return jacobians(plan, arguments, wrt, lambda shift: linear(run(shift)), shapes)
 
 
-def _jvp(primals: Sequence[Any], tangents: Sequence[Any], *, plan: Plan, wrt: Wrt) -> tuple[list[Any], list[Any]]:
+def _jvp(
+    primals: Sequence[Array], tangents: Sequence[Any], *, plan: Plan, wrt: Wrt
+) -> tuple[list[Array], list[Array | ad.Zero]]:
     if wrt is not None:
         raise CompileError("parameter shift gives first derivatives of a QNode only", plan.location)
     moving = tuple(not isinstance(t, ad.Zero) and t.dtype != jax.dtypes.float0 for t in tangents[1:])

@@ -10,9 +10,10 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
+from jax import Array, lax
 
 from barejax.errors import CompileError
+from barejax.locations import Location
 from barejax.quantum.qnodes.circuit import Equation, Jaxpr, angles_of, chance_p, gates_p, is_quantum, is_random
 from barejax.quantum.qnodes.execution.dependence import Marks, decider, random_variables, trainable_variables
 from barejax.quantum.qnodes.execution.emitter import Shift, measurements
@@ -21,23 +22,25 @@ from barejax.quantum.qnodes.gates import DELAY
 from barejax.quantum.qnodes.plan import Plan
 from barejax.quantum.qnodes.walker import Applied, CircuitWalker
 from barejax.support.jax_internals import jaxprs_in_params
+from barejax.transforms.arrays import Integer, Real, Tensor
 from barejax.transforms.inliner import Node
 from barejax.transforms.jaxprs import equations
 
 Sites = dict[tuple[Node, int], int]  # a number for each trainable angle of each block
+_Slope = tuple[Array, Integer, tuple[Integer, ...]]  # the gradient of a gate's angle, and its site and trips
 
 
 class _Found(NamedTuple):
-    count: Any  # of trainable gates so far
-    site: Any  # these three describe the gate that was asked for
-    trips: tuple[Any, ...]
-    angle: Any
+    count: Integer  # type: ignore[assignment]  # of trainable gates so far
+    site: Integer  # these three describe the gate that was asked for
+    trips: tuple[Integer, ...]
+    angle: Real
 
 
-class _Finder(CircuitWalker):
+class _Finder(CircuitWalker[_Found]):
     """Runs no gates, so it skips what depends on a measurement, and visits all the branches that one decides."""
 
-    def __init__(self, wanted: Any, random: Marks, trainable: Marks, sites: Sites) -> None:
+    def __init__(self, wanted: Integer, random: Marks, trainable: Marks, sites: Sites) -> None:
         super().__init__()
         self.wanted, self.random, self.trainable, self.sites = wanted, random, trainable, sites
 
@@ -51,7 +54,7 @@ class _Finder(CircuitWalker):
                     chosen = jax.tree.map(lambda new, old, hit=hit: lax.select(hit, new, old), here, tuple(state[1:]))
                     self.state = _Found(state.count + 1, *chosen)
 
-    def visit(self, node: Node) -> Sequence[Any]:
+    def visit(self, node: Node) -> Sequence[Tensor]:
         equation = node.equation
         if is_quantum(equation):
             is_skipped = is_random(equation) or decider(equation) in self.random
@@ -67,7 +70,7 @@ class _Finder(CircuitWalker):
 def check_differentiable(plan: Plan, wrt: Sequence[bool]) -> None:
     random, trainable = random_variables(plan.circuit), trainable_variables(plan.circuit, wrt)
 
-    def refuse(problem: str, location: Any = plan.location) -> CompileError:
+    def refuse(problem: str, location: Location | None = plan.location) -> CompileError:
         return CompileError(f"parameter shift cannot differentiate {problem}", location)
 
     def trainable_gates(jaxpr: Jaxpr) -> list[Equation]:
@@ -106,8 +109,12 @@ def _loop_depth(jaxpr: Jaxpr) -> int:
 
 
 def jacobians(
-    plan: Plan, arguments: Sequence[Any], wrt: Sequence[bool], run: Callable[[Shift], list[Any]], shapes: Sequence[Any]
-) -> list[Any]:
+    plan: Plan,
+    arguments: Sequence[Tensor],
+    wrt: Sequence[bool],
+    run: Callable[[Shift], list[Any]],
+    shapes: Sequence[tuple[int, ...]],
+) -> list[Array]:
     """For each result of `run`, its derivatives along a last axis, by the elements of the arguments in `wrt`."""
     random, trainable = random_variables(plan.circuit), trainable_variables(plan.circuit, wrt)
     sites: Sites = {}
@@ -115,14 +122,14 @@ def jacobians(
     point = [jnp.asarray(arguments[index]) for index in chosen]
     edges = np.cumsum([0, *(value.size for value in point)]).tolist()
 
-    def find(wanted: Any, point: list[Any]) -> _Found:
+    def find(wanted: Integer, point: list[Array]) -> _Found:
         values = [dict(zip(chosen, point)).get(index, value) for index, value in enumerate(arguments)]
         start = _Found(np.int32(0), np.int32(-1), (np.int32(0),) * _loop_depth(plan.circuit), np.float32(0))
         return _Finder(wanted, random, trainable, sites).walk(plan.body, values, start)[1]
 
-    def add_gate(number: Any, totals: list[Any]) -> list[Any]:
+    def add_gate(number: Integer, totals: list[Array]) -> list[Array]:
         # One direction at a time, in forward mode: that passes through `while`, and needs no tape.
-        def add_direction(element: Any, carry: tuple[Any, ...]) -> tuple[Any, ...]:
+        def add_direction(element: Integer, carry: _Slope) -> _Slope:
             direction = [
                 (lax.iota(np.int32, value.size) == element - edge).astype(value.dtype).reshape(value.shape)
                 for value, edge in zip(point, edges)
@@ -130,13 +137,13 @@ def jacobians(
             found, change = jax.jvp(lambda point: find(number, point), (point,), (direction,))
             return carry[0].at[element].set(change.angle), found.site, found.trips
 
-        start = (jnp.zeros(edges[-1], np.float32), np.int32(0), (np.int32(0),) * _loop_depth(plan.circuit))
+        start: _Slope = (jnp.zeros(edges[-1], np.float32), np.int32(0), (np.int32(0),) * _loop_depth(plan.circuit))
         slope, site, trips = loop(0, edges[-1], add_direction, start)
 
-        def add_side(side: Any, totals: list[Any]) -> list[Any]:
+        def add_side(side: Any, totals: list[Array]) -> list[Array]:
             sign = (1 - 2 * side).astype(np.float32)
 
-            def shifted(applied: Applied, index: int, angle: Any) -> Any:
+            def shifted(applied: Applied, index: int, angle: Real) -> Real:
                 if (applied.node, index) not in sites:
                     return angle
                 hit = site == sites[applied.node, index]

@@ -8,11 +8,12 @@ import numpy as np
 
 from barejax.quantum.qnodes.circuit import Block, is_traced
 from barejax.quantum.qnodes.execution.indexing import lookup, loop, stack
+from barejax.transforms.arrays import Integer, Real
 
 _SHARED_FROM = 8  # gates in a block. A shorter one is smaller written out again than referred to
 
-Use = tuple[Block, Sequence[Any], Sequence[Any]]  # a block, with its computed wires and angles
-Send = Callable[[Any, Any, Any, Any], None]  # takes a gate's kind, its two qubits and its angle
+Use = tuple[Block, Sequence[Integer], Sequence[Real]]  # a block, with its computed wires and angles
+Send = Callable[[Integer, Integer, Integer, Real], None]  # takes a gate's kind, its two qubits and its angle
 
 
 class _Numbering(dict[Hashable, int]):
@@ -26,7 +27,7 @@ class _Operands:
 
     def __init__(self, dtype: type) -> None:
         self.dtype, self.numbers = dtype, _Numbering()
-        self.values: dict[int, Any] = {}
+        self.values: dict[int, Integer | Real] = {}
 
     def number(self, value: Any) -> int:
         number = self.numbers[
@@ -35,16 +36,16 @@ class _Operands:
         self.values[number] = value
         return number
 
-    def reader(self, *columns: Sequence[int]) -> Callable[[int, Any], Any]:
+    def reader(self, *columns: Sequence[int]) -> Callable[[int, Integer], Any]:
         """A function from a column and a row to the value. Constants stay in flash."""
         traced = {number: place for place, number in enumerate(n for n, x in self.values.items() if is_traced(x))}
         constants: np.ndarray = np.array([0 if is_traced(x) else x for x in self.values.values()], self.dtype)
         computed = stack([self.values[number] for number in traced], self.dtype) if traced else None
 
-        def read(column: int, row: Any) -> Any:
+        def read(column: int, row: Integer) -> Integer | Real:
             numbers = columns[column]
             value = _read(constants[list(numbers)], row)
-            if traced:
+            if computed is not None:
                 place = _read(np.array([traced.get(number, -1) + 1 for number in numbers]), row)
                 value = jnp.where(place == 0, value, lookup(computed, place - 1, self.dtype))
             return value
@@ -52,7 +53,7 @@ class _Operands:
         return read
 
 
-def _read(column: np.ndarray, row: Any) -> Any:
+def _read(column: np.ndarray, row: Integer) -> Any:
     """Integers are stored as narrow as they can be, and a column of one value is not stored."""
     dtype = np.float32 if column.dtype.kind == "f" else np.int32
     if (column == column[0]).all():
@@ -78,7 +79,7 @@ def send_table(uses: Sequence[Use], send: Send) -> None:
     kinds, firsts, seconds, turns = np.array(list(rows))[slice(None) if is_indexed else order].T
     wire, angle_of = wires.reader(firsts, seconds), angles.reader(turns)
 
-    def send_gate(index: Any, _: None) -> None:
+    def send_gate(index: Integer, _: None) -> None:
         row = _read(np.array(order), index) if is_indexed else index
         send(_read(kinds, row), wire(0, row), wire(1, row), angle_of(0, row))
 
