@@ -93,3 +93,15 @@ def test_chains(seed):
         # Some chains amplify the inputs' last bit past that.
         amplified = np.abs(np.array(others) - theirs).max()
         np.testing.assert_allclose(ours, theirs, rtol=0, atol=rounding + 2 * amplified)
+
+
+@pytest.mark.parametrize("padding", [(0, 0), (1, 0), (4, 5), (9, 0)])
+def test_a_filter_on_each_column_is_in_place_only_if_it_never_looks_back(padding):
+    taps, x = normal(10, 1, COLUMNS) / 3, normal(80, COLUMNS)
+
+    def function(x):
+        return jnp.cumsum(convolve(jnp.cumsum(x, 1), taps, padding), 1)
+
+    program = barejax.compile(function, x, target="cortex-m4f")
+    np.testing.assert_allclose(program(x), function(x), atol=1e-4)
+    assert any(padding) or program.report.workspace_bytes <= x.nbytes

@@ -96,6 +96,20 @@ def test_a_long_vector_is_read_in_place(target):
     assert assert_exact([[layer]], np.random.default_rng(1), target=target).report.workspace_bytes < 100
 
 
+@pytest.mark.parametrize("target", TARGETS)
+def test_channels_of_one_scale_share_their_constants(target):
+    random = np.random.default_rng(10)
+    weights, bias = random.integers(-60, 60, (16, 301)), random.integers(-9000, 9000, 301)
+    one, own = (dense(weights, x, bias, pixels=1) for x in (0.003, random.uniform(0.003, 0.0039, 301)))
+    flash = [assert_exact([[layer]], random, target=target).report.flash_bytes for layer in (one, own)]
+    assert flash[1] - flash[0] > 7 * 301
+    given = random.integers(-60, 60, (3, 3, 1, 32)), bias[:32], np.full(32, 0.004)
+    depthwise = same_layer((1, 3, 4, 32), 3, 32, 0, groups=32, given=given, epilogue="table")
+    column = replace(depthwise, shape=(1, 3, 3, 32), padding=((0, 0), (0, 0)))
+    layers = [depthwise, column, replace(one, shape=(1, 1, 5, 16), output_zero=3, epilogue="table")]
+    assert_exact([[layer] for layer in layers], random, target=target)
+
+
 def test_variants_share_their_weights():
     layer = dense(np.random.default_rng(9).integers(-127, 128, (200, 100)), 2**-11.2, 500_000)
     spec = jax.ShapeDtypeStruct((1, 1, *jax.export.symbolic_shape("n"), 200), np.int8)
@@ -135,6 +149,30 @@ def test_a_table_joins_its_layer_and_keeps_its_constant_channels_constant():
     assert [(layer.table is not None, layer.channels) for layer in found_in(*chain)] == [(True, 8), (False, 8)]
     depthwise = same_layer((1, 5, 5, 16), 3, 16, 1, groups=16, epilogue="table")
     assert_exact([chain, [chain[0], depthwise]], np.random.default_rng(4), target="cortex-m4f")
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_depthwise_layers_in_a_row_do_not_sink_through_the_workspace(target):
+    shape = (1, 16, 6, 32)
+    paddings = [((1, 1), (1, 1)), ((2, 0), (0, 2)), ((1, 3), (2, 2)), ((1, 1), (1, 1)), ((0, 2), (1, 1))]
+    chain = [
+        replace(same_layer(shape, sum(padding[0]) + 1, 32, seed, groups=32), padding=padding)
+        for seed, padding in enumerate(paddings * 2)
+    ]
+    assert all(layer.stays for layer in found_in(*chain))
+    program = assert_exact([chain], np.random.default_rng(7), target=target)
+    assert program.report.workspace_bytes <= (16 + 4) * 6 * 32
+    batch = [replace(layer, shape=(2, 11, 3, 32), epilogue="table") for layer in chain[:3]]
+    assert_exact([batch], np.random.default_rng(7), target=target)
+
+
+def test_depthwise_layers_in_a_row_may_crop():
+    layer = same_layer((1, 12, 5, 16), 3, 16, 1, groups=16)
+    chain = [replace(layer, padding=((before, 2 - before), (1, 1))) for before in (-1, 1, -2, 3)]
+    assert [found.stays for found in found_in(*chain)] == [False, True, False, True]
+    x = np.random.default_rng(7).integers(-128, 128, layer.shape, np.int8)
+    program = barejax.compile(network(chain), x, target="cortex-m4f")
+    np.testing.assert_array_equal(program(x), jax.jit(network(chain))(x))
 
 
 def test_winograd_is_exact_at_full_scale_and_keeps_to_its_budget():

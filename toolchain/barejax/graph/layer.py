@@ -76,6 +76,7 @@ class Layer:
     operand_type: np.dtype = dtypes.I8
     dtype: np.dtype = dtypes.I8
     winograd: bool = False
+    stays: bool = False  # a depthwise result takes exactly its operand's place, and not one a few rows lower
     table: np.ndarray | None = None  # of 256 bytes: an activation, in which each int8 result is then looked up
 
     @property
@@ -89,6 +90,15 @@ class Layer:
     @property
     def is_padded(self) -> bool:
         return self.rows.is_padded or self.columns.is_padded
+
+    @property
+    def has_one_scale(self) -> bool:
+        return not (np.ptp(self.multiplier) or np.ptp(self.shift))
+
+    @property
+    def can_stay(self) -> bool:
+        keeps_shape = all(x.stride == x.dilation == 1 and x.count == x.length for x in (self.rows, self.columns))
+        return self.spread == 1 and keeps_shape and self.rows.before >= 0 and self.rows.count > 2 * self.rows.size
 
     @property
     def has_negative_results(self) -> bool:

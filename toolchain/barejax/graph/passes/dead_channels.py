@@ -14,6 +14,7 @@ from barejax.graph.rewriting import Rewriter
 from barejax.graph.settings import Settings
 
 _IN_A_WORD = 4  # kernels are quickest on a multiple of this many channels
+_USUAL_SHIFTS = range(1, 14)  # with which a bias of 32 bits gives any level exactly
 
 Bounds = tuple[np.ndarray, np.ndarray]
 
@@ -46,13 +47,22 @@ def _bounded(layer: Layer, operand: Bounds | None) -> tuple[Layer, Bounds]:
     """The layer without the weights of its constant channels, and the bounds of its result."""
     least, greatest = layer.sum_range(operand)
     low, high = layer.result_of(np.stack([least, greatest], 1)).T
-    plain = {"bias": low - layer.zero << 9, "multiplier": 1 << 30, "shift": 8}  # their own are often extreme
+    multiplier, shift = _scale_of_constants(layer)
+    bias = np.round(np.ldexp(low - layer.zero, 31 + shift) / multiplier).astype(np.int64)
+    plain = {"bias": bias, "multiplier": multiplier, "shift": shift}
     numbers = {name: np.where(low < high, getattr(layer, name), number) for name, number in plain.items()}
     layer = replace(layer, weights=layer.weights * (low < high)[:, None, None, None], **numbers)
     if layer.table is None:
         return layer, (low, high)
     reached = layer.table[np.arange(256).clip(low[:, None] + 128, high[:, None] + 128)].astype(np.int64)
     return layer, (reached.min(1), reached.max(1))
+
+
+def _scale_of_constants(layer: Layer) -> tuple[int, int]:
+    """Their own are often extreme. A layer of one scale keeps it, so that its channels can share constants."""
+    multiplier, shift = int(layer.multiplier[0]), int(layer.shift[0])
+    is_kept = layer.has_one_scale and multiplier >= 1 << 30 and shift in _USUAL_SHIFTS
+    return (multiplier, shift) if is_kept else (1 << 30, 8)
 
 
 def _kept_channels(region: Region, layers: dict[Node, Layer], bounds: dict[Value, Bounds]) -> dict[Value, np.ndarray]:

@@ -7,7 +7,7 @@ from barejax.graph.ir import Node, Region, Value
 from barejax.graph.layer import Layer, instruction_set
 from barejax.graph.rewriting import Rewriter
 from barejax.graph.settings import Settings
-from barejax.support import dtypes
+from barejax.support import affine, dtypes
 
 _LEAST_WINOGRAD_BUDGET = 16 << 10
 
@@ -17,6 +17,7 @@ def layer_forms(region: Region, settings: Settings) -> Region:
     if not layers:
         return region
     _store_unsigned(region, layers)
+    _keep_in_place(layers)
     if settings.winograd and instruction_set(settings.target) == "dsp":
         _choose_winograd(layers)
 
@@ -38,6 +39,16 @@ def _store_unsigned(region: Region, layers: dict[Node | None, Layer]) -> None:
     for node in readers:
         if node.operands[0] in sources:
             layers[node] = replace(layers[node].less(-128), operand_type=dtypes.U8)
+
+
+def _keep_in_place(layers: dict[Node | None, Layer]) -> None:
+    """A depthwise result starts a few rows below its operand. That adds up over a network's largest layers."""
+    largest = max(
+        affine.high(x.size) * x.dtype.itemsize for node in layers if node for x in node.operands + node.results
+    )
+    sinking = [node for node, layer in layers.items() if node and layer.can_stay and node.result.size == largest]
+    for node in sinking if len(sinking) > 1 else ():
+        layers[node] = replace(layers[node], stays=True)
 
 
 def _gains_from_winograd(layer: Layer) -> bool:

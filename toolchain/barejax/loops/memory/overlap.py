@@ -94,10 +94,13 @@ def _most(factor: Number, atom: Atom) -> Number:
     return factor * (atom.high if factor > 0 else atom.low)
 
 
-def _reaches(write: _Run, read: _Run) -> Iterator[Number]:
-    """For each way in which the read can come later, the most by which the write can end beyond its start."""
+def _reaches(write: _Run, read: _Run, same_trips: int = 0) -> Iterator[Number]:
+    """For each way in which the read can come later, the most by which the write can end beyond its start.
+
+    Both are in the same trip of `same_trips` outer loops.
+    """
     shared = [a for a, b in zip(write.loops, read.loops) if a is b]
-    for depth in range(len(shared) + (write.order < read.order)):
+    for depth in range(same_trips, len(shared) + (write.order < read.order)):
         tied = shared[: depth + 1]
         reach = max(end for _, end in write.spans) - min(start for start, _ in read.spans)
         reach += sum(_most(k, atom) for atom, k in write.terms.items() if atom not in tied)
@@ -111,9 +114,9 @@ def _reaches(write: _Run, read: _Run) -> Iterator[Number]:
 
 
 def _own_columns(write: _Run, read: _Run) -> bool:
-    """Whether each trip of the outer loop reads, and then writes, a column of its own, as a depthwise layer does."""
+    """Whether each trip of the outer loop keeps to a column of its own, and there writes only what it has read."""
     shared = [a for a, b in zip(write.loops, read.loops) if a is b]
-    if len(shared) != 1 or write.order < read.order:
+    if not shared or any(reach > 0 for reach in _reaches(write, read, same_trips=1)):
         return False
     width = write.terms.get(shared[0], 0)
     pitch = width * (shared[0].high + 1)

@@ -13,11 +13,12 @@ from typing import TypeAlias
 
 import numpy as np
 
-from barejax.graph.layer import Layer
 from barejax.loops.kernels.int8.scaling import Scaling
 from barejax.loops.routines import NUMBER
+from barejax.support.dtypes import I32
 
 Register: TypeAlias = str
+_FEWEST_SHARING = 16  # channels, for which the flash that is saved is worth the start of each call
 
 
 class Pointer:
@@ -51,12 +52,28 @@ class Assembler(ABC):
     loop_lines = 256  # the longest loop body that is worth its flash, and stays within a small cache
     most_lines = 1 << 16  # the longest that a branch can cross
 
-    def __init__(self, scaling: Scaling | None = None) -> None:
+    def __init__(self, scaling: Scaling | None = None, period: int = 1) -> None:
+        """Constants that repeat every `period` channels are in the table once, and wait on the stack."""
         self.scaling = scaling
         self.lines: list[str] = []
         self.slots = 0  # words on the stack
         self._labels = itertools.count(1)
         self.results, self.operand, self.table = (Pointer(self, register) for register in self.pointers)
+        self.head = np.zeros(0, np.uint8)  # what the table starts with, which a routine passes over first
+        self.own_constants = self.constants(scaling) if scaling else np.zeros((0, 0), I32)  # [channel, word]
+        self.shared_slots: list[list[int]] = []
+        constants = self.own_constants
+        if len(constants) >= _FEWEST_SHARING * period and np.array_equal(constants[period:], constants[:-period]):
+            self._share(constants[:period])
+
+    def _share(self, constants: np.ndarray) -> None:
+        self.head, self.own_constants = as_bytes(constants.repeat(self.lanes), I32), self.own_constants[:, :0]
+        self.shared_slots = [[self.slot(self.lanes) for _ in words] for words in constants]
+        scratch = self.allocate(0)[1][0]
+        for slot in itertools.chain(*self.shared_slots):
+            self.read(scratch, I32)
+            self.save(scratch, slot)
+        self.table.settle()
 
     def __call__(self, *lines: str) -> None:
         self.lines += lines
@@ -73,9 +90,9 @@ class Assembler(ABC):
     def label(self) -> str:
         return f".Lroutine{NUMBER}_{next(self._labels)}"
 
-    def slot(self) -> int:
-        self.slots += 1
-        return 4 * (self.slots - 1)
+    def slot(self, words: int = 1) -> int:
+        self.slots += words
+        return 4 * (self.slots - words)
 
     def loop_head(self, most_trips: int) -> str:
         """The symbol tells the bound on a call's instructions how often the body can run."""
@@ -151,6 +168,19 @@ class Assembler(ABC):
         self.load(register, dtype, self.table)
         self.table.advance(dtype.itemsize * self.lanes)
 
+    def fetch(self, register: Register, channel: int, word: int) -> None:
+        """One of a channel's constants."""
+        if self.shared_slots:
+            self.restore(register, self.shared_slots[channel % len(self.shared_slots)][word])
+        else:
+            self.load(register, I32, self.table, 4 * self.lanes * word)
+
+    def pass_constants(self) -> None:
+        self.table.advance(4 * self.lanes * self.own_constants.shape[1])
+
+    def whole_table(self, rest: np.ndarray) -> np.ndarray:
+        return np.concatenate([self.head, rest.ravel()])
+
     @abstractmethod
     def move(self, result: Register, source: Register) -> None: ...
 
@@ -180,7 +210,7 @@ class Assembler(ABC):
     @staticmethod
     @abstractmethod
     def constants(scaling: Scaling) -> np.ndarray:
-        """The words that `finish` reads from the table, for each channel."""
+        """The words that `finish` needs, for each channel."""
 
     @abstractmethod
     def finish(self, sums: Sequence[Register], offsets: Sequence[int], work: Sequence[Register], channel: int) -> None:
@@ -190,11 +220,6 @@ class Assembler(ABC):
 def as_bytes(numbers: np.ndarray, dtype: np.dtype) -> np.ndarray:
     """A piece of a table."""
     return np.ascontiguousarray(numbers.astype(dtype)).view(np.uint8).ravel()
-
-
-def after_activation(layer: Layer, constants: np.ndarray) -> np.ndarray:
-    """A routine's whole table."""
-    return constants if layer.table is None else np.concatenate([layer.table.view(np.uint8), constants.ravel()])
 
 
 def in_words(piece: np.ndarray) -> np.ndarray:

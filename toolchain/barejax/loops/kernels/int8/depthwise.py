@@ -13,15 +13,17 @@ import numpy as np
 from barejax.graph.layer import Layer
 from barejax.loops import ir
 from barejax.loops.builder import Builder
+from barejax.loops.copies import Copier
 from barejax.loops.kernels.int8 import one_column
 from barejax.loops.kernels.int8 import scaling as scalings
-from barejax.loops.kernels.int8.assembler import Assembler, Register, after_activation, as_bytes
+from barejax.loops.kernels.int8.assembler import Assembler, Register, as_bytes
 from barejax.loops.kernels.int8.helium import Helium
 from barejax.loops.kernels.int8.image import Image
 from barejax.loops.kernels.int8.product import padded, plain_scaling
 from barejax.loops.kernels.int8.scaling import Scaling
 from barejax.loops.kernels.int8.thumb import Dsp
 from barejax.loops.routines import Span, call_routine
+from barejax.support.affine import Index
 from barejax.support.dtypes import I8, I16, I32
 
 Taps = tuple[int, ...]
@@ -37,15 +39,26 @@ def depthwise(builder: Builder, kind: type[Assembler], image: Image, layer: Laye
     rows, row_bytes = layer.rows, layer.columns.count * layer.channels
     in_words = kind is Dsp and one_column.applies(layer)
     weights = one_column.weights(scaling) if in_words else _weights(kind, layer, scaling)
-    parts = [starts.numbers(scaling), weights, kind.constants(scaling).astype(I32)]
+    reader = kind(scaling)  # every row's routine reads the table as this one would
+    parts = [starts.numbers(scaling), weights, reader.own_constants.astype(I32)]
     lanes = one_column.CHANNELS if in_words else kind.lanes
-    groups = [x.reshape(-1, lanes, x.shape[1]).transpose(0, 2, 1) for x in parts]
+    groups = [x.reshape(len(x) // lanes, lanes, x.shape[1]).transpose(0, 2, 1) for x in parts]
     if in_words:  # `finish` takes one channel at a time
         groups[2] = groups[2].transpose(0, 2, 1)
-    constants = np.hstack([as_bytes(x, x.dtype).reshape(len(x), -1) for x in groups])
-    table = builder.table(after_activation(layer, constants))
+    constants = np.hstack([as_bytes(x, x.dtype).reshape(len(x), x[0].nbytes) for x in groups])
+    table = builder.table(reader.whole_table(constants))
     results = builder.buffer(layer.result_type, image.shape[0] * rows.count * row_bytes)
     width = (image.shape[2] - 1) * image.strides[2] + image.shape[3]
+    lag = rows.before if layer.stays and layer.can_stay else 0  # rows wait while those in their places are needed
+    waiting = builder.buffer(layer.result_type, (lag + 1) * row_bytes) if lag else None
+
+    def place_of(number: Index, row: Index) -> Index:
+        return (number * rows.count + row) * row_bytes
+
+    def release(number: Index, row: Index) -> None:
+        if waiting:
+            Copier(builder, results).run(place_of(number, row), row_bytes, (waiting, row % (lag + 1) * row_bytes))
+
     with builder.group(), builder.loop(image.shape[0]) as number:
         for taps, run in itertools.groupby(range(rows.count), rows.taps):
             first, *others = run
@@ -56,9 +69,16 @@ def depthwise(builder: Builder, kind: type[Assembler], image: Image, layer: Laye
             with builder.loop(1 + len(others)) as i:
                 top = (first + i) * rows.stride + taps[0] * rows.dilation - rows.before if taps else 0
                 read = (len(taps) - 1) * rows.dilation * image.strides[1] + width if taps else 0
-                spans = [Span(results, (number * rows.count + first + i) * row_bytes, row_bytes, True)]
+                place = (first + i) % (lag + 1) * row_bytes if waiting else place_of(number, first + i)
+                spans = [Span(waiting or results, place, row_bytes, True)]
                 spans += [Span(image.buffer, image.address(number, top, 0), read), Span(table, 0, table.nbytes)]
                 call_routine(builder, text, spans)
+                if lag <= first < rows.count - 1:
+                    release(number, first + i - lag)
+        if waiting:
+            left = lag + (not others)  # a last row with a loop of its own has released none
+            with builder.loop(left) as i:
+                release(number, rows.count - left + i)
     return results
 
 
@@ -151,7 +171,7 @@ class _Row:
                     self._channel(shape, sums, work)
                     code.results.advance(code.lanes)
                 code.operand.advance(code.lanes)
-            constants = code.constants(code.scaling).shape[1] if code.scaling else 0
+            constants = code.own_constants.shape[1]
             code.table.advance(-self.weights.nbytes - 4 * (self.starts.count + constants) * layer.channels)
             code.operand.advance(len(shape) * layer.columns.stride * self.image.strides[2] - depth)
             code.results.advance((len(shape) - 1) * layer.channels)

@@ -39,7 +39,7 @@ def dsp_product(layer: Layer, weights: np.ndarray, pixels: int, tuning: Tuning) 
     merged = merged_scaling(layer, weights)
     scaling = merged or Dsp.choose_scaling(plain_scaling(layer))
     routine = _Routine(scaling, "merged" if merged else "bytes", panel, layer.channels, tuning)
-    starts, constants = padded(scaling.start, 2), Dsp.constants(scaling)
+    starts, constants = padded(scaling.start, 2), routine.code.own_constants
     if merged:
         starts[1::2] += starts[::2]
         words = (256 * weights[1::2] + weights[::2]).astype(I16, order="C").view(I32)
@@ -51,7 +51,7 @@ def dsp_product(layer: Layer, weights: np.ndarray, pixels: int, tuning: Tuning) 
         tile = slice(first, first + width)
         pieces += [starts[tile], words[first // 2 : (first + width) // 2].T, constants[tile]]
     table = np.concatenate([as_bytes(piece, I32) for piece in pieces])
-    return Product(panel, routine.text(rewind=len(table)), table)
+    return Product(panel, routine.text(rewind=len(table)), routine.code.whole_table(table))
 
 
 def merged_scaling(layer: Layer, weights: np.ndarray) -> Scaling | None:
@@ -75,7 +75,8 @@ class _Routine:
     """The pointer to the results waits on the stack, while its register helps with the products."""
 
     def __init__(self, scaling: Scaling | None, form: Form, panel: Panel, channels: int, tuning: Tuning) -> None:
-        self.code, self.form, self.panel, self.channels, self.tuning = Dsp(scaling), form, panel, channels, tuning
+        self.code = Dsp(scaling, period=2 if form == "merged" else 1)
+        self.form, self.panel, self.channels, self.tuning = form, panel, channels, tuning
         self.itemsize, self.home = scaling.layer.dtype.itemsize if scaling else 4, self.code.slot()
 
     def text(self, rewind: int) -> str:

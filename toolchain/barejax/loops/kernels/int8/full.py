@@ -4,7 +4,7 @@ from barejax.graph.layer import Layer
 from barejax.loops import ir, nests
 from barejax.loops.builder import Builder
 from barejax.loops.copies import Copier
-from barejax.loops.kernels.int8.assembler import Assembler, after_activation
+from barejax.loops.kernels.int8.assembler import Assembler
 from barejax.loops.kernels.int8.dsp_product import dsp_product
 from barejax.loops.kernels.int8.helium import Helium
 from barejax.loops.kernels.int8.helium_product import helium_product
@@ -33,7 +33,7 @@ def full(builder: Builder, kind: type[Assembler], image: Image, layer: Layer) ->
     image, layer = with_padding(builder, image, layer)
     pixels = image.shape[0] * layer.rows.count * layer.columns.count
     product = _product(builder, kind, layer, pixels)
-    panel, table = product.panel, builder.table(after_activation(layer, product.table))
+    panel, table = product.panel, builder.table(product.table)
     calls, block = -(-pixels // panel.pixels), panel.pixels * layer.channels
     results, terms = builder.buffer(layer.result_type, calls * block), panel.pixels * panel.length
     if panel.form == "bytes" and is_a_vector(layer, panel.pixels * calls) and terms == image.shape[3]:

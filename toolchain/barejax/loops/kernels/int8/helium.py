@@ -44,6 +44,12 @@ class Helium(Thumb):
         mnemonic = "vldrw.u32" if dtype == I32 else f"vldrb.{'u' if dtype == U8 else 's'}32"
         self.vector_access(mnemonic, register, pointer, offset, dtype.itemsize)
 
+    def save(self, register: Register, slot: int) -> None:
+        self(f"{'vstrw.32' if register in self.pool else 'str'} {register}, [sp, #{slot}]")
+
+    def restore(self, register: Register, slot: int) -> None:
+        self(f"{'vldrw.u32' if register in self.pool else 'ldr'} {register}, [sp, #{slot}]")
+
     def move(self, result: Register, source: Register) -> None:
         self(f"vmov {result}, {source}")
 
@@ -71,8 +77,9 @@ class Helium(Thumb):
     ) -> None:
         assert self.scaling
         layer, (multiplier, shift, *_) = self.scaling.layer, work
-        self.read(multiplier, I32)
-        self.read(shift, I32)
+        self.fetch(multiplier, channel, 0)
+        self.fetch(shift, channel, 1)
+        self.pass_constants()
         for x, offset in zip(sums, offsets):
             self(f"vqrdmulh.s32 {x}, {x}, {multiplier}")
             if layer.has_negative_results:

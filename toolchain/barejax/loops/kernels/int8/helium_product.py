@@ -17,12 +17,14 @@ def helium_product(layer: Layer, weights: np.ndarray, pixels: int, tuning: Tunin
     weights, scaling = padded(weights, 1, TERMS), plain_scaling(layer)
     panel = Panel.of("bytes", min(pixels, 2), weights.shape[1], pixels)
     code, width, channels = Helium(scaling), len(_SUMS) // panel.height, layer.channels
-    constants = padded(np.column_stack([scaling.start, Helium.constants(scaling)]), 4, 1)
+    constants = padded(np.column_stack([scaling.start, code.own_constants]), 4, 1)
     pieces = []
     for first in range(0, channels, width):
         tile = weights[first : first + width]
         pieces.append(as_bytes(tile.reshape(len(tile), -1, TERMS).transpose(1, 0, 2), I8))
-        pieces.append(as_bytes(constants[first : first + width].reshape(-1, 4, 3).transpose(0, 2, 1), I32))
+        pieces.append(
+            as_bytes(constants[first : first + width].reshape(-1, 4, constants.shape[1]).transpose(0, 2, 1), I32)
+        )
     table = np.concatenate(pieces)
     code.prepare_loop()
     with code.loop(panel.tiles, _SUMS[0]):
@@ -31,7 +33,7 @@ def helium_product(layer: Layer, weights: np.ndarray, pixels: int, tuning: Tunin
         code.table.advance(-len(table))
         code.operand.advance(panel.length * panel.height)
         code.results.advance(channels * (panel.height - 1))
-    return Product(panel, code.text(), table)
+    return Product(panel, code.text(), code.whole_table(table))
 
 
 def _tile(code: Helium, panel: Panel, width: int, channels: int, tuning: Tuning) -> None:

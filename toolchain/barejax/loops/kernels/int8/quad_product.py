@@ -24,7 +24,7 @@ def quad_product(code: RiscV, weights: np.ndarray, tuning: Tuning) -> Product | 
     (channels, length), terms = weights.shape, Groups.cheapest(weights, *_COSTS, tuning)
     if channels < 2 * _WIDTH or terms.cost(*_COSTS) + 3 > _SAVING * length:
         return None
-    starts, constants, pieces = padded(code.scaling.start, 4).reshape(-1, 2, 2), code.constants(code.scaling), []
+    starts, constants, pieces = padded(code.scaling.start, 4).reshape(-1, 2, 2), code.own_constants, []
     starts[:, 0] += (starts[:, 1] << 16) - terms.count * MIDDLE
     for first in range(0, channels, _WIDTH):
         tile = slice(first, first + _WIDTH)
@@ -51,7 +51,7 @@ def quad_product(code: RiscV, weights: np.ndarray, tuning: Tuning) -> Product | 
                 code.multiply_add(total, total, x, weight)
             code.finish([total], [j], work, j)
         code.results.advance(width)
-    return Product(Panel("bytes", 1, length, 1), code.text(), np.concatenate(pieces))
+    return Product(Panel("bytes", 1, length, 1), code.text(), code.whole_table(np.concatenate(pieces)))
 
 
 def _add_group(

@@ -92,31 +92,35 @@ class RiscV(Assembler):
 
     def finish(self, sums: Sequence[Register], offsets: Sequence[int], work: Sequence[Register], channel: int) -> None:
         assert self.scaling
-        (self._scale_quickly if self.scaling.is_quick else self._round_twice)(self.scaling, sums, *work[:2])
+        (self._scale_quickly if self.scaling.is_quick else self._round_twice)(self.scaling, sums, work, channel)
+        self.pass_constants()
         for x, offset in zip(sums, offsets):
             self._clamp(x, *self.scaling.layer.limits)
             self(f"sb {x}, {self.results.offset(offset, _REACH)}({self.results.register})")
 
-    def _scale_quickly(self, scaling: Scaling, sums: Sequence[Register], multiplier: Register, other: Register) -> None:
-        self.read(multiplier, I32)
-        self.read(other, I32)
+    def _scale_quickly(
+        self, scaling: Scaling, sums: Sequence[Register], work: Sequence[Register], channel: int
+    ) -> None:
+        multiplier, other = work[:2]
+        self.fetch(multiplier, channel, 0)
+        self.fetch(other, channel, 1)
         for x in sums:
             self(f"mulh {x}, {x}, {multiplier}", f"add {x}, {x}, {other}")
         if np.ptp(scaling.shift):
-            self.read(other, I32)
+            self.fetch(other, channel, 2)
         self(
             *(f"sra {x}, {x}, {other}" if np.ptp(scaling.shift) else f"srai {x}, {x}, {scaling.shift[0]}" for x in sums)
         )
 
-    def _round_twice(self, scaling: Scaling, sums: Sequence[Register], multiplier: Register, other: Register) -> None:
-        layer = scaling.layer
-        self.read(multiplier, I32)
+    def _round_twice(self, scaling: Scaling, sums: Sequence[Register], work: Sequence[Register], channel: int) -> None:
+        layer, (multiplier, other, *_) = scaling.layer, work
+        self.fetch(multiplier, channel, 0)
         for x in sums:
             self(f"mul {other}, {x}, {multiplier}", f"mulh {SPARE}, {x}, {multiplier}", f"srli {other}, {other}, 31")
             self(f"add {x}, {x}, {SPARE}", f"add {x}, {x}, {other}")
             if layer.has_negative_results:
                 self(f"srai {other}, {x}, 31", f"add {x}, {x}, {other}")
-        self.read(other, I32)
+        self.fetch(other, channel, 1)
         for x in sums:
             self(f"sra {x}, {x}, {other}", f"addi {x}, {x}, {1 + 2 * (layer.zero - layer.limits[0])}")
             self(f"srai {x}, {x}, 1")

@@ -31,7 +31,7 @@ def scalar_product(kind: type[Assembler], layer: Layer, weights: np.ndarray, pix
 
 def _one_pixel(code: Assembler, weights: np.ndarray, tuning: Tuning) -> Product:
     assert code.scaling
-    (channels, terms), constants = weights.shape, code.constants(code.scaling)
+    (channels, terms), constants = weights.shape, code.own_constants
     width = -(-channels // -(-channels // code.room(2)))
     pieces = []
     for tile in (slice(first, first + width) for first in range(0, channels, width)):
@@ -55,7 +55,7 @@ def _one_pixel(code: Assembler, weights: np.ndarray, tuning: Tuning) -> Product:
         for j, total in enumerate(sums[:count]):
             code.finish([total], [j], work, j)
         code.results.advance(count)
-    return Product(Panel("bytes", 1, terms, 1), code.text(), np.concatenate(pieces))
+    return Product(Panel("bytes", 1, terms, 1), code.text(), code.whole_table(np.concatenate(pieces)))
 
 
 class _Pairs:
@@ -78,7 +78,7 @@ class _Pairs:
             code.table.advance(-len(table))
             code.operand.advance(2 * panel.length * panel.height)
             code.results.advance(channels * (panel.height - 1))
-        return Product(panel, code.text(), table)
+        return Product(panel, code.text(), code.whole_table(table))
 
     def _table(self, first: int) -> list[np.ndarray]:
         scaling, tile, pieces = self.code.scaling, slice(first, first + self.width), []
@@ -87,7 +87,7 @@ class _Pairs:
             middles = (self.terms.count + np.count_nonzero(listed)) * MIDDLE
             pieces.append(as_bytes(np.array([start + (start << 16) - middles, start]), I32))
             pieces += self.terms.list_of(listed, 4 * self.pairs)
-        constants = self.code.constants(scaling)[tile]
+        constants = self.code.own_constants[tile]
         return [*pieces, in_words(as_bytes(self.terms.grouped[tile].T, I8)), as_bytes(constants, I32)]
 
     def _tile(self, sums: list[list[list[Register]]]) -> None:

@@ -60,19 +60,45 @@ def search(layer: Layer, shift: np.ndarray | int, gain: np.ndarray | int = 0) ->
     if np.abs(points).max() >= _LARGEST_SUM:
         return None
     nearest = np.round(np.ldexp(layer.multiplier, 1 + shift - layer.shift - gain)).clip(max=2**31 - 1).astype(np.int64)
-    found, is_open = np.zeros((3, layer.channels), np.int64), np.ones(layer.channels, bool)
+    found = _solved_together(layer, points, wanted, nearest, shift, gain)
+    found = _solved(points, wanted, nearest, shift, layer.limits) if found is None else found
+    if found is None:
+        return None
+    scaling = Scaling(layer, gain, found[0], found[1], shift, found[2])
+    return scaling if _is_proved(scaling, sums, wanted) else None
+
+
+def _solved(
+    points: np.ndarray, wanted: np.ndarray, nearest: np.ndarray, shift: np.ndarray, limits: tuple[int, int]
+) -> np.ndarray | None:
+    """The starts, the multipliers and the addends that take each row of `points` to its row of `wanted`."""
+    found, is_open = np.zeros((3, len(points)), np.int64), np.ones(len(points), bool)
     for nudge in (0, 1, -1):
-        channels = np.flatnonzero(is_open)
-        multipliers = (nearest[channels] + nudge).clip(0, 2**31 - 1)
-        floors, ceilings = _offsets(points[channels], wanted[channels], multipliers, shift[channels], layer.limits)
-        for channel, multiplier, floor, ceiling in zip(
-            channels, *(x.tolist() for x in (multipliers, floors, ceilings))
-        ):
+        rows = np.flatnonzero(is_open)
+        multipliers = (nearest[rows] + nudge).clip(0, 2**31 - 1)
+        floors, ceilings = _offsets(points[rows], wanted[rows], multipliers, shift[rows], limits)
+        for row, multiplier, floor, ceiling in zip(rows, *(x.tolist() for x in (multipliers, floors, ceilings))):
             start = _first_hit(multiplier, floor, ceiling - floor)
             if start is not None and start < _LARGEST_SUM:
-                found[:, channel], is_open[channel] = (start, multiplier, -(start * multiplier - floor >> 32)), False
-    scaling = Scaling(layer, gain, found[0], found[1], shift, found[2])
-    return None if is_open.any() or not _is_proved(scaling, sums, wanted) else scaling
+                found[:, row], is_open[row] = (start, multiplier, -(start * multiplier - floor >> 32)), False
+    return None if is_open.any() else found
+
+
+def _solved_together(
+    layer: Layer, points: np.ndarray, wanted: np.ndarray, nearest: np.ndarray, shift: np.ndarray, gain: np.ndarray
+) -> np.ndarray | None:
+    """With one scale for the whole layer, the channels of a gain need differ only in their starts, by their biases."""
+    biases, found = layer.bias << gain, np.zeros((3, layer.channels), np.int64)
+    totals = points + biases[:, None]
+    if not layer.has_one_scale or np.abs(totals).max() >= _LARGEST_SUM:
+        return None
+    for alike in (gain == bits for bits in np.unique(gain)):
+        rows = totals[alike].reshape(1, -1), wanted[alike].reshape(1, -1)
+        if (solved := _solved(*rows, nearest[alike][:1], shift[alike][:1], layer.limits)) is None:
+            return None
+        found[:, alike] = solved
+    found[0] += biases
+    return found
 
 
 def _sums_at_steps(layer: Layer) -> np.ndarray:

@@ -21,9 +21,10 @@ class Thumb(Assembler):
     finishing_registers = 4
     looks_up = True
 
-    def __init__(self, scaling: Scaling | None = None) -> None:
-        super().__init__(scaling)
+    def __init__(self, scaling: Scaling | None = None, period: int = 1) -> None:
+        super().__init__(scaling, period)
         if scaling and scaling.layer.table is not None:
+            self.head = self.whole_table(scaling.layer.table.view(np.uint8))
             self._activation = self.slot()  # the address of its entry for 0
             self.add_constant(self.table.register, 128)
             self.save(self.table.register, self._activation)
@@ -102,8 +103,9 @@ class Thumb(Assembler):
     def scale(self, sums: Sequence[Register], work: Sequence[Register], channel: int) -> None:
         assert self.scaling
         scaling, layer, (multiplier, other, *temporaries) = self.scaling, self.scaling.layer, work
-        self.read(multiplier, I32)
-        self.read(other, I32)
+        self.fetch(multiplier, channel, 0)
+        self.fetch(other, channel, 1)
+        self.pass_constants()
         for x in sums:
             if scaling.is_quick:
                 self._add_high_product(x, multiplier, other, temporaries)

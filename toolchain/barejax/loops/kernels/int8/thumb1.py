@@ -8,7 +8,7 @@ from barejax.loops.kernels.int8 import scaling as scalings
 from barejax.loops.kernels.int8.assembler import Pointer, Register
 from barejax.loops.kernels.int8.scaling import Scaling
 from barejax.loops.kernels.int8.thumb import Thumb
-from barejax.support.dtypes import I32, U16
+from barejax.support.dtypes import U16
 
 _HIGH = ("r8", "r9", "r10", "r11", "r12", "lr")
 _LOW = ("r3", "r4", "r5", "r6")
@@ -96,13 +96,13 @@ class Thumb1(Thumb):
         layer, is_quick, (x, other, *_) = self.scaling.layer, self.scaling.is_quick, _LOW
         low, high = layer.limits
         for total, offset in zip(sums, offsets):
-            self._high_product(total, rounded=not is_quick)
+            self._high_product(total, channel, rounded=not is_quick)
             if is_quick:
-                self.load(other, I32, self.table, 8)
+                self.fetch(other, channel, 2)
             self.add(x, other if is_quick else total)
             if not is_quick and layer.has_negative_results:
                 self(f"asrs {other}, {x}, #31", f"add {x}, {other}")
-            self.load(other, I32, self.table, 4)
+            self.fetch(other, channel, 1)
             self(f"asrs {x}, {other}")
             if not is_quick:
                 self.add_constant(x, 1 + 2 * (layer.zero - low))
@@ -110,16 +110,20 @@ class Thumb1(Thumb):
             self(f"asrs {other}, {x}, #31", f"bics {x}, {other}", f"subs {x}, #{high - low}")
             self(f"asrs {other}, {x}, #31", f"ands {x}, {other}", f"adds {x}, #{high & 0xFF}")
             self.access("strb", x, self.results, offset, range(32))
-        self.table.advance(12 if is_quick else 8)
+        self.pass_constants()
 
-    def _high_product(self, total: Register, rounded: bool) -> None:
-        """The upper word of the product with the table's next word, from 16-bit halves, in the first low register."""
+    def _high_product(self, total: Register, channel: int, rounded: bool) -> None:
+        """The upper word of the product with the multiplier, from 16-bit halves, in the first low register."""
         upper, factor, lower, middle = _LOW
         self(f"mov {upper}, {total}", f"uxth {lower}, {upper}", f"asrs {upper}, {upper}, #16")
-        self.load(factor, U16, self.table)
+        if self.shared_slots:  # only whole words can be loaded from the stack
+            self.fetch(factor, channel, 0)
+            self(f"uxth {factor}, {factor}")
+        else:
+            self.load(factor, U16, self.table)
         self(f"mov {middle}, {lower}", f"muls {middle}, {factor}", f"lsrs {middle}, {middle}, #16")
         self(f"muls {factor}, {upper}", f"add {middle}, {factor}")
-        self.load(factor, I32, self.table)
+        self.fetch(factor, channel, 0)
         self(f"asrs {factor}, {factor}, #16", f"muls {lower}, {factor}", f"muls {upper}, {factor}")
         self(f"uxth {factor}, {middle}", f"add {lower}, {factor}", f"asrs {lower}, {lower}, #{16 - rounded}")
         if rounded:
