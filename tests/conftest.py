@@ -12,6 +12,26 @@ IS_CORE = importlib.util.find_spec("catalyst") is None
 NOT_IN_THE_CORE = {"ai_edge_litert", "catalyst", "flax", "keras", "matplotlib", "openqasm3", "pennylane", "sklearn"}
 NOT_IN_THE_CORE |= {"lightgbm", "onnxmltools", "skl2onnx", "tflite_micro", "xgboost"}
 
+# What these compile depends most on JAX's release.
+EVERY_CASE = ("tests/frontends/", "tests/graph/test_", "tests/transforms/test_")
+OPERATIONS = ("arrays", "elementwise", "libraries", "linear_algebra", "mlir_files", "refusals")
+EVERY_CASE += tuple(f"tests/graph/operations/test_{name}" for name in OPERATIONS)
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--few-cases", action="store_true", help="one case of each test, but all on tracing and operations"
+    )
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("--few-cases"):
+        first = {(item.path, item.originalname): item for item in reversed(items)}
+        spared = {x for x in items if first[x.path, x.originalname] is not x and not x.nodeid.startswith(EVERY_CASE)}
+        config.hook.pytest_deselected(items=list(spared))
+        items[:] = [item for item in items if item not in spared]
+
 
 def skip_if_not_in_the_core(error):
     if IS_CORE and isinstance(error, ModuleNotFoundError) and error.name.partition(".")[0] in NOT_IN_THE_CORE:

@@ -20,10 +20,10 @@ def program_named(name):
 
 
 NAMES = [*sorted(path.stem for path in WORKLOADS.glob("*.py")), "edge_cases"]
-# By default each program meets one compiler as portable C and the other as HLS C. The sweep swaps them.
+# By default each program has one of the four pairs of target and compiler. The sweep has the others.
 LONG = {"quad_rk4", "cartpole_rk4", "arm_torques", "tracker12", "radar_ekf"}  # the sanitizers take up to a minute
 RUNS = [
-    pytest.param(name, target, compiler, marks=[pytest.mark.sweep] * ((i + j + k) % 2 or name in LONG))
+    pytest.param(name, target, compiler, marks=[pytest.mark.sweep] * (i % 4 != 2 * j + k or name in LONG))
     for i, name in enumerate(NAMES)
     for j, target in enumerate(["c", "fpga-hls"])
     for k, compiler in enumerate(COMPILERS)
