@@ -186,3 +186,17 @@ def test_the_workloads_stream(name, tmp_path):
     )
     pass_its_testbench(program, tmp_path)
     assert program.report.hardware.style == "streaming pipeline"
+
+
+@pytest.mark.parametrize(("stages", "interval"), [(1, 5), (2, 2), (3, 12)])
+def test_products_before_and_after_a_delay_that_is_not_fed_back(stages, interval, tmp_path):
+    weights = np.random.default_rng(0).integers(-999, 999, (stages + 1, 5, 5), np.int32)
+
+    def step(delayed, x):
+        *following, y = [v.astype(np.int32) @ matrix >> 12 for v, matrix in zip([x, *delayed], weights)]
+        return jnp.stack(following).astype(np.int16), y
+
+    arguments = np.arange(5 * stages, dtype=np.int16).reshape(stages, 5), np.int16([300, -20, 9000, 4, -777])
+    program = module(step, *arguments, state=(0,), interval=interval)
+    pass_its_testbench(program, tmp_path)
+    agree(program, step, *arguments)

@@ -55,3 +55,36 @@ def test_agrees_with_jit(seed, tmp_path):
     program = module(step, *arguments, state=(0,), interval=interval, interface=interface)
     pass_its_testbench(program, tmp_path)
     agree(program, step, *reversed(arguments))
+
+
+def random_network(seed):
+    """Products, delay lines and running sums, each of which reads the input or any other, in this call or the last."""
+    numbers, first = np.random.default_rng(seed), random.Random(seed)
+    count, weights = first.choice([2, 3, 5]), numbers.integers(-3000, 3000, (5, 12), np.int32)
+
+    def step(lines, x):
+        pick, values, entering = random.Random(~seed).choice, [x[0], x[1]], []
+        for line, taps in zip(lines, weights):
+            a, b = pick(values), pick([*values, *lines[:, -1]])
+            operations = [
+                lambda a, b, line, taps: line.astype(np.int32) @ taps,
+                lambda a, b, line, taps: jnp.append(line, a).astype(np.int32) @ np.append(taps, 77),
+                lambda a, b, line, taps: a.astype(np.int32) * b + line[0] * taps[0],
+                lambda a, b, line, taps: a * taps[0] + b * taps[1] + line[-1] * taps[2],
+                lambda a, b, line, taps: a.astype(np.int32) * b,
+            ]
+            values.append((pick(operations)(a, b, line, taps) >> 11).astype(np.int16))
+        for line in lines:
+            entering.append(jnp.append(line[1:], pick(values)))
+        return jnp.stack(entering), values[-1], pick(values)
+
+    return step, tuple(numbers.integers(-9999, 9999, shape, np.int16) for shape in [(count, 12), 2])
+
+
+@pytest.mark.filterwarnings("ignore::barejax.BarejaxWarning")
+@pytest.mark.parametrize("seed", [pytest.param(i, marks=[pytest.mark.sweep] * (i >= 4)) for i in range(100)])
+def test_multipliers_are_shared_around_any_state(seed, tmp_path):
+    step, arguments = random_network(seed)
+    program = module(step, *arguments, state=(0,), interval=[2, 4, 7, 13][seed % 4])
+    pass_its_testbench(program, tmp_path)
+    agree(program, step, *arguments)

@@ -122,23 +122,34 @@ class _Folder:
         return self.circuit.net("result", (bank,), within, job)
 
 
+def _levels(groups: Sequence[Sequence[Net]], state: Mapping[Net, Net], chosen: Collection[Net]) -> list[list[Net]]:
+    """No net of a level waits for another, not even through the state: their bank would then feed itself."""
+    depths: dict[Net, int] = {}
+    levels = defaultdict(list)
+    for group in groups:
+        sources = [x for net in group for x in ((state[net],) if net in state else net.operands)]
+        depth = max((depths.get(x, 0) for x in sources), default=0) + (group[0] in chosen)
+        depths |= dict.fromkeys(group, depth)
+        if group[0] in chosen:
+            levels[depth].append(group[0])
+    return [sorted(level, key=lambda net: net.serial) for _, level in sorted(levels.items())]
+
+
 def folded(
-    circuit: Circuit, roots: Sequence[Net], state: Mapping[Net, Net], on_loops: Collection[Net], interval: int
+    circuit: Circuit, roots: Sequence[Net], state: Mapping[Net, Net], groups: Sequence[Sequence[Net]], interval: int
 ) -> tuple[dict[Net, Net], set[Net]]:
-    """What becomes of each root, and the state that the banks now keep. What is fed back has no time to share."""
+    """What becomes of each root, and the state that the banks now keep. What is fed back has no time to share.
+
+    The nets of each of the `groups` feed each other, and it follows those that it needs.
+    """
     folder, nets = _Folder(circuit, roots, state, interval), reached(roots)
+    on_loops = {net for group in groups if len(group) > 1 for net in group}
     sums = [net for net in nets if net.op == "sum" and net not in on_loops]
     merged = {x for net in sums for x, k in net.terms if x.op == "multiply" and folder.is_product(x, k) and k == 1}
     chosen = {net for net in sums if any(itertools.starmap(folder.is_product, net.terms))}
     chosen |= {net for net in nets if net.op == "multiply" and net not in merged and net not in on_loops}
-    depths: dict[Net, int] = {}
-    levels = defaultdict(list)
-    for net in nets:
-        depths[net] = max((depths[x] for x in net.operands), default=0) + (net in chosen)
-        if net in chosen:
-            levels[depths[net]].append(net)
     kept: set[Net] = set()
-    for _, level in sorted(levels.items()):
+    for level in _levels(groups, state, chosen):
         plans = folder.fold(level)
         jobs = [job for own, _ in plans.values() for job in own]
         if sum(len(job.pairs) for job in jobs) < 2:

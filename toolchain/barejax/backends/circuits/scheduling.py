@@ -110,6 +110,7 @@ class PipelineSchedule(Schedule):
 
     def _place_loop(self, group: Sequence[Net]) -> None:
         """If the way round does not fit the interval, the clock has to be slower."""
+        assert all(net.op != "bank" for net in group), "a bank takes several clocks"
         inside, period = set(group), self.period
         outside = [self.ready(x) for net in group for x in net.operands if x not in inside]
         first = max((time.clock + (time.nanoseconds > 0) for time in outside), default=0)

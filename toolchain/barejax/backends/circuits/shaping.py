@@ -23,7 +23,8 @@ def shaped(flow: Dataflow, interval: int = 1) -> Dataflow:
     """With an interval, multipliers are shared. The state that their banks keep leaves `state`."""
     flow = _rebuilt(flow, gathered(flow.circuit, flow.roots))
     if interval > 1:
-        new, in_rings = folding.folded(flow.circuit, flow.roots, flow.state, _loops(flow), interval)
+        groups = components(flow.roots, flow.state)
+        new, in_rings = folding.folded(flow.circuit, flow.roots, flow.state, groups, interval)
         flow = _rebuilt(flow, new)
         flow = replace(flow, state={leaf: net for leaf, net in flow.state.items() if leaf not in in_rings})
     return _rebuilt(flow, Speller(flow.circuit, _loops(flow)).spelt(flow.roots))
