@@ -19,6 +19,8 @@ def _machine(target: Target, level: int = 2) -> dict[str, object]:
         # With the GNU environment, LLVM calls memcpy and not __aeabi_memcpy4, which libgcc lacks.
         "triple": target.llvm_triple.replace("-eabi", "-gnueabi"),
         "keeps_order": target.keeps_our_order,
+        # LLVM would move a pointer before its access, which VLDR cannot do, and would then hold two copies of it.
+        "addressing": "postindexed" if target.architecture == "arm" and target.wide_multiply else "none",
         "cpu": target.llvm_cpu,
         "features": target.llvm_features,
         "opt": level,

@@ -22,12 +22,13 @@ _BEFORE_C = (
 )
 
 
-def _target_machine(triple: str, keeps_order: bool, **settings: object) -> llvm.TargetMachine:
+def _target_machine(triple: str, keeps_order: bool, addressing: str, **settings: object) -> llvm.TargetMachine:
     for scheduler in ("misched", "post-misched"):
         llvm.set_option("", f"-enable-{scheduler}={not keeps_order}".lower())
     llvm.set_option("", f"-disable-post-ra={keeps_order}".lower())
     llvm.set_option("", f"-disable-machine-sink={keeps_order}".lower())
     llvm.set_option("", f"-instcombine-code-sinking={not keeps_order}".lower())
+    llvm.set_option("", f"-lsr-preferred-addressing-mode={addressing}")
     return llvm.Target.from_triple(triple).create_target_machine(codemodel="small", **settings)
 
 
