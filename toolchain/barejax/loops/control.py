@@ -21,12 +21,22 @@ class _Slot:
         zero = builder.constant(0, like.dtype)
         self.variables = [builder.variable(zero) for _ in range(affine.high(like.size) if tiny else 0)]
         self.place = None if tiny else nests.allocate(Tensor(builder, like.dtype, like.shape))
+        self._handed_on: Sequence[Scalar] = ()
 
     def get(self) -> Tensor:
-        return self.place or Registers(self.builder, self.shape, [variable.get() for variable in self.variables])
+        return self.place or Registers(self.builder, self.shape, self._handed_on or [x.get() for x in self.variables])
+
+    def set(self, tensor: Tensor, is_last: bool) -> None:
+        """Between the copies of an unrolled body, values pass directly, so that the scheduler sees their chains."""
+        if self.place:
+            nests.assign(self.place, tensor)
+        elif isinstance(tensor, Registers):
+            self._handed_on = () if is_last else tensor.elements
+            for variable, element in zip(self.variables, tensor.elements) if is_last else ():
+                variable.set(element)
 
 
-def _set_all(slots: Sequence[_Slot], tensors: Sequence[Tensor], aliased: bool = False) -> None:
+def _set_all(slots: Sequence[_Slot], tensors: Sequence[Tensor], aliased: bool = False, is_last: bool = True) -> None:
     """If `aliased`, the tensors may read the slots, so all are evaluated before any slot changes."""
     own = {slot.place.buffer for slot in slots if slot.place}
 
@@ -37,11 +47,7 @@ def _set_all(slots: Sequence[_Slot], tensors: Sequence[Tensor], aliased: bool = 
         return nests.copy_of(tensor) if aliased and not is_safe else tensor
 
     for slot, tensor in [(slot, evaluated(slot, tensor)) for slot, tensor in zip(slots, tensors, strict=True)]:
-        if slot.place:
-            nests.assign(slot.place, tensor)
-        elif isinstance(tensor, Registers):
-            for variable, element in zip(slot.variables, tensor.elements):
-                variable.set(element)
+        slot.set(tensor, is_last)
 
 
 class _Counter(NamedTuple):
@@ -117,13 +123,13 @@ def loop(context: Context, node: Node, straight: bool) -> Sequence[Tensor]:
 
     has_wide_products = _has_wide_products(body)
 
-    def iterate(count: Scalar | None) -> None:
+    def iterate(count: Scalar | None, is_last: bool = True) -> None:
         state = [slot.get() for slot in slots]
         if counter and count is not None:
             state = [_as_words(x) if has_wide_products and is_counted else x for x in state]
             least, greatest = counter.first.low, max(counter.limit.high - 1, counter.first.low)
             state[counter.position] = Registers(builder, (), [builder.within(count, least, greatest)])
-        _set_all(slots, context.region(body, state), aliased=True)
+        _set_all(slots, context.region(body, state), aliased=True, is_last=is_last)
 
     def goes_on() -> Scalar:
         result = context.region(condition, [slot.get() for slot in slots])[0].at(())
@@ -141,7 +147,7 @@ def loop(context: Context, node: Node, straight: bool) -> Sequence[Tensor]:
         for tile in nests.tiles(builder, builder.index(trips), _unrolling(builder, body, trips)):
             for i in tile:
                 with builder.inside(builder.block):  # the state in memory changes, so loads are not shared
-                    iterate((first.astype(wide) + builder.scalar(i).astype(wide)).astype(first.dtype))
+                    iterate((first.astype(wide) + builder.scalar(i).astype(wide)).astype(first.dtype), i is tile[-1])
     else:
         with builder.while_(goes_on):
             iterate(slots[counter.position].variables[0].get() if counter else None)

@@ -14,8 +14,8 @@ from barejax.loops.memory import MemoryPlan
 from barejax.loops.operators import Operator
 from barejax.loops.scalar import Scalar
 from barejax.loops.scheduling import ordering
-from barejax.loops.scheduling.registers import Allocation, Frame, cost_of
-from barejax.loops.scheduling.tasks import Straight, Task, is_float, tasks_of
+from barejax.loops.scheduling.registers import Allocation, Frame, cost_in_loop, cost_of
+from barejax.loops.scheduling.tasks import Straight, Task, is_float, reuse_registers, tasks_of
 
 _FEWEST_OPERATIONS = 3
 
@@ -95,8 +95,12 @@ class _Scheduler:
             return statements
         tasks = tasks_of(statements, self.plan)
         registers = self.builder.target.float_registers
+        if ours and before_loop is not None:
+            reuse_registers(tasks, registers)
 
         def cost(order: Sequence[Task]) -> int:
+            if ours and before_loop is not None:
+                return cost_in_loop(ordering.around_variables(order), registers)
             if not ours or not frame.is_short:
                 return cost_of(order, registers, frame.is_short)
             order = ordering.without_stalls(order)

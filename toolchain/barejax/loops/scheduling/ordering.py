@@ -177,13 +177,17 @@ def without_stalls(order: Sequence[Task]) -> list[Task]:
     for task in order:
         if task not in done:
             place(task)
+    return around_variables(result)
+
+
+def around_variables(order: Sequence[Task]) -> list[Task]:
+    """A variable holds its register from the start, and to the end."""
 
     def stage(task: Task) -> int:
-        """A variable holds its register from the start, and to the end."""
         is_read = task.result is not None
         return 0 if not task.is_variable else -(not task.needs) if is_read else not task.users
 
-    return sorted(result, key=stage)
+    return sorted(order, key=stage)
 
 
 def count_stalls(order: Sequence[Task]) -> int:

@@ -104,6 +104,22 @@ def cost_of(order: Sequence[Task], registers: int, is_short: bool) -> int:
     return 2 * computed + 4 * saved + (counts.total() - len(counts)) * 5 // 4
 
 
+def _outer_uses(order: Sequence[Task]) -> Counter[Scalar]:
+    own = {task.result for task in order}
+    return Counter(x for task in order for x in task.reads if x not in own and not _is_immediate(x))
+
+
+def _peak(order: Sequence[Task], outer: Collection[Scalar]) -> int:
+    return int(_pressure(_stays(order, len(order) + 4, outer), len(order)).max())
+
+
+def cost_in_loop(order: Sequence[Task], registers: int) -> int:
+    """A value from outside that has no register of its own is loaded in every trip."""
+    outer, slack = _outer_uses(order), _SLACK_FOR_VARIABLES * any(task.is_variable for task in order)
+    lacking = _peak(order, outer) + len(outer) - (registers - _RESERVED - slack)
+    return 0 if lacking <= 0 else cost_of(order, registers, False) + min(lacking + _ROOM_FOR_RUNS, len(outer))
+
+
 def _pressure(stays: Sequence[_Stay], length: int) -> np.ndarray:
     """For each task, the values that are in registers as it begins."""
     changes = np.zeros(length + 2, int)
@@ -175,9 +191,8 @@ class Allocation:
 
         registers = self.builder.target.float_registers - _RESERVED
         registers -= _SLACK_FOR_VARIABLES * (before_loop is not None and any(task.is_variable for task in order))
-        own = {task.result for task in order}
-        outer = Counter(x for task in order for x in task.reads if x not in own and not _is_immediate(x))
-        peak = int(_pressure(_stays(order, len(order) + 4, outer), len(order)).max())
+        outer = _outer_uses(order)
+        peak = _peak(order, outer)
         resident = self._resident(outer, registers - peak, before_loop)
         is_part = before_loop is None and not frame.is_short  # of code in which LLVM would keep a load's value too long
         self._is_crowded = len(resident) < len(outer) or peak > registers or is_part

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
@@ -88,6 +88,33 @@ def _gather_choices(tasks: list[Task]) -> None:
             if needed not in test.needs and position[needed] < position[test]:
                 test.needs.append(needed)
                 needed.users.append(test)
+
+
+def reuse_registers(tasks: Sequence[Task], registers: int) -> None:
+    """In a loop, a state's next value waits for the readers of its last, to take their register without a copy."""
+    loads = [x for x in tasks if x.result is not None and x.overwritten_by and _has_fixed_place(x.statement)]
+    for load in loads if 2 * len(loads) <= registers else ():
+        store = load.overwritten_by[0]
+        for maker in [x for x in store.needs if x.result in store.reads and not x.is_lazy]:
+            later = _with_dependants(maker)
+            for reader in (x for x in load.users if load.result in x.reads and not x.is_lazy):
+                if reader not in later and reader not in maker.needs:
+                    maker.needs.append(reader)
+                    reader.users.append(maker)
+
+
+def _has_fixed_place(statement: ir.Statement) -> bool:
+    """LLVM then holds it in a register for the whole loop."""
+    return isinstance(statement, ir.Access) and isinstance(statement.index, int)
+
+
+def _with_dependants(task: Task) -> set[Task]:
+    found, stack = {task}, [task]
+    while stack:
+        fresh = {*stack.pop().users} - found
+        found |= fresh
+        stack += fresh
+    return found
 
 
 def _is_variable(buffer: ir.Buffer) -> bool:
