@@ -90,3 +90,13 @@ def test_a_program_that_does_not_fit_names_its_largest_buffer():
     line = outer.__code__.co_firstlineno + 1
     with pytest.raises(barejax.CompileError, match=rf"16,384(.|\n)*40,000 at test_memory.py:{line}"):
         barejax.compile(outer, normal(100), board="bbcmicrobit")
+
+
+@pytest.mark.parametrize("update", ["add", "set"])
+def test_a_stencil_keeps_its_sum_and_not_each_neighbour(update):
+    def relax(_, u):
+        return getattr(u.at[1:-1, 1:-1], update)(0.2 * (u[2:, 1:-1] + u[:-2, 1:-1] + u[1:-1, 2:] + u[1:-1, :-2]))
+
+    grid = normal(18, 21)
+    program = check(lambda u: lax.fori_loop(0, 40, relax, u), grid, target="cortex-m4f")
+    assert program.report.workspace_bytes <= grid.nbytes

@@ -62,7 +62,7 @@ def scatter(context: Context, node: Node, straight: bool) -> Sequence[Tensor]:
 
     places = [nests.copy_of(target) for target in targets]
     with nests.step(builder, updates[0].size):
-        for position in _each(updates[0], not node.regions and valid.cost == 0):
+        for position in _each(updates[0], 2 * sum(len(x.nodes) for x in node.regions), valid.cost == 0):
             applies = valid.at(position)
             with contextlib.nullcontext() if applies.constant else builder.if_(applies):
                 if applies.constant is None or applies.constant:
@@ -73,10 +73,10 @@ def scatter(context: Context, node: Node, straight: bool) -> Sequence[Tensor]:
     return places
 
 
-def _each(update: Tensor, is_cheap: bool) -> Iterator[Position]:
+def _each(update: Tensor, combining_cost: int, is_cheap: bool) -> Iterator[Position]:
     if nests.is_straight(update):
         yield from np.ndindex(affine.static(update.shape))
         return
-    width = nests.unrolling(update.builder, update.cost + 1) if is_cheap else 1
+    width = nests.unrolling(update.builder, update.cost + combining_cost + 1) if is_cheap else 1
     for batch in nests.positions(update.builder, update.shape, False, width):
         yield from batch

@@ -62,7 +62,7 @@ class _Planner:
         self.region, self.limits, self.library = region, settings, settings.library
         self.uses: dict[Value, set[Use]] = defaultdict(set)
         self.updated_at = {x: i for i, node in enumerate(region.nodes) for x in updated_in_place(node)}
-        self.narrowings = self._narrowings()
+        self.narrowings, self.parts = self._narrowings(), self._parts()
 
     def steps(self) -> list[Step]:
         end = Step([], position=len(self.region.nodes))
@@ -71,7 +71,7 @@ class _Planner:
         steps = []
         for position, node in reversed(list(enumerate(self.region.nodes))):
             uses = self._uses(node.results[0]) if len(node.results) == 1 else set()
-            inherited = self._fuse(node, uses) if uses else None
+            inherited = self._fuse(node, uses, position) if uses else None
             if inherited is None:
                 straight = self._is_straight(node, uses)
                 shared = not straight and (node.is_elementwise or node.op == "gather")
@@ -100,12 +100,13 @@ class _Planner:
         if node.op == "scatter":
             return size <= limits.tiny and _size(node.operands[-1]) <= limits.tiny
         if is_by_element(node) or node.op == "concatenate":
-            return size <= limits.tiny or size <= limits.small and all(use.step.straight for use in uses)
+            most = limits.tiny if node.op in self.library else limits.small
+            return size <= limits.tiny or size <= most and all(use.step.straight for use in uses)
         return False
 
-    def _fuse(self, node: Node, uses: set[Use]) -> set[Use] | None:
+    def _fuse(self, node: Node, uses: set[Use], position: int) -> set[Use] | None:
         """The uses in which the node is computed, or None if it is a root."""
-        if node.op in ("view", "gather") and self._outlives_its_source(node, uses):
+        if self._outlives_its_source(node, uses, position):
             return None
         kept = any(use.kept for use in uses)
         widens = node.op == "convert" and node.result.dtype.itemsize > node.operands[0].dtype.itemsize
@@ -136,12 +137,26 @@ class _Planner:
         use.step.nodes += 1
         return uses
 
-    def _outlives_its_source(self, node: Node, uses: set[Use]) -> bool:
-        """A part of a tensor that is read after the tensor's update would force a copy of the whole."""
-        source = node.operands[0]
-        updated_at = self.updated_at.get(source)
-        smaller = affine.high(node.result.size) < affine.high(source.size)
-        return updated_at is not None and smaller and any(use.step.position >= updated_at for use in uses)
+    def _parts(self) -> dict[Value, set[Node]]:
+        """The parts of tensors that are updated in place, from which each value follows element by element."""
+        parts: dict[Value, set[Node]] = {}
+        for node in self.region.nodes:
+            if node.op in ("view", "gather") and (source := node.operands[0]) in self.updated_at:
+                parts[node.result] = {node} if affine.high(node.result.size) < affine.high(source.size) else set()
+            elif node.is_elementwise and any(x in parts for x in node.operands):
+                parts[node.result] = set().union(*(parts.get(x, ()) for x in node.operands))
+        return parts
+
+    def _outlives_its_source(self, node: Node, uses: set[Use], position: int) -> bool:
+        """A part of a tensor that is read after the tensor's update would force a copy of the whole.
+
+        What is computed from several parts, as a stencil is, is kept in place of them all.
+        """
+        last = max(use.step.position for use in uses)
+        late = [x for x in self.parts.get(node.result, ()) if self.updated_at[x.operands[0]] <= last]
+        if not node.is_elementwise:
+            return bool(late)
+        return sum(position < self.updated_at[x.operands[0]] for x in late) > 1
 
     def _join(self, node: Node, uses: set[Use]) -> set[Use] | None:
         """Make one loop, at the place of the last, of all the loops that read the node at their own position."""
