@@ -4,6 +4,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax import lax
+from jax.scipy.signal import convolve2d
 
 from tests.agreement import check, normal
 
@@ -97,3 +98,13 @@ def test_the_largest_magnitude_keeps_nan_and_infinity():
     x = normal(4, 20)
     x[0, 3], x[1, 19], x[2] = -np.nan, -np.inf, -0.0
     check(lambda x: (jnp.abs(x).max(1), jnp.abs(x).max(0), jnp.abs(x[3]).max(initial=9.0)), x, target="cortex-m4f")
+
+
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("shape", [(24, 24), (13, 9), (40, 3), (3, 45)])
+def test_a_small_window_with_zeros(target, shape):
+    def edges(x):
+        window = np.float32([[1, 0, -1], [2, 0, -2], [1, 0, -1]])
+        return [convolve2d(image, k, "valid") for image, k in ((x, window), (x.T, window.T), (x[::-1] * 2, window))]
+
+    check(edges, normal(*shape), target=target)

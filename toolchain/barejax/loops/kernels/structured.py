@@ -2,9 +2,9 @@
 
 import functools
 
-from barejax.loops import nests
-from barejax.loops.kernels.contraction import Axes, Contraction, Finish
+from barejax.loops.kernels.contraction import Axes, Contraction, Finish, Operand
 from barejax.loops.kernels.multipliers import accumulator_registers
+from barejax.loops.kernels.streams import streamed_tiles
 from barejax.loops.scalar import Scalar
 
 _WORKING_REGISTERS = 6
@@ -16,12 +16,19 @@ def _unsigned(x: Scalar) -> Scalar:
     return x if x.negation_of is None else x.negation_of
 
 
+def _split(looped: Axes, dense: Operand) -> tuple[Axes, Axes]:
+    """The inner loop takes the last axes, as many as it can count through without dividing."""
+    first = next((i for i in range(len(looped.symbols)) if dense.stride(looped[i:]) is not None), 0)
+    return looped[:first], looped[first:]
+
+
 def generate(problem: Contraction, side: int, finish: Finish) -> None:
     """`side` is the sparse operand, whose zeros and ones are constants by now."""
     builder, depth = problem.builder, problem.depth
     sparse, dense = (problem.rhs, problem.lhs) if side else (problem.lhs, problem.rhs)
     outputs = [symbol for symbol in problem.symbols[: len(problem.shape)] if symbol.high]
     fixed, looped = (Axes(tuple(x for x in outputs if (x in sparse.symbols) == wanted)) for wanted in (True, False))
+    outer, inner = _split(looped, dense)
     rows = []
     for row in range(fixed.size):
         points = [fixed.point(row) | depth.point(k) for k in range(depth.size)]
@@ -31,15 +38,15 @@ def generate(problem: Contraction, side: int, finish: Finish) -> None:
     held = {_unsigned(x) for terms in rows for _, x in terms if x.constant is None or abs(x.constant) != 1}
     widest = min(_MOST_TERMS // sum(map(len, rows)), 3) if builder.tuning.kernels else 1
     fits = len(held) + _WORKING_REGISTERS <= accumulator_registers(problem) or builder.target.fpu == "none"
-    width = 1 if fits else next((n for n in range(widest, 1, -1) if looped.size % n == 0), max(min(widest, 2), 1))
+    width = 1 if fits else next((n for n in range(widest, 1, -1) if inner.size % n == 0), max(min(widest, 2), 1))
     if sum(map(len, rows)) <= _SHORT_TRIP and looped.size >= 32:
         width = builder.tuning.unroll
     zero = builder.constant(0, problem.dtype)
-    with builder.group():
-        for tile in nests.tiles(builder, looped.size, width):
+    with builder.group(), builder.loop(outer.size) as i:
+        for tile in streamed_tiles(builder, inner.size, width):
             sums = []
             for row, terms in enumerate(rows):
-                for column in map(looped.point, tile):
+                for column in (outer.point(i) | inner.point(j) for j in tile):
                     products = [problem.product(factor, dense.at(point | column)) for point, factor in terms]
                     total = functools.reduce(Scalar.__add__, products, zero)
                     sums.append((problem.position(fixed.point(row) | column), total))
