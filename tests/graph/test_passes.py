@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from barejax.graph.passes import fuse, narrow_products, rejoin, run_passes, schedule, simplify
+from barejax.graph.passes import fuse, narrow_products, rejoin, run_passes, schedule, simplify, unroll
 from barejax.graph.verifier import InvalidGraph, verify
 from tests.graph.graphs import after, array, graph_of, operations
 
@@ -64,3 +64,8 @@ def test_the_verifier_checks_shapes():
     graph.nodes[0].operands = graph.arguments
     with pytest.raises(InvalidGraph, match="do not fit"):
         verify(graph)
+
+
+def test_unroll_takes_a_factorisation_and_leaves_the_butterflies_of_an_fft():
+    assert "while" not in operations(after([simplify, unroll], jnp.linalg.cholesky, array(8, 8)))
+    assert operations(after([simplify, unroll], jnp.fft.rfft, array(128))).count("while") == 2

@@ -23,6 +23,7 @@ from barejax.support import affine
 MOVES = ("view", "concatenate", "pad")
 _SPARSE = 0.7  # the largest share of its products that a sparse contraction keeps
 _SHORTEST_LOOP = 6
+_LONG_TRIP, _FEW_LONG_TRIPS = 32, 400  # operations: in one, and in all
 
 
 @dataclass
@@ -96,7 +97,7 @@ class Analysis:
         start, read = self.algebra.spent, len(self._read)
         try:
             with self.algebra.trial() as keep:
-                self._evaluator.nodes, self._evaluator.limit = 0, start
+                self._evaluator.nodes, self._evaluator.trips, self._evaluator.limit = 0, 0, start
                 self._evaluator.limit += min(self._allowance(node), self.budget.left)
                 results = self._evaluator.node(node, self.terms)
                 if node.op == "while" and not self._is_mostly_indexing(self.algebra.spent - start):
@@ -115,7 +116,12 @@ class Analysis:
         return True
 
     def _is_mostly_indexing(self, spent: int) -> bool:
-        """Such as a factorisation, whose loops find an element, do one operation and put it back."""
+        """Such as a factorisation, whose loops find an element, do one operation and put it back.
+
+        A long trip, such as a butterfly of an FFT, hides its loop's cost already.
+        """
+        if spent > max(_LONG_TRIP * self._evaluator.trips, _FEW_LONG_TRIPS):
+            return False
         return spent <= self.settings.small or 2 * spent <= self._evaluator.nodes
 
     def _patched(self, node: Node, terms: Terms) -> Value | None:

@@ -65,7 +65,7 @@ class Evaluator:
     """`limit` is the most that the algebra may have spent."""
 
     def __init__(self, algebra: Algebra) -> None:
-        self.algebra, self.limit, self.nodes = algebra, 0, 0
+        self.algebra, self.limit, self.nodes, self.trips = algebra, 0, 0, 0
         self._positions: dict[Node, tuple[np.ndarray, ...]] = {}
 
     def constant(self, array: np.ndarray) -> Terms:
@@ -216,6 +216,7 @@ class Evaluator:
                     break
             start, state = self.algebra.spent, self._region(body, state, lookup)
             spending.append(self.algebra.spent - start)
+            self.trips += 1
         raise Unsuitable
 
     def _case(self, node: Node, operands: Sequence[Terms], lookup: Lookup) -> list[Terms]:
