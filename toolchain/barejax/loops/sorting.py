@@ -1,9 +1,10 @@
-"""Stable sorts: by insertion, in place, for short rows, and by merging, with one spare row, for long ones."""
+"""Stable sorts: in registers for the shortest rows, by insertion for short ones, and by merging for long ones."""
 
+import itertools
 from collections.abc import Callable, Sequence
 
 from barejax.graph.ir import Node
-from barejax.loops import nests
+from barejax.loops import intrinsics, nests
 from barejax.loops.builder import Builder
 from barejax.loops.context import Context
 from barejax.loops.ir import Buffer
@@ -12,6 +13,7 @@ from barejax.loops.tensors import Tensor
 from barejax.support import affine, dtypes
 from barejax.support.affine import Index
 
+_LONGEST_IN_REGISTERS = 9
 _LONGEST_INSERTION = 32
 _Before = Callable[[list[Scalar], list[Scalar]], Scalar]
 
@@ -43,9 +45,30 @@ def sort(context: Context, node: Node, straight: bool) -> Sequence[Tensor]:
         row = _Row(builder, [x.buffer for x in places], affine.flatten(first, shape), affine.size(shape[axis + 1 :]))
         if merges:
             _merge_sort(builder, row, spare, length, before)
+        elif isinstance(length, int) and _suits_ranks(builder, node, length):
+            _rank_sort(builder, row, length, before)
         elif affine.high(length) > 1:
             _insertion_sort(builder, row, length, before)
     return places
+
+
+def _suits_ranks(builder: Builder, node: Node, length: int) -> bool:
+    """With a NaN, a plain comparison of floats is no order, and two elements could get one rank."""
+    tests = [x for x in node.regions[0].walk() if x.op in ("lt", "le", "gt", "ge")]
+    is_ordered = not any(dtypes.is_float(x.operands[0].dtype) for x in tests)
+    is_short = length <= _LONGEST_IN_REGISTERS and len(node.operands) <= 2
+    return is_ordered and is_short and builder.tuning.kernels and builder.tuning.unroll > 1
+
+
+def _rank_sort(builder: Builder, row: _Row, length: int, before: _Before) -> None:
+    """Compares every pair. Each key is then made once, and there is no branch."""
+    items, ranks = [row[i] for i in range(length)], [builder.constant(i, dtypes.I32) for i in range(length)]
+    for i, j in itertools.combinations(range(length), 2):
+        passes = before(items[j], items[i])
+        for k, step in ((i, 1), (j, -1)):
+            ranks[k] = intrinsics.pinned(builder.select(passes, ranks[k] + step, ranks[k]))
+    for rank, item in zip(ranks, items):
+        row[builder.within(rank, 0, length - 1)] = item
 
 
 def _insertion_sort(builder: Builder, row: _Row, length: Index, before: _Before) -> None:

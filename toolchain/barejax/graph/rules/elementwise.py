@@ -8,6 +8,7 @@ import numpy as np
 from barejax.graph.builder import GraphBuilder
 from barejax.graph.ir import Value, compact
 from barejax.graph.rules.table import Op, Parts, each_part, rule
+from barejax.graph.rules.total_order import order_keys
 from barejax.support import dtypes
 
 _ON_REALS = """abs and atan2 cbrt ceil cosine count_leading_zeros divide exponential exponential_minus_one floor
@@ -64,17 +65,11 @@ def _clamp(op: Op) -> list[Parts]:
     return [_extreme(op.graph, "minimum", _extreme(op.graph, "maximum", x, least), greatest)]
 
 
-def _total_order_key(graph: GraphBuilder, x: Value) -> Value:
-    integer = graph.bitcast(x, dtypes.signed(x.dtype))
-    sign = graph.apply("shift_right_arithmetic", integer, dtypes.bits(x.dtype) - 1)
-    return graph.apply("xor", integer, graph.apply("shift_right_logical", sign, 1))
-
-
 @rule("compare")
 def _comparison(op: Op) -> list[Parts]:
     a, b = op.operands
     if op.get("compare_type", "") == "TOTALORDER" and dtypes.is_float(a[0].dtype):
-        a, b = (tuple(_total_order_key(op.graph, x) for x in parts) for parts in (a, b))
+        a, b = zip(*(order_keys(op.graph, x, y) for x, y in zip(a, b)))
     return [(_compare(op.graph, op["comparison_direction"].lower(), a, b),)]
 
 
