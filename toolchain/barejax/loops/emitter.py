@@ -126,7 +126,7 @@ class Emitter:
 
         vectors = all(x.has_vector_form for x in tensors) and nests.lanes_for(builder, *(x.dtype for x in tensors)) > 1
         if "unrolled" in node.attributes:
-            structured.generate(contraction, node["unrolled"], finish)
+            structured.generate(contraction, node["unrolled"], finish, vectors)
         else:
             generate_kernel(contraction, finish, vectors)
         return places

@@ -2,10 +2,12 @@
 
 import functools
 
+from barejax.loops import nests
 from barejax.loops.kernels.contraction import Axes, Contraction, Finish, Operand
 from barejax.loops.kernels.multipliers import accumulator_registers
 from barejax.loops.kernels.streams import streamed_tiles
 from barejax.loops.scalar import Scalar
+from barejax.support import dtypes
 
 _WORKING_REGISTERS = 6
 _MOST_TERMS = 200  # in one trip
@@ -22,13 +24,12 @@ def _split(looped: Axes, dense: Operand) -> tuple[Axes, Axes]:
     return looped[:first], looped[first:]
 
 
-def generate(problem: Contraction, side: int, finish: Finish) -> None:
-    """`side` is the sparse operand, whose zeros and ones are constants by now."""
+def generate(problem: Contraction, side: int, finish: Finish, vectors: bool) -> None:
+    """`side` is the sparse operand, whose zeros and ones are constants by now. `finish` may take `vectors`."""
     builder, depth = problem.builder, problem.depth
     sparse, dense = (problem.rhs, problem.lhs) if side else (problem.lhs, problem.rhs)
     outputs = [symbol for symbol in problem.symbols[: len(problem.shape)] if symbol.high]
     fixed, looped = (Axes(tuple(x for x in outputs if (x in sparse.symbols) == wanted)) for wanted in (True, False))
-    outer, inner = _split(looped, dense)
     rows = []
     for row in range(fixed.size):
         points = [fixed.point(row) | depth.point(k) for k in range(depth.size)]
@@ -38,12 +39,19 @@ def generate(problem: Contraction, side: int, finish: Finish) -> None:
     held = {_unsigned(x) for terms in rows for _, x in terms if x.constant is None or abs(x.constant) != 1}
     widest = min(_MOST_TERMS // sum(map(len, rows)), 3) if builder.tuning.kernels else 1
     fits = len(held) + _WORKING_REGISTERS <= accumulator_registers(problem) or builder.target.fpu == "none"
-    width = 1 if fits else next((n for n in range(widest, 1, -1) if inner.size % n == 0), max(min(widest, 2), 1))
+    width = 1 if fits else next((n for n in range(widest, 1, -1) if looped.size % n == 0), max(min(widest, 2), 1))
     if sum(map(len, rows)) <= _SHORT_TRIP and looped.size >= 32:
         width = builder.tuning.unroll
+    vectors = vectors and problem.dtype == dense.tensor.dtype == dtypes.F32 and dense.tensor.has_vector_form
+    if vectors and dense.stride(looped[-1:]) == 1 and looped[-1:].size >= nests.VECTOR_LANES:
+        outer, inner = looped[:-1], looped[-1:]
+        tiles = nests.vector_tiles(builder, inner.size, 1, nests.VECTOR_LANES)
+    else:
+        outer, inner = _split(looped, dense)
+        tiles = streamed_tiles(builder, inner.size, width)
     zero = builder.constant(0, problem.dtype)
     with builder.group(), builder.loop(outer.size) as i:
-        for tile in streamed_tiles(builder, inner.size, width):
+        for tile in tiles:
             sums = []
             for row, terms in enumerate(rows):
                 for column in (outer.point(i) | inner.point(j) for j in tile):
