@@ -66,7 +66,7 @@ class _Scheduler:
         return self.plan.storage.get(written, written) is self.plan.storage.get(read, read)
 
     def _function(self, body: ir.Block) -> None:
-        frame = Frame(self.builder, body)
+        frame = Frame(self.builder, body, is_helper=self.function.name in self.builder.module.helpers)
         self._block(body, frame)
         body[:0] = frame.definitions()
 

@@ -131,8 +131,9 @@ def _pressure(stays: Sequence[_Stay], length: int) -> np.ndarray:
 class Frame:
     """The stack slots of one function."""
 
-    def __init__(self, builder: Builder, body: ir.Block) -> None:
+    def __init__(self, builder: Builder, body: ir.Block, is_helper: bool) -> None:
         self.builder = builder
+        self.is_helper = is_helper  # LLVM may inline it in a loop, and can then load its constants once
         self.is_short = len(body) < _SHORT_FUNCTION and not any(isinstance(x, ir.For | ir.While) for x in ir.walk(body))
         self.spills, self.invariants = (ir.Buffer(dtypes.F32, 0, "stack", name) for name in ("spills", "invariants"))
         self._stored: tuple[ir.Block, dict[Scalar, ir.Access]] = [], {}
@@ -213,7 +214,7 @@ class Allocation:
         """The values from outside that are left to LLVM. Other constants go in a table, and invariants in slots."""
         if before_loop is None:
             constants = [x for x in outer if x.constant is not None]
-            resident = set(constants if len(constants) < _FEWEST_IN_TABLE else ())
+            resident = set(constants if len(constants) < _FEWEST_IN_TABLE or self.frame.is_helper else ())
         else:
             resident = {x for x, _ in outer.most_common(room if len(outer) <= room else max(room - _ROOM_FOR_RUNS, 0))}
             for value in (x for x in outer if x not in resident and x.constant is None):
