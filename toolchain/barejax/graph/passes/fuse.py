@@ -13,6 +13,7 @@ from barejax.support import affine
 
 _MOST_NODES = 400  # in one loop body; it also bounds the depth of recursion
 _MOST_ROOTS = 6
+_LIBRARY_LENGTH = 24  # instructions of a function that LLVM inlines
 _BY_ELEMENT = ("view", "index", "gather", "pad")
 
 
@@ -62,7 +63,7 @@ class _Planner:
         self.region, self.limits, self.library = region, settings, settings.library
         self.uses: dict[Value, set[Use]] = defaultdict(set)
         self.updated_at = {x: i for i, node in enumerate(region.nodes) for x in updated_in_place(node)}
-        self.narrowings, self.parts = self._narrowings(), self._parts()
+        self.narrowings, self.parts, self.long_chains = self._narrowings(), self._parts(), self._long_chains()
 
     def steps(self) -> list[Step]:
         end = Step([], position=len(self.region.nodes))
@@ -100,8 +101,8 @@ class _Planner:
         if node.op == "scatter":
             return size <= limits.tiny and _size(node.operands[-1]) <= limits.tiny
         if is_by_element(node) or node.op == "concatenate":
-            most = limits.tiny if node.op in self.library else limits.small
-            return size <= limits.tiny or size <= most and all(use.step.straight for use in uses)
+            is_short = size <= limits.small and node not in self.long_chains
+            return size <= limits.tiny or is_short and all(use.step.straight for use in uses)
         return False
 
     def _fuse(self, node: Node, uses: set[Use], position: int) -> set[Use] | None:
@@ -125,6 +126,8 @@ class _Planner:
         pads_windows = node.op == "pad" and any(root.op == "reduce" for root in use.step.roots)
         if kept or use.step.nodes >= _MOST_NODES or use.repeated and not pads_windows:
             return None
+        if use.step.straight and node in self.long_chains:
+            return None
         if node.op == "contract":
             if self._is_straight(node, uses):
                 hosted = use.step.kept and self._can_host(use, node)
@@ -136,6 +139,16 @@ class _Planner:
             return None
         use.step.nodes += 1
         return uses
+
+    def _long_chains(self) -> set[Node]:
+        """Elementwise work that, with all that would be fused into it, is too much code to repeat for each element."""
+        lengths: dict[Node | None, int] = {}
+        most = self.limits.straight_terms
+        for node in self.region.nodes:
+            if is_by_element(node) and _size(node.result) > self.limits.tiny:
+                own = _LIBRARY_LENGTH if node.op in self.library else node.is_elementwise
+                lengths[node] = min(own + sum(lengths.get(x.node, 0) for x in set(node.operands)), most)
+        return {node for node, n in lengths.items() if node and node.is_elementwise and n * _size(node.result) > most}
 
     def _parts(self) -> dict[Value, set[Node]]:
         """The parts of tensors that are updated in place, from which each value follows element by element."""
