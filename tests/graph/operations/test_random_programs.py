@@ -7,6 +7,7 @@ bad memory plan shows here too.
 import jax
 import numpy as np
 import pytest
+from jax.extend.core import jaxpr_as_fun
 
 import barejax
 from tests.graph.operations.cases import reference
@@ -22,8 +23,9 @@ def check(seed, target):
     expected = reference(function, *arguments)
     if not all(map(np.array_equal, got, expected)):
         # XLA itself goes wrong when it fuses an update with a reversed read of the same array.
+        program = jaxpr_as_fun(jax.make_jaxpr(function)(*arguments))
         with jax.disable_jit():
-            expected = [np.asarray(result) for result in function(*map(jax.numpy.asarray, arguments))]
+            expected = [np.asarray(result) for result in program(*map(jax.numpy.asarray, arguments))]
     for number, (actual, wanted) in enumerate(zip(got, expected, strict=True)):
         np.testing.assert_array_equal(actual, wanted, strict=True, err_msg=f"result {number}")
 

@@ -70,8 +70,10 @@ def _stays(
     unseen, stays = set(arriving) - held.keys(), list(held.values())
 
     def enter(value: Scalar, at: int, is_loaded: bool) -> None:
-        if len(held) >= registers:  # a value that must first be stored costs twice as much to give up
+        while len(held) >= registers:  # a value that must first be stored costs twice as much to give up
             waits = [uses[x][-1] - at << (x in loaded) for x in held]
+            if not max(waits):  # a store may overwrite more than the registers hold, and LLVM then spills the rest
+                break
             del held[list(held)[waits.index(max(waits))]]
         stay = held[value] = _Stay(value, at, at, is_loaded)
         stays.append(stay)
