@@ -69,3 +69,12 @@ def test_the_verifier_checks_shapes():
 def test_unroll_takes_a_factorisation_and_leaves_the_butterflies_of_an_fft():
     assert "while" not in operations(after([simplify, unroll], jnp.linalg.cholesky, array(8, 8)))
     assert operations(after([simplify, unroll], jnp.fft.rfft, array(128))).count("while") == 2
+
+
+def test_adding_zero_is_no_reason_for_straight_code():
+    assert "formula" not in operations(after([unroll], jax.nn.softplus, array(48)))
+
+
+def test_fuse_leaves_a_long_chain_in_a_loop():
+    lines = after([fuse], lambda x: jnp.sum(jnp.exp(x) * jnp.sin(x), keepdims=True) + jnp.sum(x * 2), array(16))
+    assert operations([line for line in lines if line.endswith("float32[16]  # step 0")]) == ["multiply"]

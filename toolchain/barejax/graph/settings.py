@@ -22,3 +22,8 @@ class Settings:
     library: Collection[str] = ()  # the operations that are calls to the math library
     winograd: bool = False  # int8 layers may take larger weights for fewer multiplications
     workspace_bytes: int | None = None  # chains of layers run a row at a time until about this much is enough
+
+    @property
+    def spends_ram(self) -> bool:
+        """Whether a quicker form may take more scratch."""
+        return self.for_speed and self.kernels and self.workspace_bytes is None

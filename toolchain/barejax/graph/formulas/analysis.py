@@ -150,6 +150,7 @@ class Analysis:
             if not known and not constants:
                 raise Unsuitable  # it is followed only if a formula reads it
             return 0
+        known = [terms for terms in known if any(term.place is None for term in terms.flat)]  # x + 0 is only x
         has_vectors = settings.target.kernel == "helium"
         few = settings.tiny * (1 if has_vectors else 4 if self.repeats else 2)
         if node.op in settings.library:

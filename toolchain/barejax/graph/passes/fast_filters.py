@@ -27,8 +27,7 @@ _BEFORE = np.kron(_SAMPLES, _SAMPLES) @ np.eye(7)[[2 * a + b for a in range(3) f
 def fast_filters(region: Region, settings: Settings) -> Region:
     target = settings.target
     is_scalar = target.fpu != "none" and not target.fused_multiply_add and target.kernel != "helium"
-    may_spend = settings.for_speed and settings.kernels and settings.workspace_bytes is None
-    applies = is_scalar and may_spend and not settings.strict and not target.is_host
+    applies = is_scalar and settings.spends_ram and not settings.strict and not target.is_host
     return rewrite(region, _fast, needs=["contract"]) if applies else region
 
 

@@ -30,8 +30,7 @@ def split_cascades(region: Region, settings: Settings) -> Region:
         except Unsuitable:
             return None
 
-    may_spend = settings.for_speed and settings.kernels and settings.workspace_bytes is None
-    applies = may_spend and settings.target.architecture in ("arm", "riscv")
+    applies = settings.spends_ram and settings.target.architecture in ("arm", "riscv")
     return rewrite(region, pattern, needs=["while"]) if applies else region
 
 

@@ -78,8 +78,9 @@ class _Scheduler:
             elif isinstance(statement, ir.For) and all(isinstance(x, Straight) for x in statement.body):
                 statement.body[:] = self._straight(statement.body, frame, before_loop=expanded)
             else:
-                for inner in ir.blocks_of(statement):
-                    self._block(inner, frame)
+                with frame.inside(statement):
+                    for inner in ir.blocks_of(statement):
+                        self._block(inner, frame)
             expanded.append(statement)
         block.clear()
         for is_straight, run in itertools.groupby(expanded, lambda x: isinstance(x, Straight)):

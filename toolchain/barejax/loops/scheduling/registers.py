@@ -6,9 +6,11 @@ takes one cycle and not two, and so does a store after a load, so loads move up 
 """
 
 import bisect
+import itertools
 import math
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -16,7 +18,7 @@ import numpy as np
 from barejax.loops import ir
 from barejax.loops.builder import Builder
 from barejax.loops.scalar import Scalar
-from barejax.loops.scheduling.tasks import Task
+from barejax.loops.scheduling.tasks import Task, is_float
 from barejax.support import dtypes
 
 _RESERVED = 1  # for the constants that an instruction makes
@@ -24,8 +26,8 @@ _ROOM_FOR_RUNS = 4
 _SCRATCH = 16  # registers that a function need not save
 _LONGEST_MOVE = 160  # of a load, in tasks
 _LONGEST_RUN = 16
-_FEWEST_IN_TABLE = 4
-_SHORT_FUNCTION = 400  # statements
+_FEWEST_IN_TABLE, _MOST_HOISTED = 4, 16  # constants
+_SHORT_LOOP, _SHORT_FUNCTION = 200, 400  # statements
 _SLACK_FOR_VARIABLES = 2  # each must end a trip in the register where it began
 
 
@@ -135,10 +137,21 @@ class Frame:
 
     def __init__(self, builder: Builder, body: ir.Block, is_helper: bool) -> None:
         self.builder = builder
-        self.is_helper = is_helper  # LLVM may inline it in a loop, and can then load its constants once
+        self.hoists_constants = is_helper  # which LLVM may inline in a loop
         self.is_short = len(body) < _SHORT_FUNCTION and not any(isinstance(x, ir.For | ir.While) for x in ir.walk(body))
         self.spills, self.invariants = (ir.Buffer(dtypes.F32, 0, "stack", name) for name in ("spills", "invariants"))
         self._stored: tuple[ir.Block, dict[Scalar, ir.Access]] = [], {}
+
+    @contextmanager
+    def inside(self, statement: ir.Statement) -> Iterator[None]:
+        """LLVM loads the few constants of a short loop once, in front of it, unless they are in a table of ours."""
+        saved = self.hoists_constants
+        if isinstance(statement, ir.For | ir.While):
+            body = [*itertools.islice(ir.walk([statement]), _SHORT_LOOP)]
+            constants = {x for op in body if isinstance(op, ir.Op) for x in op.operands if x.constant is not None}
+            self.hoists_constants = len(body) < _SHORT_LOOP and sum(map(is_float, constants)) <= _MOST_HOISTED
+        yield
+        self.hoists_constants = saved
 
     def stored_in(self, block: ir.Block) -> dict[Scalar, ir.Access]:
         """The invariants that are in their slots already, for a loop that follows another in this block."""
@@ -216,7 +229,7 @@ class Allocation:
         """The values from outside that are left to LLVM. Other constants go in a table, and invariants in slots."""
         if before_loop is None:
             constants = [x for x in outer if x.constant is not None]
-            resident = set(constants if len(constants) < _FEWEST_IN_TABLE or self.frame.is_helper else ())
+            resident = set(constants if len(constants) < _FEWEST_IN_TABLE or self.frame.hoists_constants else ())
         else:
             resident = {x for x, _ in outer.most_common(room if len(outer) <= room else max(room - _ROOM_FOR_RUNS, 0))}
             for value in (x for x in outer if x not in resident and x.constant is None):
