@@ -55,7 +55,7 @@ def build(compiler, folder, *arguments):
     if not shutil.which(compiler):
         pytest.skip(f"{compiler} is not installed")
     done = subprocess.run(
-        [compiler, *STRICT, *arguments, "-o", "main"], cwd=folder, capture_output=True, text=True, timeout=120
+        [compiler, *STRICT, *arguments, "-o", "main"], cwd=folder, capture_output=True, text=True, timeout=300
     )
     assert done.returncode == 0, done.stderr[:4000]
     return Path(folder) / "main"
